@@ -1,0 +1,1 @@
+"""Rows in, Counts out. Executors import this, so it needs only numpy, pandas and pyarrow."""

@@ -1,0 +1,1 @@
+"""Settings, one run from end to end, the store and publishing."""

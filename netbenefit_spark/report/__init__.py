@@ -1,0 +1,1 @@
+"""Tables in, figures and HTML out."""

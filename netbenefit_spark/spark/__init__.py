@@ -1,0 +1,1 @@
+"""Sessions, sources and the two feeds: the only code that imports pyspark."""
