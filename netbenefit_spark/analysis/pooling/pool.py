@@ -1,0 +1,132 @@
+"""Pools every model and threshold of a table, in batches of bounded size."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.analysis.pooling.estimates import (
+    Estimates,
+    binomials,
+    estimate,
+    has_both_outcomes,
+    without_draws,
+)
+from netbenefit_spark.analysis.pooling.sampler import sample
+from netbenefit_spark.analysis.pooling.tables import SiteCounts, read_table
+from netbenefit_spark.arrays import Floats
+from netbenefit_spark.errors import UsageError
+
+RUN_LENGTHS = (1, 2, 8)
+MIN_CHAINS = 4
+MAX_CHAINS = 16
+BATCH_SIZE = 8000  # sites x chains: enough to hide numpy's overhead, and still fit the cache
+
+_BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high"]
+_GAIN = ["treat_all", "gain", "gain_low", "gain_high"]
+SITE_FIGURES = [*_BENEFIT, *_GAIN, "p_useful"]
+POOLED_FIGURES = [
+    *_BENEFIT,
+    *["new_site_low", "new_site_high", "p_useful_new_site"],
+    *_GAIN,
+    *["new_site_gain_low", "new_site_gain_high", "r_hat", "effective_draws"],
+]
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """`pooled` describes the typical site and a new site; `sites` has the shrunken estimates."""
+
+    pooled: pd.DataFrame
+    sites: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """Counts to sample once, and the positions of the thresholds that have those counts."""
+
+    data: Floats
+    users: list[int]
+
+
+def pool_table(
+    table: pd.DataFrame,
+    *,
+    threshold: float | None = None,
+    site: str | None = None,
+    harm: Mapping[str, float] | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    progress: Callable[[int, int], object] | None = None,
+) -> Pooling:
+    """Pool net benefit across sites with the trivariate random-effects model.
+
+    `table` has the columns tp, fp, fn and tn, and a row per site; or, with the columns `model`
+    and `threshold`, a row per site, model and threshold. `site` names the column of site names,
+    and `harm` gives a model's cost per patient. `progress(done, total)` counts finished pairs of
+    a model and a threshold.
+    """
+    if not 0 < level < 1:
+        raise UsageError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise UsageError(f"seed is {seed}. Give a whole number, 0 or more.")
+    counts = read_table(table, threshold, site, {} if harm is None else harm)
+    report = progress or (lambda done, total: None)
+    rng = np.random.default_rng(seed)
+
+    results = {i: without_draws(c) for i, c in enumerate(counts) if not has_both_outcomes(c)}
+    report(len(results), len(counts))
+    for length in RUN_LENGTHS:
+        pending = {i: c for i, c in enumerate(counts) if i not in results}
+        for batch in _batches(pending):
+            for i, result in _run(batch, counts, length, level, rng):
+                if not result.run_longer or length == RUN_LENGTHS[-1]:
+                    results[i] = result
+            report(len(results), len(counts))
+
+    pairs = [(c, results[i]) for i, c in enumerate(counts)]
+    return Pooling(
+        pd.DataFrame([_pooled_row(*pair) for pair in pairs]),
+        pd.concat([_site_rows(*pair) for pair in pairs], ignore_index=True),
+    )
+
+
+def _batches(pending: dict[int, SiteCounts]) -> Iterator[list[_Fit]]:
+    """Distinct counts, in groups that have the same number of sites.
+
+    Counts often repeat: a yes/no test has the same at every threshold.
+    """
+    by_sites: dict[int, dict[bytes, _Fit]] = defaultdict(dict)
+    for i, counts in pending.items():
+        data = binomials(counts)
+        by_sites[len(counts.sites)].setdefault(data.tobytes(), _Fit(data, [])).users.append(i)
+    for sites, distinct in by_sites.items():
+        fits = list(distinct.values())
+        batches = min(len(fits), -(-len(fits) * sites * MIN_CHAINS // BATCH_SIZE))
+        yield from (fits[start::batches] for start in range(batches))
+
+
+def _run(
+    batch: list[_Fit], counts: list[SiteCounts], length: int, level: float, rng: np.random.Generator
+) -> Iterator[tuple[int, Estimates]]:
+    data = np.stack([fit.data for fit in batch], axis=3)
+    # In a small batch numpy's overhead is most of the cost, so more chains are nearly free.
+    chains = min(max(BATCH_SIZE // 4 // data[0, 0].size, MIN_CHAINS), MAX_CHAINS)
+    for fit, draws in zip(batch, sample(data, chains, length, rng), strict=True):
+        for i in fit.users:
+            yield i, estimate(counts[i], draws, level, rng)
+
+
+def _pooled_row(counts: SiteCounts, result: Estimates) -> dict[str, object]:
+    figures = {name: float(result.pooled.get(name, np.nan)) for name in POOLED_FIGURES}
+    keys = {"model": counts.model, "threshold": counts.threshold, "sites": len(counts.sites)}
+    return {**keys, **figures, "reason": result.reason}
+
+
+def _site_rows(counts: SiteCounts, result: Estimates) -> pd.DataFrame:
+    figures = {name: result.sites.get(name, np.nan) for name in SITE_FIGURES}
+    keys = {"site": counts.sites, "model": counts.model, "threshold": counts.threshold}
+    n = counts.cells.sum(axis=0).astype(np.int64)
+    return pd.DataFrame({**keys, "n": n, **figures, "reason": result.reason})

@@ -1,0 +1,149 @@
+"""Reads and checks a table of TP, FP, FN and TN per site."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.arrays import Array, Floats
+from netbenefit_spark.errors import InputError, UsageError
+
+CELLS = ["tp", "fp", "fn", "tn"]
+MIN_SITES = 5
+
+
+@dataclass(frozen=True)
+class SiteCounts:
+    """One model at one threshold, at the sites that have patients."""
+
+    model: str
+    threshold: float
+    harm: float
+    sites: Array
+    cells: Floats  # (4, sites): TP, FP, FN, TN
+
+
+def read_table(
+    table: pd.DataFrame, threshold: float | None, site: str | None, harm: Mapping[str, float]
+) -> list[SiteCounts]:
+    """The counts of each model and threshold, in the table's order."""
+    if not isinstance(table, pd.DataFrame):
+        raise UsageError(f"the table to pool is a {type(table).__name__}: give a pandas DataFrame.")
+    rows = pd.DataFrame({cell: _counts(table, cell) for cell in CELLS})
+    if rows.empty:
+        raise InputError(f"the table has no rows. Pooling needs at least {MIN_SITES} sites.")
+    rows["threshold"] = _thresholds(table, threshold)
+    models = _column(table, "model")
+    rows["model"] = "model" if models is None else _names(models).astype(str)
+    _check_harm(harm, list(rows["model"].unique()))
+
+    sites = _column(table, "site" if site is None else site)
+    if sites is not None:
+        rows["site"] = _names(sites)
+    elif site is None:
+        rows["site"] = rows.groupby(["model", "threshold"]).cumcount() + 1
+    else:
+        raise UsageError(f'there is no column "{site}" of site names. {_columns_of(table)}')
+    return [
+        _site_counts(group, model, float(at), float(harm.get(model, 0)))
+        for model, of_model in rows.groupby("model", sort=False)
+        for at, group in of_model.groupby("threshold", sort=False)
+    ]
+
+
+def _site_counts(rows: pd.DataFrame, model: str, threshold: float, harm: float) -> SiteCounts:
+    where = f'for "{model}" at threshold {threshold:g}'
+    repeated = rows["site"][rows["site"].duplicated()]
+    if len(repeated):
+        raise InputError(
+            f'site "{repeated.iloc[0]}" has more than one row {where}. '
+            "Add its rows together, or give each a name of its own."
+        )
+    cells = rows[CELLS].to_numpy(dtype=float).T
+    used = cells.sum(axis=0) > 0
+    if used.sum() < MIN_SITES:
+        raise InputError(
+            f"pooling needs at least {MIN_SITES} sites with patients, and the table has "
+            f"{used.sum()} {where}. Fewer cannot show how sites vary: read each site's own curve."
+        )
+    return SiteCounts(model, threshold, harm, rows["site"].to_numpy()[used], cells[:, used])
+
+
+def _column(table: pd.DataFrame, name: str) -> "pd.Series | None":
+    """The column of that name in any letter case."""
+    found = [i for i, column in enumerate(table) if str(column).lower() == str(name).lower()]
+    if len(found) > 1:
+        raise UsageError(f'the table has {len(found)} columns named "{name}". Keep one.')
+    return table.iloc[:, found[0]] if found else None
+
+
+def _columns_of(table: pd.DataFrame) -> str:
+    return f"The table has: {', '.join(map(str, table.columns))}."
+
+
+def _numbers(column: pd.Series) -> Floats:
+    numbers: Floats = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    return numbers
+
+
+def _counts(table: pd.DataFrame, name: str) -> Floats:
+    column = _column(table, name)
+    if column is None:
+        raise UsageError(
+            f'there is no column "{name}". Pooling needs tp, fp, fn and tn. {_columns_of(table)}'
+        )
+    counts = _numbers(column)
+    faults = {
+        "missing or not a number": ~np.isfinite(counts),
+        "negative": counts < 0,
+        "not a whole number": counts != np.round(counts),
+    }
+    for fault, bad in faults.items():
+        if bad.any():
+            raise InputError(
+                f'column "{column.name}" is {fault} in {bad.sum():,} of {len(bad):,} rows, first '
+                f"in row {bad.argmax() + 1}. Pooling needs plain, unweighted counts of patients."
+            )
+    return counts
+
+
+def _names(column: pd.Series) -> Array:
+    if column.isna().any():
+        raise InputError(
+            f'column "{column.name}" is empty in {column.isna().sum():,} of {len(column):,} rows. '
+            "Give every row a name."
+        )
+    names: Array = column.to_numpy()
+    return names
+
+
+def _thresholds(table: pd.DataFrame, threshold: float | None) -> Floats:
+    column = _column(table, "threshold")
+    if column is None and threshold is None:
+        raise UsageError(
+            "the threshold at which the table was counted is unknown. "
+            'Give threshold=, or add a column "threshold".'
+        )
+    if column is not None and threshold is not None:
+        raise UsageError('the table has a column "threshold", so leave threshold= out.')
+    given = pd.Series([threshold] * len(table)) if column is None else column
+    thresholds = _numbers(given)
+    bad = ~((thresholds >= 0) & (thresholds < 1))
+    if bad.any():
+        raise (UsageError if column is None else InputError)(
+            f"threshold {given.iloc[bad.argmax()]} is not a risk from 0 up to, not including, 1. "
+            "Write 10% as 0.1."
+        )
+    return thresholds
+
+
+def _check_harm(harm: Mapping[str, float], models: list[str]) -> None:
+    if not isinstance(harm, Mapping):
+        raise UsageError(f'harm maps each model to its cost, such as {{"{models[0]}": 0.01}}.')
+    for model, cost in harm.items():
+        if model not in models:
+            raise UsageError(f'harm is given for "{model}". The models are: {", ".join(models)}.')
+        if not (isinstance(cost, Real) and 0 <= cost < np.inf):
+            raise UsageError(f'the harm of "{model}" is {cost}. Give a number, 0 or more.')
