@@ -1,0 +1,166 @@
+"""A sparse array of sums, and the accumulator that fills one from rows."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from netbenefit_spark.arrays import Array, Ints
+
+ROWS = "rows"
+DENSE_CELLS = 1 << 24
+_PENDING_ROWS = 1 << 21
+# Before numpy 1.25, ufunc.at takes fifty times as long as a bincount.
+_FAST_ADD_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"
+
+Addends = Mapping[str, Array | int]
+
+
+class Shape(NamedTuple):
+    """The axes of every table of counts, slowest first. An unused axis has length 1."""
+
+    strata: int
+    groups: int
+    slots: int
+    statuses: int
+    buckets: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    shape: Shape
+    index: Ints  # flat positions, rising, each once
+    sums: dict[str, Array]
+
+    @classmethod
+    def summed(cls, shape: Shape, parts: Iterable[tuple[Ints, Addends]]) -> "Cells":
+        """Add up values by flat position."""
+        parts = list(parts)
+        accumulator = Accumulator(shape, sum(len(index) for index, _ in parts))
+        for index, addends in parts:
+            accumulator.add(index, addends)
+        return accumulator.cells()
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def coordinates(self) -> tuple[Ints, ...]:
+        """Stratum, group, slot, status and bucket of each cell."""
+        return tuple(np.unravel_index(self.index, self.shape)) if len(self) else (self.index,) * 5
+
+    def between(self, first: int, stop: int) -> "Cells":
+        """The cells of strata `first` to `stop - 1`, numbered from 0."""
+        stride = self.shape._replace(strata=1).size
+        part = slice(*np.searchsorted(self.index, [first * stride, stop * stride]))
+        return Cells(
+            self.shape._replace(strata=stop - first),
+            self.index[part] - first * stride,
+            {name: values[part] for name, values in self.sums.items()},
+        )
+
+    def moved(self, shape: Shape, strata: Ints, slots: Ints) -> tuple[Ints, Addends]:
+        """Positions in `shape`, given each stratum's and slot's new number. Stratum -1 is dropped."""
+        old, new = self.shape._replace(strata=1).size, shape._replace(strata=1).size
+        starts = np.searchsorted(self.index, np.arange(len(strata) + 1) * old)
+        if old == new and np.array_equal(slots, np.arange(len(slots))):
+            shift = strata * new - np.arange(len(strata)) * old
+            index = self.index + np.repeat(shift, np.diff(starts))
+        else:
+            stratum, group, slot, status, bucket = self.coordinates()
+            index = (strata[stratum] * shape.groups + group) * shape.slots + slots[slot]
+            index = (index * shape.statuses + status) * shape.buckets + bucket
+        if (strata >= 0).all():
+            return index, self.sums
+        kept = index >= 0
+        return index[kept], {name: values[kept] for name, values in self.sums.items()}
+
+    def dense(self, name: str) -> Array:
+        values = np.zeros(self.shape.size, np.int64 if name == ROWS else np.float64)
+        values[self.index] = self.sums.get(name, 0)
+        return values.reshape(self.shape)
+
+
+class Accumulator:
+    """Sums by flat position: in place once there are rows enough to fill an array, else sorted."""
+
+    def __init__(self, shape: Shape, rows: int = 0) -> None:
+        self.shape = shape
+        self._rows = rows
+        self._dense: dict[str, Array] = {}
+        self._pending: list[tuple[Ints, Addends]] = []
+        self._pending_rows = 0
+        self.sorted = 0  # cells held in sorted form, the one that has no bound on its size
+
+    def add(self, index: Ints, addends: Addends) -> None:
+        self._pending.append((index, addends))
+        self._pending_rows += len(index)
+        rows = max(self._rows, self._pending_rows)
+        if self._dense or self.shape.size <= min(DENSE_CELLS, 32 * rows):
+            self._add_in_place()
+        elif self._pending_rows > max(_PENDING_ROWS, 2 * self.sorted):
+            self._sort()
+
+    def cells(self) -> Cells:
+        if self._dense:
+            index = np.flatnonzero(_any_held(self._dense))
+            return Cells(self.shape, index, {name: v[index] for name, v in self._dense.items()})
+        index, sums = self._sort()
+        held = _any_held(sums) if sums else slice(None)
+        return Cells(self.shape, index[held], {name: v[held] for name, v in sums.items()})
+
+    def grown(self, shape: Shape) -> "Accumulator":
+        """The same sums, with room for more strata or slots."""
+        larger = Accumulator(shape, self.shape.size if self._dense else self._rows)
+        larger.add(
+            *self.cells().moved(shape, np.arange(self.shape.strata), np.arange(self.shape.slots))
+        )
+        return larger
+
+    def _add_in_place(self) -> None:
+        for index, addends in self._pending:
+            for name, values in addends.items():
+                if name not in self._dense:
+                    self._dense[name] = np.zeros(self.shape.size, _type_of(name))
+                _add_at(self._dense[name], index, values)
+        self._pending, self._pending_rows = [], 0
+
+    def _sort(self) -> tuple[Ints, dict[str, Array]]:
+        parts = [(index, addends) for index, addends in self._pending if len(index)]
+        if not parts:
+            return np.zeros(0, np.int64), {}
+        index = np.concatenate([index for index, _ in parts])
+        order = np.argsort(index, kind="stable")  # quick on the runs that are sorted already
+        index = index[order]
+        starts = np.flatnonzero(np.diff(index, prepend=-1))
+        sums = {}
+        for name in parts[0][1]:
+            values = [np.broadcast_to(addends[name], len(where)) for where, addends in parts]
+            sums[name] = np.add.reduceat(
+                np.concatenate(values)[order], starts, dtype=_type_of(name)
+            )
+        index = index[starts]
+        self._pending, self._pending_rows, self.sorted = [(index, sums)], len(index), len(index)
+        return index, sums
+
+
+def _type_of(name: str) -> type:
+    return np.int64 if name == ROWS else np.float64
+
+
+def _any_held(sums: dict[str, Array]) -> Array:
+    return np.asarray(np.logical_or.reduce([values != 0 for values in sums.values()]))
+
+
+def _add_at(total: Array, index: Ints, values: Array | int) -> None:
+    if _FAST_ADD_AT:
+        np.add.at(total, index, np.asarray(values, total.dtype))
+    else:
+        total += np.bincount(index, np.broadcast_to(values, len(index)), len(total)).astype(
+            total.dtype
+        )

@@ -1,0 +1,98 @@
+"""Numbering the strata and the follow-up times that one task meets."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.arrays import Array, Floats, Ints
+from netbenefit_spark.counting.columns import Coded, Numbers
+from netbenefit_spark.counting.tally import Key
+from netbenefit_spark.errors import LimitError
+from netbenefit_spark.study import limits
+from netbenefit_spark.study.names import PERIOD, label_of
+from netbenefit_spark.study.study import Grouping, Study
+
+_LARGEST_TABLE = 1 << 16
+
+
+class StratumBook:
+    def __init__(self, grouping: Grouping) -> None:
+        self.grouping = grouping
+        self.numbers: dict[Key, int] = {}
+
+    def number(self, strata: dict[str, Coded], rows: int) -> Ints:
+        """The stratum of each row."""
+        columns = [strata[name] for name in self.grouping]
+        if not columns:
+            self.numbers.setdefault((), 0)
+            return np.zeros(rows, np.int64)
+        crossed, size = _crossed(columns)
+        example = np.full(size, -1)
+        example[crossed] = np.arange(rows)
+        present = np.flatnonzero(example >= 0)
+        values = [[c.values[code] for code in c.codes[example[present]].tolist()] for c in columns]
+        known = self.numbers
+        example[present] = [known.setdefault(key, len(known)) for key in zip(*values, strict=True)]
+        check_strata(self.grouping, self.numbers)
+        return example.take(crossed, mode="wrap")
+
+
+def _crossed(columns: list[Coded]) -> tuple[Array, int]:
+    """One code for each combination, and a bound on the codes."""
+    crossed, size = columns[0].codes, len(columns[0].values)
+    for column in columns[1:]:
+        crossed = crossed * len(column.values)
+        crossed += column.codes
+        size *= len(column.values)
+        if size > _LARGEST_TABLE:
+            crossed, present = pd.factorize(crossed)
+            size = len(present)
+    return crossed, size
+
+
+def check_strata(grouping: Grouping, keys: dict[Key, int] | list[Key]) -> None:
+    if len(keys) <= limits.STRATA:
+        return
+    distinct = {name: len({key[i] for key in keys}) for i, name in enumerate(grouping)}
+    widest = max(distinct, key=distinct.__getitem__)
+    advice = (
+        "Use a longer --period or fewer dates."
+        if widest == PERIOD
+        else "If it identifies patients or visits, it belongs in --patient."
+    )
+    raise LimitError(
+        f"--by {label_of(grouping)} has more than {limits.STRATA:,} strata, which is the limit: "
+        f'column "{widest}" alone has at least {distinct[widest]:,} values. {advice}'
+    )
+
+
+class TimeBook:
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._numbers = {math.inf: 0}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @property
+    def times(self) -> Floats:
+        return np.array(list(self._numbers))
+
+    def place(self, time: Numbers, status: Array) -> tuple[Ints, Array]:
+        """Each row's slot, and its status at the horizon."""
+        codes, times = pd.factorize(time.values)
+        if time.single:
+            times = times.astype(np.float32).astype(str).astype(np.float64)  # the decimals meant
+        horizon = self._study.horizon
+        beyond, at_horizon = times > horizon, times == horizon
+        if ends := self._study.slot_ends:
+            times = np.array([*ends, math.inf])[np.searchsorted(ends, times)]
+        times = np.where(beyond, math.inf, times + 0.0)
+        known = self._numbers
+        slots = np.array([known.setdefault(t, len(known)) for t in times.tolist()], np.int64)
+        slot = slots.take(codes)
+        # An event at the horizon counts, and a patient censored there was followed all the way.
+        if at_horizon.any():
+            slot[at_horizon.take(codes) & (status == 0)] = 0
+        return slot, status * (slot > 0)

@@ -1,0 +1,31 @@
+"""Counting a pandas DataFrame, which goes straight to the kernel."""
+
+import pandas as pd
+import pyarrow as pa
+
+from netbenefit_spark.counting.columns import check_types
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.kernel import BATCH_ROWS, Kernel
+from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.names import match_columns
+from netbenefit_spark.study.study import Study
+
+
+def count_pandas(frame: pd.DataFrame, study: Study, window: Window) -> Counts:
+    present = [str(column) for column in frame.columns]
+    found = match_columns(study.columns, present, "the DataFrame")
+    batch = {name: to_arrow(frame.iloc[:, present.index(found[name])]) for name in found}
+    check_types(study, {name: column.type for name, column in batch.items()})
+    kernel = Kernel(study, window)
+    size = max(len(frame), 1) if study.per_patient else BATCH_ROWS
+    for first in range(0, len(frame), size):
+        kernel.add({name: column.slice(first, size) for name, column in batch.items()})
+    return Counts.sum([kernel.counts()])
+
+
+def to_arrow(column: pd.Series) -> pa.Array:
+    try:
+        array = pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of mixed types, such as 7 and "7b"
+        array = pa.array(column.astype(str).mask(column.isna()), pa.string(), from_pandas=True)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

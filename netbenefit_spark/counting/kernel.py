@@ -1,0 +1,195 @@
+"""The kernel: batches of rows in, Counts out. Every feed runs this."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from netbenefit_spark.arrays import Array, Floats, Ints
+from netbenefit_spark.counting import tally
+from netbenefit_spark.counting.buckets import RANKS, Buckets, ranks_of
+from netbenefit_spark.counting.capacity import check_capacity
+from netbenefit_spark.counting.cells import ROWS, Accumulator, Addends, Shape
+from netbenefit_spark.counting.codebooks import StratumBook, TimeBook
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.ledger import Ledger, Reason
+from netbenefit_spark.counting.patients import keep_one_row_each
+from netbenefit_spark.counting.rows import Batch, Rows, Screen, patient_group
+from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.study.dates import ALL_DATES, Window
+from netbenefit_spark.study.edges import CALIBRATION_EDGES
+from netbenefit_spark.study.names import PERIOD
+from netbenefit_spark.study.study import Grouping, Study
+
+BATCH_ROWS = 1 << 17
+_BLOCK_ROWS = 1 << 15  # the arrays of one block stay in the processor's cache
+
+_buckets = lru_cache(maxsize=8)(Buckets)
+
+
+class _Sheet:
+    """A Tally in the making. Its tables keep spare room for strata and times to come."""
+
+    def __init__(self, grouping: Grouping, shapes: dict[str, Shape]) -> None:
+        self.book = StratumBook(grouping)
+        self.tables = {name: Accumulator(shape) for name, shape in shapes.items()}
+
+    def make_room(self, times: int) -> None:
+        for name, table in self.tables.items():
+            shape = table.shape._replace(
+                strata=_room(table.shape.strata, len(self.book.numbers)),
+                slots=_room(table.shape.slots, times) if tally.has_slots(name) else 1,
+            )
+            if shape != table.shape:
+                self.tables[name] = table.grown(shape)
+
+    def tally(self, times: Floats) -> Tally:
+        tables = {name: table.cells() for name, table in self.tables.items()}
+        return Tally(self.book.grouping, list(self.book.numbers), times, tables)
+
+
+def _room(have: int, need: int) -> int:
+    return have if need <= have else max(need, have + have // 2)
+
+
+class Kernel:
+    def __init__(self, study: Study, window: Window = ALL_DATES) -> None:
+        self._study, self._window = study, window
+        self._ledger = Ledger()
+        self._times = TimeBook(study)
+        self._sheets = [_Sheet(g, _shapes(study)) for g in study.counted_groupings]
+        ranked = () if study.time else range(len(study.models))
+        self._ranks = _Sheet(
+            (PERIOD,) if study.period else (),
+            {tally.rank_table(model): Shape(1, 1, 1, 2, RANKS) for model in ranked},
+        )
+        self._bin_of_bucket = np.searchsorted(CALIBRATION_EDGES, (0, *study.edges), side="right")
+
+    def add(self, batch: Batch) -> None:
+        """With `per_patient`, a batch must hold all the rows of each patient in it."""
+        study = self._study
+        rows = Screen(study, self._window, self._ledger, batch).rows()
+        if not (size := len(rows.reason)):
+            return
+        if study.per_patient and rows.patient:
+            keep_one_row_each(rows, rows.patient, study.per_patient)
+        self._note(rows)
+        strata = [sheet.book.number(rows.strata, size) for sheet in (*self._sheets, self._ranks)]
+        if rows.reason.any():
+            self._count_excluded(rows.reason, strata)
+            usable = np.flatnonzero(rows.reason == Reason.used)
+            rows, strata = _taken(rows, usable), [stratum[usable] for stratum in strata]
+        self._count_usable(rows, strata)
+
+    def counts(self) -> Counts:
+        """Unsorted and with spare room: `Counts.sum` puts it in order."""
+        tallies = tuple(sheet.tally(self._times.times) for sheet in self._sheets)
+        return Counts(self._study, tallies, self._ranks.tally(np.array([np.inf])), self._ledger)
+
+    def _note(self, rows: Rows) -> None:
+        if len(rows.day.values) == 1 and not rows.reason.any():
+            self._ledger.rows[rows.day.values[0], Reason.used] += len(rows.reason)
+            return
+        counted = np.bincount(rows.day.codes * len(Reason) + rows.reason)
+        for cell in np.flatnonzero(counted).tolist():
+            day, reason = divmod(cell, len(Reason))
+            self._ledger.rows[rows.day.values[day], Reason(reason)] += int(counted[cell])
+
+    def _make_room(self) -> None:
+        strata = sum(len(sheet.book.numbers) for sheet in self._sheets)
+        cells = sum(table.sorted for sheet in self._sheets for table in sheet.tables.values())
+        check_capacity(self._study, strata, len(self._times), cells)
+        for sheet in (*self._sheets, self._ranks):
+            sheet.make_room(len(self._times))
+
+    def _count_excluded(self, reason: Array, strata: list[Ints]) -> None:
+        self._make_room()
+        rows = np.flatnonzero(reason)
+        for sheet, stratum in zip(self._sheets, strata, strict=False):
+            sheet.tables[tally.EXCLUDED].add(stratum[rows] * len(Reason) + reason[rows], {ROWS: 1})
+
+    def _count_usable(self, rows: Rows, strata: list[Ints]) -> None:
+        study, status = self._study, rows.status
+        slot: Ints | int = 0
+        group: Ints | int = 0
+        if rows.time:
+            slot, status = self._times.place(rows.time, status)
+        if rows.patient and study.clustered:
+            group = rows.patient.mapped(lambda text: patient_group(text, study.groups), np.int64)
+        self._make_room()
+        # Where each row's run of buckets starts, in each table that has buckets of its own.
+        starts = [
+            (
+                _start(sheet.tables[tally.model_table(0)].shape, stratum, group, slot, status),
+                _start(sheet.tables[tally.score_table(0)].shape, stratum, 0, 0, status),
+            )
+            for sheet, stratum in zip(self._sheets, strata, strict=False)
+        ]
+        rank_start = _start(Shape(1, 1, 1, 2, RANKS), strata[-1], 0, 0, status)
+        for block in _blocks(len(status)):
+            self._count_block(rows, block, starts, rank_start)
+
+    def _count_block(
+        self, rows: Rows, block: slice, starts: list[tuple[Ints, Ints]], rank_start: Ints
+    ) -> None:
+        weight = None if rows.weight is None else rows.weight[block]
+        each: Addends = {ROWS: 1}
+        if weight is not None:
+            each = {ROWS: 1, tally.WEIGHT: weight, tally.WEIGHT_SQUARED: weight**2}
+        cells: list[list[Ints]] = [[] for _ in self._sheets]
+        for model, column in enumerate(rows.scores):
+            score = column.values[block]
+            rank = ranks_of(score)
+            bucket = _buckets(self._study.edges, column.single).of(score, rank)
+            if self._ranks.tables:
+                self._ranks.tables[tally.rank_table(model)].add(rank + rank_start[block], each)
+            weighted = score if weight is None else weight * score
+            sums = {tally.SCORE: weighted, tally.SCORE_SQUARED: weighted * score}
+            bins = self._bin_of_bucket.take(bucket, mode="wrap")
+            for sheet, (start, bin_start), cell in zip(self._sheets, starts, cells, strict=True):
+                cell.append(bucket + start[block])
+                sheet.tables[tally.model_table(model)].add(cell[model], each)
+                sheet.tables[tally.score_table(model)].add(bins + bin_start[block], sums)
+        for sheet, cell in zip(self._sheets, cells, strict=True):
+            for model, versus in self._study.pairs:
+                # A row is positive for both models when the lower of its two buckets is.
+                both = np.minimum(cell[model], cell[versus])
+                sheet.tables[tally.pair_table(model, versus)].add(both, each)
+
+
+def _shapes(study: Study) -> dict[str, Shape]:
+    by_bucket = Shape(1, study.groups, 1, study.statuses, len(study.edges) + 1)
+    by_bin = Shape(1, 1, 1, study.statuses, len(CALIBRATION_EDGES) + 1)
+    shapes = {tally.EXCLUDED: Shape(1, 1, 1, 1, len(Reason))}
+    for model in range(len(study.models)):
+        shapes |= {tally.model_table(model): by_bucket, tally.score_table(model): by_bin}
+    return shapes | {tally.pair_table(*pair): by_bucket for pair in study.pairs}
+
+
+def _start(shape: Shape, stratum: Ints, group: Ints | int, slot: Ints | int, status: Array) -> Ints:
+    start = stratum
+    if shape.groups > 1:
+        start = start * shape.groups + group
+    if shape.slots > 1:
+        start = start * shape.slots + slot
+    start = start * shape.statuses
+    start += status
+    start *= shape.buckets
+    return start
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    return (slice(first, first + _BLOCK_ROWS) for first in range(0, rows, _BLOCK_ROWS))
+
+
+def _taken(rows: Rows, some: Ints) -> Rows:
+    """The columns that are counted, for some of the rows."""
+    return replace(
+        rows,
+        status=rows.status[some],
+        scores=[replace(score, values=score.values[some]) for score in rows.scores],
+        time=rows.time and replace(rows.time, values=rows.time.values[some]),
+        weight=None if rows.weight is None else rows.weight[some],
+        patient=rows.patient and rows.patient[some],
+    )

@@ -1,0 +1,100 @@
+"""What became of every row that was read, by day: used, or left out and why."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from enum import IntEnum
+
+from netbenefit_spark.study.dates import Window
+
+EXAMPLES = 5
+_MOST_LABELS = 20
+
+Day = date | None
+
+
+class Reason(IntEnum):
+    """A row with several faults is counted under the highest."""
+
+    used = 0
+    repeated_patient = 1
+    missing_patient = 2
+    missing_weight = 3
+    missing_time = 4
+    missing_score = 5
+    missing_outcome = 6
+    missing_date = 7
+    invalid_date = 8
+    invalid_time = 9
+    invalid_score = 10
+    invalid_outcome = 11
+    invalid_weight = 12
+    duplicate_label = 13
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The invalid values of one column."""
+
+    rows: int = 0
+    extremes: tuple[float, ...] = ()  # the lowest and highest number
+    examples: tuple[str, ...] = ()  # a few of the texts
+
+    def __add__(self, other: "Fault") -> "Fault":
+        numbers = self.extremes + other.extremes
+        return Fault(
+            self.rows + other.rows,
+            (min(numbers), max(numbers)) if numbers else (),
+            tuple(sorted({*self.examples, *other.examples})[:EXAMPLES]),
+        )
+
+
+@dataclass
+class Ledger:
+    rows: Counter[tuple[Day, Reason]] = field(default_factory=Counter)
+    faults: dict[tuple[Day, Reason, str], Fault] = field(default_factory=dict)
+    # Labels taken as "no event" only because no setting names them. There must be just one.
+    other_labels: set[tuple[Day, str]] = field(default_factory=set)
+
+    def note_fault(self, day: Day, reason: Reason, column: str, fault: Fault) -> None:
+        self.faults[day, reason, column] = self.faults.get((day, reason, column), Fault()) + fault
+
+    def note_labels(self, day: Day, labels: Iterable[str]) -> None:
+        self.other_labels |= {(day, label) for label in sorted(labels)[:_MOST_LABELS]}
+
+    @staticmethod
+    def sum(ledgers: Iterable["Ledger"]) -> "Ledger":
+        total = Ledger()
+        for ledger in ledgers:
+            total.rows.update(ledger.rows)
+            total.other_labels |= ledger.other_labels
+            for key, fault in ledger.faults.items():
+                total.note_fault(*key, fault)
+        return total
+
+    def within(self, window: Window) -> "Ledger":
+        """Undated rows stay: they cannot be shown to lie outside."""
+
+        def kept(day: Day) -> bool:
+            return day is None or day in window
+
+        return Ledger(
+            Counter({key: rows for key, rows in self.rows.items() if kept(key[0])}),
+            {key: fault for key, fault in self.faults.items() if kept(key[0])},
+            {key for key in self.other_labels if kept(key[0])},
+        )
+
+    def by_reason(self) -> Counter[Reason]:
+        total: Counter[Reason] = Counter()
+        for (_, reason), rows in self.rows.items():
+            total[reason] += rows
+        return total
+
+    def pending_by_day(self) -> dict[date, tuple[int, int]]:
+        """Rows read, and those of them whose outcome is not in yet."""
+        read: Counter[date] = Counter()
+        for (day, _), rows in self.rows.items():
+            if day is not None:
+                read[day] += rows
+        return {day: (read[day], self.rows[day, Reason.missing_outcome]) for day in sorted(read)}

@@ -1,0 +1,95 @@
+"""What Counts were counted from, and whether two Counts may be added."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from netbenefit_spark.counting.ledger import Ledger
+from netbenefit_spark.errors import InputError
+from netbenefit_spark.study.dates import ALL_DATES, Window
+from netbenefit_spark.study.names import label_of
+from netbenefit_spark.study.study import Study
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: str | None = None  # a path, a table or the user's name for it; None for a DataFrame
+    window: Window = ALL_DATES
+    where: str | None = None
+    site: str | None = None
+
+    def is_from_the_table_of(self, other: "Origin") -> bool:
+        if self.source is None or other.source is None or self.site != other.site:
+            return False
+        shorter, longer = sorted((f"{self.source}/", f"{other.source}/"), key=len)
+        return longer.startswith(shorter)
+
+    def may_share_rows_with(self, other: "Origin") -> bool:
+        # Two different filters are taken to split the table: there is no way to tell.
+        split = self.where and other.where and self.where != other.where
+        return self.is_from_the_table_of(other) and self.window.overlaps(other.window) and not split
+
+
+def origin_of(
+    ledger: Ledger, source: str | None, window: Window, where: str | None = None
+) -> Origin:
+    """An open end of the window is closed at the first or last day that was met."""
+    days = [day for day, _ in ledger.rows if day]
+    if days:
+        window = Window(window.first or min(days), window.last or max(days))
+    return Origin(source, window, where)
+
+
+def check_same_study(first: Study, second: Study) -> None:
+    ours, theirs = _settings(first), _settings(second)
+    differences = [
+        f"  {setting}: {_contrast(ours[setting], theirs[setting])}"
+        for setting in ours
+        if ours[setting] != theirs[setting]
+    ]
+    if differences:
+        heading = "these counts were made with different settings, so they cannot be added:"
+        raise InputError("\n".join([heading, *differences]))
+
+
+def _settings(study: Study) -> dict[str, object]:
+    """All that decides what a count means. Columns may be spelled differently at each hospital."""
+    return {
+        "outcome": study.outcome.casefold(),
+        "event": study.event or "1",
+        "non_event": study.non_event,
+        "competing": study.competing,
+        "model": study.model_names,
+        "reference": study.reference,
+        "by": sorted(map(label_of, study.by)),
+        "thresholds": study.thresholds,
+        "horizon": study.horizon,
+        "time_step": study.time_step,
+        "weight": "given" if study.weight else None,
+        "patient": "given" if study.patient else None,
+        "per_patient": study.per_patient,
+        "period": study.period,
+    }
+
+
+def _contrast(ours: object, theirs: object) -> str:
+    if isinstance(ours, tuple) and isinstance(theirs, tuple):
+        odd = sorted(set(ours) ^ set(theirs))
+        return f"only one has {', '.join(map(str, odd[:5]))}{', ...' * (len(odd) > 5)}"
+    return f"{ours or 'none'} against {theirs or 'none'}"
+
+
+def check_disjoint(study: Study, origins: Sequence[Origin]) -> None:
+    for one, other in combinations(origins, 2):
+        if one.may_share_rows_with(other):
+            raise InputError(
+                f"two of these counts come from {one.source} and their dates overlap "
+                f"({one.window}, and {other.window}), so rows would count twice. If they are "
+                "different hospitals, name them: north=a.parquet south=b.parquet."
+            )
+        unnamed = one.site == other.site and None in (one.source, other.source)
+        if study.per_patient and (unnamed or one.is_from_the_table_of(other)):
+            raise InputError(
+                "counts made with per_patient add only across different sources or sites: "
+                "a patient who is in both would count twice. Count the rows together."
+            )

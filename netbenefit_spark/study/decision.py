@@ -1,0 +1,44 @@
+"""Decision theory: a threshold and a ratio of costs are two ways to state one preference."""
+
+import math
+from fractions import Fraction
+
+from netbenefit_spark.errors import UsageError
+
+
+def threshold_from_costs(*, false_positive: float, false_negative: float) -> float:
+    """The risk above which acting is cheaper in expectation: C_FP / (C_FP + C_FN)."""
+    needless, missed = (
+        _cost("false_positive", false_positive),
+        _cost("false_negative", false_negative),
+    )
+    return float(needless / (needless + missed))
+
+
+def threshold_from_cost_ratio(cost_ratio: float) -> float:
+    """The Bayes-optimal threshold when a missed case costs `cost_ratio` needless interventions."""
+    return float(1 / (1 + _cost("cost_ratio", cost_ratio)))
+
+
+def cost_ratio_from_threshold(threshold: float) -> float:
+    """How many needless interventions one missed case is worth, to one who acts at `threshold`."""
+    if not 0 < threshold < 1:
+        raise UsageError(f"a cost ratio needs a threshold between 0 and 1, not {threshold:g}.")
+    return float(1 / exact(threshold) - 1)
+
+
+def odds(threshold: float) -> float:
+    """t / (1 - t): the weight of a false positive against a true one."""
+    return float(exact(threshold) / (1 - exact(threshold)))
+
+
+def exact(number: float) -> Fraction:
+    """The simple fraction that a float stands for, so that 0.05 gives a cost ratio of just 19."""
+    simple = Fraction(float(number)).limit_denominator(10**9)
+    return simple if float(simple) == number else Fraction(float(number))
+
+
+def _cost(name: str, value: float) -> Fraction:
+    if not 0 < value < math.inf:
+        raise UsageError(f"{name} must be a positive number, not {value:g}.")
+    return exact(value)

@@ -1,0 +1,21 @@
+"""The spellings of an outcome that mean the same thing."""
+
+import re
+from decimal import Decimal
+
+# "None" is absent on purpose: it is a real class in columns such as "complication".
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "\\n")
+YES_WORDS = ("true", "yes")
+NO_WORDS = ("false", "no")
+
+
+def canonical_label(value: object) -> str:
+    """One spelling for 1, 1.0, TRUE and Yes; other text only loses its case and padding."""
+    text = str(value).strip().casefold()
+    if text in YES_WORDS:
+        return "1"
+    if text in NO_WORDS:
+        return "0"
+    if re.fullmatch(r"-?\d+([.,]0+)?", text):
+        return str(int(Decimal(text.replace(",", "."))))
+    return text

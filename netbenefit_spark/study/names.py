@@ -1,0 +1,72 @@
+"""The names in the output tables, and finding the columns that a user names."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from netbenefit_spark.errors import UsageError
+
+OVERALL = "overall"
+PERIOD = "period"
+SITE = "site"
+MISSING = "(missing)"
+TREAT_ALL = "treat_all"
+TREAT_NONE = "treat_none"
+
+# A stratum column sits beside these, so it cannot share a name with one.
+OUTPUT_COLUMNS = frozenset(
+    """
+    by model versus threshold cost_ratio reason uncertainty
+    n events prevalence tp fp fn tn rows event_rows tp_rows fp_rows
+    sensitivity specificity ppv npv interventions_avoided expected_cost test_tradeoff
+    net_benefit net_benefit_se net_benefit_low net_benefit_high
+    standardized_net_benefit standardized_net_benefit_se
+    standardized_net_benefit_low standardized_net_benefit_high
+    gain gain_se gain_low gain_high verdict p_useful evpi treat_all
+    difference difference_se difference_low difference_high
+    rows_used rows_excluded rows_pending gain_positive gain_negative
+    useful_thresholds harmful_thresholds uncertain_thresholds
+    auroc auroc_bound brier observed_expected
+    risk_from risk_to predicted observed observed_low observed_high
+    """.split()  # noqa: SIM905
+)
+
+
+def label_of(grouping: tuple[str, ...]) -> str:
+    """The `by` value of a grouping."""
+    return ",".join(grouping) or OVERALL
+
+
+def spellings(name: str, present: Iterable[str]) -> list[str]:
+    """The columns that `name` could mean: itself, or else those that differ in case or padding."""
+    present = list(present)
+    same = [column for column in present if column == name]
+    return same or [c for c in present if c.strip().casefold() == name.strip().casefold()]
+
+
+def match_columns(wanted: Iterable[str], present: Iterable[str], table: str) -> dict[str, str]:
+    """Each wanted name's spelling in the table. All that are wrong are reported at once."""
+    present = list(present)
+    found, faults = {}, []
+    for name in wanted:
+        matches = spellings(name, present)
+        if len(matches) == 1:
+            found[name] = matches[0]
+        elif matches:
+            faults.append(f'{table} has several columns called "{name}": {quoted(matches)}.')
+        else:
+            faults.append(f'{table} has no column "{name}". {suggestion(name, present)}')
+    if faults:
+        raise UsageError("\n".join(faults))
+    return found
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    folded = {option.casefold(): option for option in known}
+    near = [folded[match] for match in get_close_matches(name.casefold(), folded, cutoff=0.55)]
+    if near:
+        return f"Did you mean {quoted(near, ' or ')}?"
+    return f"It has {quoted(list(folded.values())[:20])}{', ...' * (len(folded) > 20)}."
+
+
+def quoted(names: Iterable[str], joint: str = ", ") -> str:
+    return joint.join(f'"{name}"' for name in names)

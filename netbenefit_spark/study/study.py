@@ -1,0 +1,191 @@
+"""A study: everything that decides what is counted."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study import limits
+from netbenefit_spark.study.dates import PERIODS
+from netbenefit_spark.study.decision import exact
+from netbenefit_spark.study.edges import CALIBRATION_EDGES, RANKING_EDGES
+from netbenefit_spark.study.names import (
+    OUTPUT_COLUMNS,
+    OVERALL,
+    PERIOD,
+    TREAT_ALL,
+    TREAT_NONE,
+    suggestion,
+)
+from netbenefit_spark.study.thresholds import DEFAULT_THRESHOLDS
+
+PATIENT_GROUPS = 32
+PER_PATIENT = ("first", "last", "max")
+
+Grouping = tuple[str, ...]
+
+
+class Named(NamedTuple):
+    """A column of the table, under the name that the outputs give it."""
+
+    name: str
+    column: str
+
+
+@dataclass(frozen=True)
+class Study:
+    outcome: str
+    models: tuple[Named, ...]
+    strata: tuple[Named, ...] = ()
+    by: tuple[Grouping, ...] = ()
+    thresholds: tuple[float, ...] = DEFAULT_THRESHOLDS
+    event: str | None = None
+    non_event: tuple[str, ...] = ()
+    competing: tuple[str, ...] = ()
+    time: str | None = None
+    horizon: float | None = None
+    time_step: float | None = None
+    weight: str | None = None
+    patient: str | None = None
+    per_patient: str | None = None
+    order_by: str | None = None
+    reference: str | None = None
+    date: str | None = None
+    period: str | None = None
+    time_zone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        faults = [*self._naming_faults(), *self._outcome_faults(), *self._row_faults()]
+        if faults:
+            raise UsageError("\n".join(faults))
+
+    @property
+    def model_names(self) -> list[str]:
+        return [model.name for model in self.models]
+
+    @property
+    def stratum_names(self) -> list[str]:
+        return [stratum.name for stratum in self.strata] + [PERIOD] * bool(self.period)
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        """Overall, those asked for, and with a period each of them again by period."""
+        plain = [(), *self.by]
+        return plain + [(*grouping, PERIOD) for grouping in plain if self.period]
+
+    @property
+    def counted_groupings(self) -> list[Grouping]:
+        """The groupings that no other contains. The rest are sums of these."""
+        every = sorted({tuple(sorted(grouping)) for grouping in self.groupings})
+        return [one for one in every if not any(set(one) < set(other) for other in every)]
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """Positions of the models compared, as (model, versus)."""
+        if self.reference is None:
+            return list(combinations(range(len(self.models)), 2))
+        versus = self.model_names.index(self.reference)
+        return [(model, versus) for model in range(len(self.models)) if model != versus]
+
+    @cached_property
+    def edges(self) -> tuple[float, ...]:
+        """A row's bucket is the number of edges at or below its score."""
+        own = CALIBRATION_EDGES if self.time else CALIBRATION_EDGES + RANKING_EDGES
+        return tuple(sorted({*self.thresholds, *own}))
+
+    @cached_property
+    def slot_ends(self) -> tuple[float, ...]:
+        """With a time step: the right ends of the slots, the last being the horizon."""
+        if self.horizon is None or self.time_step is None:
+            return ()
+        horizon, step = exact(self.horizon), exact(self.time_step)
+        return tuple(float(horizon - k * step) for k in reversed(range(math.ceil(horizon / step))))
+
+    @property
+    def statuses(self) -> int:
+        """0 is no event (or censored), 1 the event, 2 a competing event."""
+        return 3 if self.competing else 2
+
+    @property
+    def clustered(self) -> bool:
+        return bool(self.patient and not self.per_patient)
+
+    @property
+    def groups(self) -> int:
+        return PATIENT_GROUPS if self.clustered else 1
+
+    @property
+    def number_columns(self) -> list[str]:
+        return [m.column for m in self.models] + [c for c in (self.time, self.weight) if c]
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that is read, once."""
+        names = [self.outcome, *self.number_columns, *(s.column for s in self.strata)]
+        return list(
+            dict.fromkeys(names + [c for c in (self.patient, self.order_by, self.date) if c])
+        )
+
+    def _naming_faults(self) -> Iterator[str]:
+        if not self.models:
+            yield "no model was given: name a column of predicted risks with --model."
+        for name in dict.fromkeys(self.model_names):
+            if name in (TREAT_ALL, TREAT_NONE) or self.model_names.count(name) > 1:
+                yield f'the model name "{name}" is taken: give another, as --model NAME=COLUMN.'
+        if self.reference is not None and self.reference not in self.model_names:
+            hint = suggestion(self.reference, self.model_names)
+            yield f'the study has no model "{self.reference}" to be the --reference. {hint}'
+        names = [name.casefold() for name in self.stratum_names]
+        for name, column in self.strata:
+            taken = (
+                name.casefold() in OUTPUT_COLUMNS | {OVERALL} or names.count(name.casefold()) > 1
+            )
+            if taken or "," in name:
+                yield (
+                    f'a stratum column cannot be called "{name}" in the outputs: '
+                    f'give it another name, as --by "NAME={column}".'
+                )
+            if self.patient and column.casefold() == self.patient.casefold():
+                yield f'"{column}" identifies patients, so it cannot be a stratum.'
+
+    def _outcome_faults(self) -> Iterator[str]:
+        labels = [self.event or "1", *self.non_event, *self.competing]
+        if len(set(labels)) < len(labels):
+            yield "--event, --non-event and --competing must name different values."
+        if (self.time is None) != (self.horizon is None):
+            yield "--time and --horizon go together: give both."
+        if self.time is None and (self.competing or self.time_step is not None):
+            yield "--competing and --time-step need --time and --horizon."
+        for flag, value in (("--horizon", self.horizon), ("--time-step", self.time_step)):
+            if value is not None and not 0 < value < math.inf:
+                yield f"{flag} must be a positive number, not {value:g}."
+        if self.horizon and self.time_step and self.horizon / self.time_step > limits.TIMES:
+            yield f"--time-step gives more than {limits.TIMES:,} slots: use a larger one."
+
+    def _row_faults(self) -> Iterator[str]:
+        if self.per_patient not in (None, *PER_PATIENT):
+            yield f'--per-patient is first, last or max, not "{self.per_patient}".'
+        if self.per_patient and not self.patient:
+            yield "--per-patient needs --patient, the column that identifies patients."
+        ordered = self.per_patient in ("first", "last")
+        if ordered and not (self.order_by or self.date):
+            yield f"--per-patient {self.per_patient} needs --order-by or --date to order the rows."
+        if self.order_by and not ordered:
+            yield "--order-by is for --per-patient first or last."
+        if self.per_patient == "max" and self.time:
+            yield (
+                "--per-patient max cannot go with --time: a patient's highest score uses "
+                "what happened later in follow-up. Use first."
+            )
+        if self.period not in (None, *PERIODS):
+            yield f'--period is day, week or month, not "{self.period}".'
+        if self.period and not self.date:
+            yield "--period needs --date, the column that dates each row."
+        try:
+            ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, OSError):
+            yield f'unknown time zone "{self.time_zone}": use a name such as Europe/London.'
