@@ -1,0 +1,158 @@
+"""The DataFrame feed: Spark reads the rows, and sends the columns of the study to the kernel."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from netbenefit_spark.counting.columns import check_types
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.kernel import Kernel
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.spark import tasks
+from netbenefit_spark.spark.sql import INTERNAL, column
+from netbenefit_spark.study.dates import DATE_TEXT, Window
+from netbenefit_spark.study.study import Study
+
+PART = f"{INTERNAL}part"
+
+
+class _Wire(NamedTuple):
+    """How a column crosses to Python, and back to Arrow, with no loss."""
+
+    sent: Column
+    received: pa.DataType
+    meant: pa.DataType
+
+
+def count(
+    frame: DataFrame, found: Mapping[str, str], study: Study, window: Window, most_tasks: int
+) -> dict[int, list[Counts]]:
+    """`found` maps each column of the kernel's batch, and PART if any, to its name in `frame`."""
+    types = {field.name: field.dataType for field in frame.schema}
+    wires = {name: _wire(study, name, actual, types[actual]) for name, actual in found.items()}
+    check_types(study, {name: wire.meant for name, wire in wires.items()})
+    narrow = frame.select(*(wire.sent.alias(f"c{i}") for i, wire in enumerate(wires.values())))
+    patient = (
+        f"c{list(wires).index(study.patient)}" if study.per_patient and study.patient else None
+    )
+    if patient:
+        narrow = narrow.repartition(most_tasks, patient).sortWithinPartitions(patient)
+    else:
+        # Fewer, longer tasks: each one sends a whole set of counts.
+        narrow = narrow.coalesce(most_tasks)
+    layout = {name: (wire.received, wire.meant) for name, wire in wires.items()}
+
+    def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
+        kernels: dict[int, Kernel] = {}
+        batches = _whole_patients(batches, patient) if patient else batches
+        for table in tasks.full_batches(_restored(batch, layout) for batch in batches):
+            for part, rows in _by_part(table):
+                if part not in kernels:
+                    kernels[part] = Kernel(study, window)
+                kernels[part].add(tasks.columns_of(rows))
+        for part in list(kernels):
+            yield part, kernels.pop(part).counts()
+
+    return tasks.run(narrow, most_tasks, work)
+
+
+def _wire(study: Study, name: str, actual: str, kind: T.DataType) -> _Wire:
+    value = column(actual)
+    names_things = name == study.patient or name in (stratum.column for stratum in study.strata)
+    if isinstance(kind, T.LongType) and (names_things or name == study.order_by):
+        # With a null in the batch, pandas would round large ones to floats.
+        return _Wire(value.cast("string"), pa.string(), pa.int64())
+    if isinstance(kind, T.DecimalType):
+        return _Wire(value.cast("string"), pa.string(), pa.decimal128(kind.precision, kind.scale))
+    if isinstance(kind, T.DateType):
+        return _Wire(F.unix_date(value), pa.int32(), pa.date32())
+    # Timestamps cross as numbers or text, or the session's time zone would shift them.
+    if isinstance(kind, T.TimestampType):
+        return _Wire(F.unix_micros(value), pa.int64(), pa.timestamp("us", "UTC"))
+    if isinstance(kind, T.TimestampNTZType):
+        return _Wire(value.cast("string"), pa.string(), pa.timestamp("us"))
+    if isinstance(kind, T.BooleanType):
+        return _Wire(value.cast("byte"), pa.int8(), pa.bool_())
+    if isinstance(kind, T.StringType | T.CharType | T.VarcharType | T.NullType):
+        return _Wire(value.cast("string"), pa.string(), pa.string())
+    if isinstance(kind, T.IntegralType):
+        return _Wire(value, pa.int64(), pa.int64())
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        floats = pa.float32() if isinstance(kind, T.FloatType) else pa.float64()
+        return _Wire(value, floats, floats)
+    listed = isinstance(kind, T.ArrayType | T.UserDefinedType)
+    hint = " Select the event's probability into a column of its own." * listed
+    raise UsageError(
+        f'column "{name}" has type {kind.simpleString()}, which cannot be counted.{hint}'
+    )
+
+
+def _restored(batch: pd.DataFrame, layout: dict[str, tuple[pa.DataType, pa.DataType]]) -> pa.Table:
+    return pa.table(
+        {
+            name: pa.array(values, received, from_pandas=True, safe=False).cast(meant)
+            for (name, (received, meant)), (_, values) in zip(
+                layout.items(), batch.items(), strict=True
+            )
+        }
+    )
+
+
+def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    if PART not in table.column_names:
+        yield 0, table
+        return
+    for part in pc.unique(table[PART]).to_pylist():
+        yield part, table.filter(pc.equal(table[PART], part))
+
+
+def _whole_patients(batches: Iterable[pd.DataFrame], patient: str) -> Iterator[pd.DataFrame]:
+    """Rows come sorted by patient. Hold back each batch's last patient, who may go on in the next."""
+    held = None
+    for batch in batches:
+        rows = batch if held is None else pd.concat([held, batch], ignore_index=True)
+        if len(rows):
+            last = np.asarray((rows[patient] == rows[patient].iloc[-1]).fillna(False), bool)
+            held = rows[last] if last.any() else None
+            yield rows[~last]
+    if held is not None:
+        yield held
+
+
+def near(frame: DataFrame, date: str, window: Window) -> DataFrame:
+    """Let Spark skip partitions outside the window. The kernel makes the exact cut.
+
+    Rows whose date is null or unreadable pass, so that they are reported.
+    """
+    if not window.bounded:
+        return frame
+    value, kind = column(date), frame.select(column(date)).schema[0].dataType
+    timed = isinstance(kind, T.TimestampType | T.TimestampNTZType)
+    if timed or isinstance(kind, T.DateType):
+        # A timestamp's day depends on the time zone, by up to two days between any two.
+        return frame.where(value.isNull() | _between(value, window, 3 * timed, kind))
+    text = value.cast("string")
+    digits = F.substring(F.replace(text, F.lit("-"), F.lit("")), 1, 8)
+    plain = F.when(F.length(text) <= 10, _between(digits, window, 0)).otherwise(
+        _between(digits, window, 3)
+    )
+    valid = text.rlike(DATE_TEXT) & F.try_to_timestamp(digits, F.lit("yyyyMMdd")).isNotNull()
+    return frame.where(value.isNull() | ~valid | plain)
+
+
+def _between(value: Column, window: Window, margin: int, kind: T.DataType | None = None) -> Column:
+    inside = F.lit(True)
+    for day, sign in ((window.first, -1), (window.last, 1)):
+        if day:
+            text = (day + timedelta(sign * margin)).isoformat()
+            end = F.lit(text).cast(kind) if kind else F.lit(text.replace("-", ""))
+            inside &= value >= end if sign < 0 else value <= end
+    return inside

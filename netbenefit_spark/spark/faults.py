@@ -1,0 +1,69 @@
+"""Turning what Spark raises into one clear message."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError
+from pyspark.errors import AnalysisException, PySparkException
+
+from netbenefit_spark.errors import InputError, LimitError, NetBenefitError, UsageError
+
+
+class DirectReadError(InputError):
+    """An executor could not read a Parquet file by itself, though Spark may be able to."""
+
+
+_KINDS = {kind.__name__: kind for kind in (InputError, LimitError, UsageError, DirectReadError)}
+
+_CONNECTOR = "Add its connector to Spark, as docs/nightly.md shows."
+_KNOWN = {
+    r"No module named '(netbenefit_spark|pandas|pyarrow|numpy)'": (
+        "the executors' Python has no module {0}. Set PYSPARK_PYTHON to a Python that has it, or "
+        "ship this package with --py-files."
+    ),
+    r"(?i)Failed to find (?:the )?data source:? (delta|iceberg)": (
+        "this Spark cannot read or write {0} tables. " + _CONNECTOR
+    ),
+    r"(DELTA_CONFIGURE_SPARK_SESSION)": "this Spark is not set up for Delta tables. " + _CONNECTOR,
+    r"Class org.apache.hadoop.fs.(s3a).S3AFileSystem not found": (
+        "this Spark cannot read {0}:// paths. " + _CONNECTOR
+    ),
+    r"(OutOfMemoryError)": "Spark ran out of memory: raise spark.driver.memory or spark.executor.memory.",
+}
+
+
+@contextmanager
+def in_task() -> Iterator[None]:
+    """On an executor: only an exception's text reaches the driver, so put the whole fault in it."""
+    try:
+        yield
+    except NetBenefitError as error:
+        raise RuntimeError(
+            f"netbenefit<{type(error).__name__}:{str(error).encode().hex()}>"
+        ) from error
+
+
+@contextmanager
+def explained(doing: str, analysis: type[NetBenefitError] = InputError) -> Iterator[None]:
+    """On the driver. `analysis` is the fault to raise when Spark rejects the query itself."""
+    try:
+        yield
+    except (PySparkException, Py4JError) as error:
+        text = str(error)
+        if carried := re.search(r"netbenefit<(\w+):([0-9a-f]*)>", text):
+            raise _KINDS[carried[1]](bytes.fromhex(carried[2]).decode()) from error
+        for pattern, message in _KNOWN.items():
+            if known := re.search(pattern, text):
+                raise InputError(f"cannot {doing}: {message.format(known[1])}") from error
+        kind = analysis if isinstance(error, AnalysisException) else InputError
+        raise kind(f"cannot {doing}: {_cause(text)}") from error
+
+
+def _cause(text: str) -> str:
+    coded = re.search(r"\[[A-Z][A-Z_.]+\].*", text)
+    raised = re.findall(r"(?:Exception|Error): (.+)", text)
+    line = coded[0] if coded else raised[-1] if raised else text.strip().partition("\n")[0]
+    # A failed cast quotes the row's value, which must not reach a log.
+    line = re.sub(r"The value .* of the type", "A value of the type", line)
+    return re.sub(r" ?SQLSTATE.*|; line \d+ pos \d+;?", "", line)[:500]

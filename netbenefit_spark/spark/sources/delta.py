@@ -1,0 +1,107 @@
+"""A Delta table, held at one version."""
+
+import json
+from collections import defaultdict
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from netbenefit_spark.errors import InputError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.spark.sources.base import (
+    PLAIN_TYPES,
+    STRICT,
+    DataFile,
+    Partition,
+    Reading,
+    Source,
+    digest,
+)
+from netbenefit_spark.spark.sources.delta_log import Snapshot, replay
+from netbenefit_spark.spark.sql import quote
+
+# Reader features that leave a data file meaning what it says. Any other sends us through Spark.
+_HARMLESS = {
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+}
+
+
+class DeltaTable(Source):
+    def __init__(self, spark: SparkSession, table: Location | str, reading: Reading) -> None:
+        """`table` is a folder, or a quoted catalog name."""
+        by_path = isinstance(table, Location)
+        name = f"delta.{quote(str(table))}" if by_path else str(table)
+        if by_path:
+            spark.read.format("delta").load(str(table)).columns  # noqa: B018 (names a missing connector)
+        version = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]["version"]
+        reader = spark.read.options(**STRICT, versionAsOf=version)
+        frame = reader.format("delta").load(str(table)) if by_path else reader.table(name)
+        super().__init__(spark, str(table).replace("`", ""), frame, reading)
+        try:
+            root = table if isinstance(table, Location) else self._location(name)
+            snapshot = replay(root, version)
+        except (OSError, InputError, pa.ArrowException) as error:
+            self.indirect = self.unproven = f"its Delta log could not be read: {error}"
+            return
+        self.root, self.unproven = root, None
+        self.partitions = self._partitions(root, snapshot)
+        self.indirect = _obstacle(snapshot) if by_path else "a catalog name may carry row filters"
+        if len(self._keys(snapshot)) < len(snapshot.metadata["partitionColumns"]):
+            self.indirect = "a partition column is not text, a whole number or a date"
+
+    def _location(self, name: str) -> Location:
+        return Location.of(
+            unquote(self.spark.sql(f"DESCRIBE DETAIL {name}").collect()[0]["location"])
+        )
+
+    def _keys(self, snapshot: Snapshot) -> dict[str, str]:
+        """The partition columns that can be matched exactly, and their names in the log."""
+        fields = json.loads(snapshot.metadata["schemaString"])["fields"]
+        return {
+            field["name"]: field["metadata"].get("delta.columnMapping.physicalName", field["name"])
+            for field in fields
+            if field["name"] in snapshot.metadata["partitionColumns"]
+            and isinstance(self._table.schema[field["name"]].dataType, PLAIN_TYPES)
+        }
+
+    def _partitions(self, root: Location, snapshot: Snapshot) -> list[Partition]:
+        keys = self._keys(snapshot)
+        grouped = defaultdict(list)
+        for identity, file in sorted(snapshot.files.items()):
+            values = dict(file["partitionValues"] or {})
+            grouped[tuple(values.get(stored) or None for stored in keys.values())].append(
+                (identity, file)
+            )
+        table = snapshot.metadata["id"], snapshot.metadata["schemaString"]
+        return [
+            Partition(
+                "/".join(f"{key}={value!r}" for key, value in zip(keys, values, strict=True)),
+                dict(zip(keys, values, strict=True)),
+                tuple(
+                    DataFile((root / unquote(file["path"])).path, file["size"]) for _, file in files
+                ),
+                digest(table, [(identity, file["size"]) for identity, file in files]),
+            )
+            for values, files in grouped.items()
+        ]
+
+
+def _obstacle(snapshot: Snapshot) -> str | None:
+    """Why the snapshot's data files are not exactly its rows."""
+    if any(vector for _, vector in snapshot.files):
+        return "the Delta table has deletion vectors"
+    if (
+        dict(snapshot.metadata.get("configuration") or {}).get("delta.columnMapping.mode", "none")
+        != "none"
+    ):
+        return "the Delta table uses column mapping"
+    if any(path.startswith("/") or ":/" in path for path, _ in snapshot.files):
+        return "the Delta table has files outside its folder"
+    if features := set(snapshot.protocol.get("readerFeatures") or ()) - _HARMLESS:
+        return f"the Delta table uses {', '.join(sorted(features))}"
+    return None

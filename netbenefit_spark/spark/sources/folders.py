@@ -1,0 +1,113 @@
+"""Listing a folder of plain files as Hive-style partitions, with their values as written."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from urllib.parse import unquote
+
+from pyarrow import fs
+
+from netbenefit_spark.errors import InputError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.spark.sources.base import DataFile, Partition, digest
+
+_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+# A table's files include rows that its log has deleted or never committed.
+_TABLE_MARKS = {
+    "Delta": r"_delta_log",
+    "Iceberg": r"metadata/[^/]*\.metadata\.json(\.gz)?",
+    "Hudi": r"\.hoodie",
+    "Structured Streaming": r"_spark_metadata",
+    "Hive ACID": r"(delete_)?delta_\d{7}_\d{7}(_\w+)?",
+}
+_ANY_MARK = re.compile(rf"(^|/)({'|'.join(_TABLE_MARKS.values())})(/|$)")
+
+
+def table_kind(folder: Location) -> str | None:
+    """The kind of table whose root this is, if any."""
+    for kind, mark in (
+        ("Delta", "_delta_log"),
+        ("Hudi", ".hoodie"),
+        ("Structured Streaming", "_spark_metadata"),
+    ):
+        if (folder / mark).exists():
+            return kind
+    metadata = folder / "metadata"
+    if metadata.info().type == fs.FileType.Directory:
+        return _marked(f"metadata/{info.base_name}" for info in metadata.listing())
+    return None
+
+
+def _marked(paths: Iterable[str]) -> str | None:
+    for path in filter(_ANY_MARK.search, paths):
+        return next(
+            k for k, mark in _TABLE_MARKS.items() if re.search(rf"(^|/)({mark})(/|$)", path)
+        )
+    return None
+
+
+def check_outside_tables(root: Location) -> None:
+    folder = root
+    while folder.parent.path.strip("/"):
+        folder = folder.parent
+        kind = None
+        with suppress(OSError):  # no right to look above the input
+            kind = table_kind(folder)
+        if kind:
+            raise InputError(
+                f"{root} lies inside the {kind} table {folder}, whose files include deleted rows.\n"
+                "Read the table itself, and narrow it with --where or --from and --to."
+            )
+
+
+def list_partitions(root: Location) -> list[Partition]:
+    info = root.info()
+    if info.type == fs.FileType.NotFound:
+        raise InputError(f"there is no file or folder {root}.")
+    if info.is_file:
+        return [_partition("", {}, [info])]
+    entries = {
+        entry.path[len(root.path) :].lstrip("/"): entry for entry in root.listing(recursive=True)
+    }
+    if kind := _marked(entries):
+        raise InputError(
+            f"{root} holds a {kind} table, whose files include deleted rows.\n"
+            "Give that table's own folder, or its name with --table."
+        )
+    folders = defaultdict(list)
+    for path, entry in entries.items():
+        if entry.is_file and not any(map(_is_hidden, path.split("/"))):
+            folders[posixpath.dirname(path)].append(entry)
+    if not folders:
+        raise InputError(f"there is no data file in {root}.")
+    partitions = [_partition(name, _values(name), files) for name, files in folders.items()]
+    for other in partitions:
+        if list(other.values) != list(partitions[0].values):
+            raise InputError(
+                f"the folders of {root} are not partitioned alike: "
+                f'compare "{partitions[0].name or "."}" with "{other.name or "."}".'
+            )
+    return partitions
+
+
+def _is_hidden(name: str) -> bool:
+    """Spark's own rule for markers, checksums and unfinished output."""
+    return (
+        name.startswith(".")
+        or (name.startswith("_") and "=" not in name)
+        or name.endswith(("._COPYING_", "_$folder$"))
+    )
+
+
+def _values(folder: str) -> dict[str, str | None]:
+    pairs = (name.split("=", 1) for name in folder.split("/") if "=" in name)
+    return {unquote(key): None if value == _NULL_FOLDER else unquote(value) for key, value in pairs}
+
+
+def _partition(name: str, values: dict[str, str | None], files: list[fs.FileInfo]) -> Partition:
+    evidence = digest([(file.base_name, file.size, file.mtime_ns) for file in files])
+    return Partition(
+        name, values, tuple(DataFile(file.path, file.size) for file in files), evidence
+    )
