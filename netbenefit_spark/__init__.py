@@ -1,0 +1,64 @@
+"""Decision curve analysis by hospital and subgroup, on Spark.
+
+Names are imported on first use: executors import this package too, with only numpy, pandas and
+pyarrow at hand.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from netbenefit_spark.errors import Caution, InputError, NetBenefitError, UsageError
+from netbenefit_spark.study.decision import (
+    cost_ratio_from_threshold,
+    threshold_from_cost_ratio,
+    threshold_from_costs,
+)
+from netbenefit_spark.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from netbenefit_spark.analysis.information import value_of_information
+    from netbenefit_spark.analysis.pooling import pool_table
+    from netbenefit_spark.api import calibration, comparisons, count, curves, pool, summary
+    from netbenefit_spark.counting.counts import Counts
+    from netbenefit_spark.report.figures import plot, plot_calibration, plot_difference, plot_forest
+
+__all__ = [
+    "Caution",
+    "Counts",
+    "InputError",
+    "NetBenefitError",
+    "UsageError",
+    "__version__",
+    "calibration",
+    "comparisons",
+    "cost_ratio_from_threshold",
+    "count",
+    "curves",
+    "plot",
+    "plot_calibration",
+    "plot_difference",
+    "plot_forest",
+    "pool",
+    "pool_table",
+    "summary",
+    "threshold_from_cost_ratio",
+    "threshold_from_costs",
+    "value_of_information",
+]
+
+_HOMES = {
+    "Counts": "counting.counts",
+    "pool_table": "analysis.pooling",
+    "value_of_information": "analysis.information",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "report.figures" if name.startswith("plot") else _HOMES.get(name, "api")
+    return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

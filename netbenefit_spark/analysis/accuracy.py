@@ -1,0 +1,39 @@
+"""Discrimination and overall calibration, by stratum."""
+
+import numpy as np
+
+from netbenefit_spark.analysis.blocks import Setting
+from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.counting.cells import ROWS, Cells
+from netbenefit_spark.counting.tally import SCORE, SCORE_SQUARED, WEIGHT, Tally, score_table
+
+
+def weight_by_bucket(cells: Cells, setting: Setting) -> Floats:
+    """By (stratum, status, bucket)."""
+    stratum, _, _, status, bucket = cells.coordinates()
+    shape = cells.shape.strata, cells.shape.statuses, cells.shape.buckets
+    weights = cells.sums.get(WEIGHT, cells.sums.get(ROWS, np.zeros(0))) * setting.factor[status]
+    index = (stratum * shape[1] + status) * shape[2] + bucket
+    return np.bincount(index, weights, int(np.prod(shape))).astype(float).reshape(shape)
+
+
+def auroc(weight: Floats) -> tuple[Floats, Floats]:
+    """And the most by which it can be off: pairs that share a bucket count as half."""
+    others, events = weight[:, 0], weight[:, 1]
+    pairs = events.sum(axis=1) * others.sum(axis=1)
+    tied = (events * others).sum(axis=1) / 2
+    ordered = (events * (others.cumsum(axis=1) - others)).sum(axis=1)
+    return ratio(ordered + tied, pairs), ratio(tied, pairs)
+
+
+def score_sums(tally: Tally, model: int, setting: Setting, name: str = SCORE) -> Floats:
+    """By (stratum, status, calibration bin)."""
+    return np.asarray(
+        tally.tables[score_table(model)].dense(name)[:, 0, 0] * setting.factor[:, None]
+    )
+
+
+def brier(tally: Tally, model: int, setting: Setting, n: Floats, events: Floats) -> Floats:
+    squares = score_sums(tally, model, setting, SCORE_SQUARED).sum(axis=(1, 2))
+    among_events = score_sums(tally, model, setting)[:, 1].sum(axis=1)
+    return ratio(squares - 2 * among_events + events, n).clip(0)

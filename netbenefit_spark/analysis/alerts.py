@@ -1,0 +1,109 @@
+"""The strata that need attention, with false alarms held down across all of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.analysis.blocks import blocks
+from netbenefit_spark.analysis.curves import excluded_rows
+from netbenefit_spark.analysis.intervals import Intervals
+from netbenefit_spark.analysis.strategies import model_strategy
+from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.study.names import label_of
+
+Stratum = tuple[tuple[str, str], ...]  # each column with its value
+
+
+@dataclass(frozen=True)
+class Breach:
+    kind: str  # worse_than_treat_none, worse_than_treat_all, fallen or excluded
+    by: str
+    stratum: dict[str, str]
+    model: str | None
+    value: float  # the shortfall in net benefit, the change in gain, or the share left out
+    bound: float  # the least bad value that the data allow
+
+
+@dataclass(frozen=True)
+class Findings:
+    breaches: list[Breach]
+    tests: int
+    unjudged: int  # pairs of stratum and model that have no interval
+
+
+@dataclass(frozen=True)
+class _Limits:
+    value: float
+    low: float
+    high: float
+
+
+def find_breaches(
+    current: Analysis,
+    baseline: Analysis | None,
+    threshold: float,
+    false_alarm: float,
+    most_excluded: float,
+) -> Findings:
+    """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm` (Bonferroni)."""
+    strata = sum(len(tally.keys) for tally in current.tallies)
+    tests = strata * (len(current.study.models) * (4 if baseline else 2) + 1)
+    tail = false_alarm / tests
+    now = _contrasts(current, threshold, tail)
+    before = _contrasts(baseline, threshold, tail) if baseline else {}
+    breaches = []
+    for (stratum, model), contrasts in now.items():
+        where = label_of(tuple(column for column, _ in stratum)), dict(stratum), model
+        for default, limits in contrasts.items():
+            if limits.high < 0:
+                breaches.append(Breach(f"worse_than_{default}", *where, limits.value, limits.high))
+        if (stratum, model) in before:
+            new, old = _gain(contrasts), _gain(before[stratum, model])
+            change = new.value - old.value
+            bound = change + float(np.hypot(new.high - new.value, old.value - old.low))
+            if bound < 0:
+                breaches.append(Breach("fallen", *where, change, bound))
+    for tally in current.tallies:
+        breaches += _exclusions(tally, most_excluded, tail)
+    unjudged = sum(bool(np.isnan(_gain(contrasts).high)) for contrasts in now.values())
+    return Findings(breaches, tests, unjudged)
+
+
+def _contrasts(
+    analysis: Analysis, threshold: float, tail: float
+) -> dict[tuple[Stratum, str], dict[str, _Limits]]:
+    found: dict[tuple[Stratum, str], dict[str, _Limits]] = {}
+    for tally in analysis.tallies:
+        strata = [tuple(zip(tally.columns, key, strict=True)) for key in tally.keys]
+        for block in blocks(analysis.setting, tally, np.array([threshold])):
+            for model, name in enumerate(analysis.study.model_names):
+                strategy = model_strategy(block, model)
+                intervals = Intervals(strategy.shares, 1 - 2 * tail, exact=True)
+                against = {
+                    "treat_none": strategy.net_benefit(intervals),
+                    "treat_all": strategy.over_treat_all(intervals),
+                }
+                for default, estimate in against.items():
+                    rows = np.hstack([estimate.value, estimate.low, estimate.high]).tolist()
+                    for stratum, row in zip(strata[block.strata], rows, strict=True):
+                        found.setdefault((stratum, name), {})[default] = _Limits(*row)
+    return found
+
+
+def _gain(contrasts: dict[str, _Limits]) -> _Limits:
+    return _Limits(*np.min([(c.value, c.low, c.high) for c in contrasts.values()], axis=0).tolist())
+
+
+def _exclusions(tally: Tally, most: float, tail: float) -> Iterator[Breach]:
+    cells = tally.tables[model_table(0)]
+    used = np.bincount(cells.coordinates()[0], cells.sums.get(ROWS), len(tally.keys))
+    excluded = excluded_rows(tally)
+    lowest = np.where(excluded > 0, special.betaincinv(excluded, used + 1, tail), 0)
+    for at in np.flatnonzero(lowest > most):
+        stratum = dict(zip(tally.columns, tally.keys[at], strict=True))
+        share = float(excluded[at] / (excluded[at] + used[at]))
+        yield Breach("excluded", label_of(tally.columns), stratum, None, share, float(lowest[at]))

@@ -1,0 +1,209 @@
+"""Unpacking sparse counts into arrays, a block of strata and thresholds at a time.
+
+A row's state is its band, slot and status. A binary outcome has one band and one slot.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from netbenefit_spark.analysis.survival import pseudo_values, rows_stood_for
+from netbenefit_spark.arrays import Array, Floats, Ints
+from netbenefit_spark.counting.cells import ROWS, Cells
+from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally, model_table
+from netbenefit_spark.study.decision import odds
+from netbenefit_spark.study.edges import BAND_EDGES
+from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.study import Study
+
+_BLOCK_SIZE = 1 << 18  # strata x thresholds x states
+
+
+@dataclass(frozen=True)
+class Reweighting:
+    """Case-control data: each status's factor, and its reweighted sums over all strata."""
+
+    factor: Floats
+    weight: Floats
+    squared: Floats
+
+
+@dataclass(frozen=True)
+class Setting:
+    study: Study
+    options: Options
+    reweighting: Reweighting | None = None
+
+    @property
+    def factor(self) -> Floats:
+        return self.reweighting.factor if self.reweighting else np.ones(self.study.statuses)
+
+
+@dataclass(frozen=True)
+class Mass:
+    """A set of rows in each stratum and at each threshold: sums by (stratum, threshold, state)."""
+
+    rows: Floats
+    weight: Floats
+    squared: Floats
+    by_group: Floats | None  # weight by (stratum, threshold, patient group, state)
+
+    def __sub__(self, inner: "Mass") -> "Mass":
+        rows = self.rows - inner.rows
+        left = rows > 0  # elsewhere a difference of floats is only rounding
+        groups = (
+            None
+            if self.by_group is None or inner.by_group is None
+            else self.by_group - inner.by_group
+        )
+        return Mass(
+            rows, left * (self.weight - inner.weight), left * (self.squared - inner.squared), groups
+        )
+
+    def at(self, thresholds: slice) -> "Mass":
+        groups = None if self.by_group is None else self.by_group[:, thresholds]
+        return Mass(
+            self.rows[:, thresholds],
+            self.weight[:, thresholds],
+            self.squared[:, thresholds],
+            groups,
+        )
+
+
+class Block:
+    def __init__(
+        self, setting: Setting, tally: Tally, strata: slice, grid: Floats, part: slice
+    ) -> None:
+        self.setting, self.strata, self.part = setting, strata, part
+        self.thresholds = grid[part]
+        self.odds = np.array([odds(threshold) for threshold in self.thresholds])
+        self._tally = tally
+        study = setting.study
+        floors = (0, *study.edges)
+        self._level = np.searchsorted(self.thresholds, floors, side="right")
+        self._level[0] = 0  # the bucket under the lowest edge
+        self._band = np.searchsorted(BAND_EDGES, floors, side="right")
+        self._event_slots = _event_slots(self._cells(model_table(0)), bool(study.time_step))
+        self._slots = (
+            int(np.bincount(self._event_slots // len(tally.times), minlength=1).max()) + 2
+            if study.time
+            else 1
+        )
+        self._bands = len(BAND_EDGES) + 1 if setting.options.risk_bands else 1
+        self._masses: dict[str, Mass] = {}
+
+    def everyone(self, table: str) -> Mass:
+        return self._cumulated(table).at(slice(0, 1))
+
+    def flagged(self, table: str) -> Mass:
+        return self._cumulated(table).at(slice(1, None))
+
+    def by_state(self, values: Array) -> Array:
+        """The last axis unfolded into (band, slot, status)."""
+        return values.reshape(
+            *values.shape[:-1], self._bands, self._slots, self.setting.study.statuses
+        )
+
+    def by_status(self, values: Array) -> Array:
+        return np.asarray(self.by_state(values).sum(axis=(-3, -2)))
+
+    def event_worth(self, mass: Mass) -> Floats:
+        """What a row of this set counts for as an event, by state."""
+        study = self.setting.study
+        if not study.time:
+            return np.array([[[0.0, 1.0]]])
+        return pseudo_values(self.by_state(mass.weight), bool(study.time_step)).reshape(
+            mass.weight.shape
+        )
+
+    def rows_stood_for(self, mass: Mass) -> Floats:
+        return rows_stood_for(self.by_state(mass.weight).sum(axis=-3))
+
+    def _cells(self, table: str) -> Cells:
+        return self._tally.tables[table].between(self.strata.start, self.strata.stop)
+
+    def _cumulated(self, table: str) -> Mass:
+        """Position 0 on the threshold axis is everyone; then those at or above each threshold."""
+        if table in self._masses:
+            return self._masses[table]
+        cells, study = self._cells(table), self.setting.study
+        stratum, group, slot, status, bucket = cells.coordinates()
+        band = self._bands_of(stratum, slot, bucket) if self._bands > 1 else 0
+        state = (band * self._slots + self._local_slots(stratum, slot)) * study.statuses + status
+        place = stratum * (len(self.thresholds) + 1) + self._level[bucket]
+        size = (
+            cells.shape.strata,
+            len(self.thresholds) + 1,
+            self._bands * self._slots * study.statuses,
+        )
+
+        def cumulated(values: Array, index: Ints, shape: tuple[int, ...]) -> Floats:
+            sums = (
+                np.bincount(index, values, int(np.prod(shape)))
+                .astype(float, copy=False)
+                .reshape(shape)
+            )
+            return np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
+
+        counted = cells.sums.get(ROWS, np.zeros(0))
+        factor = self.setting.factor[status]
+        weights = cells.sums.get(WEIGHT, counted) * factor
+        index = place * size[2] + state
+        rows = weight = squared = cumulated(counted, index, size)
+        if study.weight or self.setting.reweighting:
+            weight = cumulated(weights, index, size)
+            squared = cumulated(cells.sums.get(WEIGHT_SQUARED, counted) * factor**2, index, size)
+        by_group = None
+        if study.clustered:
+            index = (place * study.groups + group) * size[2] + state
+            by_group = cumulated(weights, index, (*size[:2], study.groups, size[2]))
+        self._masses[table] = Mass(rows, weight, squared, by_group)
+        return self._masses[table]
+
+    def _local_slots(self, stratum: Ints, slot: Ints) -> Ints | int:
+        """Only the order of a stratum's own event times matters, so number the slots by those."""
+        if self._slots == 1:
+            return 0
+        times = len(self._tally.times)
+        passed = np.searchsorted(self._event_slots, stratum * times + slot, side="right")
+        passed -= np.searchsorted(self._event_slots, stratum * times)
+        return np.where(slot == times - 1, self._slots - 1, passed)
+
+    def _bands_of(self, stratum: Ints, slot: Ints, bucket: Ints) -> Ints:
+        """A band in which nobody was followed to the horizon joins the one below."""
+        followed = np.zeros((self.strata.stop - self.strata.start, self._bands), bool)
+        last = slot == len(self._tally.times) - 1
+        followed[stratum[last], self._band[bucket[last]]] = True
+        return np.asarray(np.maximum(followed.cumsum(axis=1) - 1, 0)[stratum, self._band[bucket]])
+
+
+def _event_slots(cells: Cells, stepped: bool) -> Ints:
+    """stratum * slots + slot, wherever an event of any cause falls (or any row, if slots are steps)."""
+    if cells.shape.slots == 1:
+        return np.zeros(0, np.int64)
+    stratum, _, slot, status, _ = cells.coordinates()
+    marks = (slot < cells.shape.slots - 1) & (stepped | (status > 0))
+    return np.unique(stratum[marks] * cells.shape.slots + slot[marks])
+
+
+def blocks(setting: Setting, tally: Tally, grid: Floats) -> Iterator[Block]:
+    study, cells = setting.study, tally.tables[model_table(0)]
+    slots = np.bincount(
+        _event_slots(cells, bool(study.time_step)) // len(tally.times), minlength=len(tally.keys)
+    )
+    bands = len(BAND_EDGES) + 1 if setting.options.risk_bands else 1
+    states = ((slots + 2) * study.statuses * bands * (4 if study.clustered else 1)).tolist()
+    thresholds = max(len(grid), 1)
+    first = 0
+    while first < len(states):
+        stop, widest = first + 1, states[first]
+        while (
+            stop < len(states)
+            and (stop + 1 - first) * max(widest, states[stop]) * thresholds <= _BLOCK_SIZE
+        ):
+            stop, widest = stop + 1, max(widest, states[stop])
+        step = max(4 * _BLOCK_SIZE // widest, 1)
+        for start in range(0, thresholds, step):
+            yield Block(setting, tally, slice(first, stop), grid, slice(start, start + step))
+        first = stop

@@ -1,0 +1,106 @@
+"""The calibration table: predicted against observed risk, in about ten bins of each model's score."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.analysis import accuracy, reasons
+from netbenefit_spark.analysis.blocks import Setting, blocks
+from netbenefit_spark.analysis.intervals import Intervals
+from netbenefit_spark.analysis.strategies import TP, default_strategy
+from netbenefit_spark.analysis.tables import first_of, stratum_columns
+from netbenefit_spark.arrays import Array, Floats, Ints, ratio
+from netbenefit_spark.counting.cells import Cells
+from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.study.edges import CALIBRATION_EDGES
+
+_BINS = 10
+_FINE = np.array([0, *CALIBRATION_EDGES, 1])
+
+
+def calibration(setting: Setting, tallies: Sequence[Tally], overall: Tally) -> pd.DataFrame:
+    setting = replace(setting, options=replace(setting.options, risk_bands=False))
+    study = setting.study
+    fine_of_bucket = np.searchsorted(CALIBRATION_EDGES, (0, *study.edges), side="right")
+    strata = stratum_columns(study, tallies)
+    frames = []
+    for model, name in enumerate(study.model_names):
+        weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], setting).sum(
+            axis=(0, 1)
+        )
+        starts = _bin_starts(np.bincount(fine_of_bucket, weight))
+        bin_of_bucket = np.searchsorted(starts, fine_of_bucket, side="right") - 1
+        parts = [_columns(setting, tally, model, starts, bin_of_bucket) for tally in tallies]
+        columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+        stratum, bins = np.divmod(np.arange(len(columns["n"])), len(starts))
+        edges = _FINE[[*starts, -1]]
+        labels = {column: values[stratum] for column, values in strata.items()}
+        frame = pd.DataFrame(
+            {
+                **labels,
+                "model": name,
+                "risk_from": edges[bins],
+                "risk_to": edges[bins + 1],
+                **columns,
+            },
+            index=stratum,
+        )
+        frames.append(frame[frame["rows"] > 0])
+    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _bin_starts(weight: Floats) -> Ints:
+    """Join the fine bins into tenths of all rows, as nearly as their edges allow.
+
+    The top tenth holds the patients who get treated, so it is split again, at its last fortieth.
+    """
+    below = ratio(weight.cumsum() - weight, weight.sum())
+    targets = np.append(np.arange(1, _BINS) / _BINS, 0.975)
+    held = np.flatnonzero(weight > 0)
+    if len(held) < 2:
+        return np.zeros(1, np.int64)
+    nearest = np.abs(below[held[1:], None] - targets).argmin(axis=0)
+    return np.unique([0, *held[1:][nearest]])
+
+
+def _columns(
+    setting: Setting, tally: Tally, model: int, starts: Ints, bin_of_bucket: Ints
+) -> dict[str, Array]:
+    # Each bin of each stratum is analysed as a stratum: its observed risk is its prevalence.
+    cells = tally.tables[model_table(model)]
+    stratum, group, slot, status, bucket = cells.coordinates()
+    shape = cells.shape._replace(strata=cells.shape.strata * len(starts))
+    index = np.ravel_multi_index(
+        (stratum * len(starts) + bin_of_bucket[bucket], group, slot, status, bucket), shape
+    )
+    binned = Tally(
+        (),
+        [()] * shape.strata,
+        tally.times,
+        {model_table(0): Cells.summed(shape, [(index, cells.sums)])},
+    )
+    parts = []
+    for block in blocks(setting, binned, np.zeros(0)):
+        strategy = default_strategy(block, treat=True)
+        shares = strategy.shares
+        observed = Intervals(shares, setting.options.level).of({TP: 1})
+        why = {reasons.NO_ROWS: shares.n == 0, reasons.NO_FOLLOW_UP: np.isnan(observed.value)}
+        parts.append(
+            {
+                "rows": strategy.everyone.rows.sum(axis=-1).astype(np.int64),
+                "n": shares.n,
+                "events": shares.totals[TP],
+                "observed": observed.value.clip(0, 1),
+                "observed_low": observed.low.clip(0, 1),
+                "observed_high": observed.high.clip(0, 1),
+                "reason": first_of(why | reasons.unknown_interval(block, shares)),
+            }
+        )
+    columns = {name: np.concatenate([part[name] for part in parts]).ravel() for name in parts[0]}
+    expected = np.add.reduceat(
+        accuracy.score_sums(tally, model, setting).sum(axis=1), starts, axis=1
+    )
+    counts = {name: columns.pop(name) for name in ("rows", "n", "events")}
+    return {**counts, "predicted": ratio(expected.ravel(), counts["n"]), **columns}

@@ -1,0 +1,150 @@
+"""Intervals for sums of shares: Wilson limits, combined by the MOVER method. See docs/methods.md."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import special
+
+from netbenefit_spark.analysis.shares import Shares
+from netbenefit_spark.arrays import Floats, ratio
+
+Coefficients = Mapping[int, Floats | float]  # by cell
+Widths = dict[int, Floats]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: Floats
+    se: Floats
+    low: Floats
+    high: Floats
+
+    def __sub__(self, constant: float) -> "Estimate":
+        return Estimate(self.value - constant, self.se, self.low - constant, self.high - constant)
+
+    def columns(self, name: str) -> dict[str, Floats]:
+        return {
+            name: self.value,
+            f"{name}_se": self.se,
+            f"{name}_low": self.low,
+            f"{name}_high": self.high,
+        }
+
+
+def smaller(one: Estimate, other: Estimate) -> Estimate:
+    se = np.where(one.value <= other.value, one.se, other.se)
+    value = np.minimum(one.value, other.value)
+    low, high = np.minimum(one.low, other.low), np.minimum(one.high, other.high)
+    return Estimate(value, np.where(np.isnan(value), np.nan, se), low, high)
+
+
+class Intervals:
+    def __init__(self, shares: Shares, level: float, exact: bool = False) -> None:
+        """`exact` widens to Clopper-Pearson limits: far in the tails, Wilson's are too narrow."""
+        self._shares = shares
+        cells = range(len(shares.totals))
+        variance = np.maximum(shares.covariance[cells, cells], 0)
+        self._sd = np.sqrt(variance)
+        self._correlation = {
+            (i, j): np.nan_to_num(ratio(shares.covariance[i, j], self._sd[i] * self._sd[j])).clip(
+                -1, 1
+            )
+            for i, j in combinations(cells, 2)
+        }
+        tail = (1 - level) / 2
+        self._below, self._above = _wilson(shares, variance, tail)
+        if exact:
+            below, above = _clopper_pearson(shares, variance, tail)
+            self._below, self._above = (
+                np.maximum(self._below, below),
+                np.maximum(self._above, above),
+            )
+
+    def of(self, coefficients: Coefficients, less: float = 0) -> Estimate:
+        """The sum of coefficient x share, less a constant."""
+        value = self._value(coefficients, less)
+        se = self._spread({cell: c * self._sd[cell] for cell, c in coefficients.items()})
+        down, up = (
+            self._spread(self._widths(coefficients, coefficients, side)) for side in (-1, 1)
+        )
+        return Estimate(value, se, value - down, value + up)
+
+    def ratio(self, top: Coefficients, less: float, bottom: Coefficients) -> Estimate:
+        """Fieller's interval: the ratios r for which top - r * bottom could be 0."""
+        above, size = self.of(top, less), self._value(bottom, 0)
+        value = ratio(above.value, np.maximum(size, 0))
+        cells = sorted({*top, *bottom})
+
+        def less_times(r: Floats) -> Coefficients:
+            return {cell: top.get(cell, 0) - r * bottom.get(cell, 0) for cell in cells}
+
+        limits = []
+        for side, limit in ((-1, above.low), (1, above.high)):
+            # A limit of the ratio has the sign of the same limit of its top, and is at most 1.
+            signs = less_times(np.where(limit > 0, 0.5, -0.5))
+            here = self._widths(less_times(value), signs, side)
+            slope = self._widths({cell: -side * bottom.get(cell, 0) for cell in cells}, signs, side)
+            a, b, c = (
+                self._product(here, here),
+                self._product(here, slope),
+                self._product(slope, slope),
+            )
+            discriminant = b**2 + a * (size**2 - c)
+            divisor = np.sqrt(np.maximum(discriminant, 0)) - b
+            step = np.where(
+                a <= 0, 0, ratio(a, np.where(discriminant < 0, 0, np.maximum(divisor, 0)))
+            )
+            limits.append(value + side * step)
+        se = self._spread({cell: c * self._sd[cell] for cell, c in less_times(value).items()})
+        high = np.where(np.isnan(se), np.nan, np.fmin(limits[1], np.maximum(value, 1)))
+        return Estimate(value, ratio(se, size), limits[0], high)
+
+    def _value(self, coefficients: Coefficients, less: float) -> Floats:
+        terms = [c * self._shares.totals[cell] for cell, c in coefficients.items()]
+        value = ratio(sum(terms), self._shares.n) - less
+        # 1 true and 9 false positives at 0.1 is a tie, whatever 9 * (1/9) rounds to.
+        scale = ratio(sum(map(np.abs, terms)), self._shares.n)
+        return np.where(np.abs(value) <= 1e-14 * scale, 0, value)
+
+    def _widths(self, coefficients: Coefficients, signs: Coefficients, side: int) -> Widths:
+        return {
+            cell: c
+            * np.where(np.multiply(signs[cell], side) > 0, self._above[cell], self._below[cell])
+            for cell, c in coefficients.items()
+        }
+
+    def _product(self, one: Widths, other: Widths) -> Floats:
+        total = sum(one[cell] * other[cell] for cell in one)
+        for i, j in combinations(sorted(one), 2):
+            total = total + self._correlation[i, j] * (one[i] * other[j] + one[j] * other[i])
+        return np.asarray(total)
+
+    def _spread(self, widths: Widths) -> Floats:
+        return np.asarray(np.sqrt(np.maximum(self._product(widths, widths), 0)))
+
+
+def critical_value(freedom: Floats, tail: float) -> Floats:
+    return np.where(
+        np.isinf(freedom), -special.ndtri(tail), -special.stdtrit(np.minimum(freedom, 1e6), tail)
+    )
+
+
+def _wilson(shares: Shares, variance: Floats, tail: float) -> tuple[Floats, Floats]:
+    """The distances d with d² = z² Var(p + d), where the variance changes as a binomial's does."""
+    z2 = critical_value(shares.freedom, tail) ** 2
+    a = 1 + z2 * shares.unit / shares.ceiling
+    b = z2 * shares.unit * (0.5 - shares.p.clip(0, shares.ceiling) / shares.ceiling)
+    root = np.sqrt(b**2 + a * z2 * variance)
+    return (root - b) / a, (root + b) / a
+
+
+def _clopper_pearson(shares: Shares, variance: Floats, tail: float) -> tuple[Floats, Floats]:
+    """At each cell's effective number of patients."""
+    p = (shares.p / shares.ceiling).clip(0, 1)
+    unit = np.fmax(shares.unit / shares.ceiling, ratio(variance / shares.ceiling**2, p * (1 - p)))
+    n = ratio((special.ndtri(tail) / critical_value(shares.freedom, tail)) ** 2, unit)
+    low = np.where(p > 0, special.betaincinv(p * n, (1 - p) * n + 1, tail), 0)
+    high = np.where(p < 1, special.betaincinv(p * n + 1, (1 - p) * n, 1 - tail), 1)
+    return (p - low) * shares.ceiling, (high - p) * shares.ceiling

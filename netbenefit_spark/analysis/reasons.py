@@ -1,0 +1,30 @@
+"""Why a figure is null, in the words of the `reason` column."""
+
+import numpy as np
+
+from netbenefit_spark.analysis.blocks import Block
+from netbenefit_spark.analysis.shares import FEWEST_GROUPS, Shares
+from netbenefit_spark.arrays import Bools
+
+NO_ROWS = "no usable rows"
+NO_FOLLOW_UP = "too little follow-up: nobody in this stratum was followed to the horizon"
+NO_FLAGGED_FOLLOW_UP = (
+    "too little follow-up: nobody at or above this threshold was followed to the horizon"
+)
+NO_BAND_FOLLOW_UP = "too little follow-up: in a band of risk, nobody was followed to the horizon"
+
+
+def unknown_estimate(block: Block, shares: Shares) -> dict[str, Bools]:
+    flagged = NO_BAND_FOLLOW_UP if block.setting.options.risk_bands else NO_FLAGGED_FOLLOW_UP
+    return {
+        NO_ROWS: shares.n == 0,
+        flagged: np.isnan(shares.totals[0]),
+        NO_FOLLOW_UP: np.isnan(shares.totals).any(axis=0),
+    }
+
+
+def unknown_interval(block: Block, shares: Shares) -> dict[str, Bools]:
+    unknown = np.isnan(shares.covariance).any(axis=(0, 1))
+    if block.setting.reweighting:
+        return {"no interval: clustered rows with a given prevalence": unknown}
+    return {f"no interval: the patients fill fewer than {FEWEST_GROUPS} groups": unknown}

@@ -1,0 +1,46 @@
+"""Pooling the sites of one grouping."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.analysis.accuracy import weight_by_bucket
+from netbenefit_spark.analysis.blocks import Setting
+from netbenefit_spark.analysis.pooling import Pooling, pool_table
+from netbenefit_spark.analysis.tables import Grid
+from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.study.names import MISSING, SITE
+
+
+def pool_sites(
+    setting: Setting, tally: Tally, progress: Callable[[int, int], None] | None
+) -> Pooling:
+    study, options = setting.study, setting.options
+    # Rows with no site are a mixture of sites, not one more of them.
+    tally = tally.relabelled(
+        tally.columns, [None if key == (MISSING,) else key for key in tally.keys]
+    )
+    thresholds = np.array(options.grid(study))
+    sites = np.array([key[0] for key in tally.keys], object)
+    grid = Grid({SITE: sites}, {"model": study.model_names}, {"threshold": thresholds})
+    under = np.searchsorted(study.edges, thresholds)  # the last bucket below each threshold
+    for model in range(len(study.models)):
+        below = weight_by_bucket(tally.tables[model_table(model)], setting).cumsum(axis=-1)
+        (tn, fn), (others, events) = (
+            below[..., under].swapaxes(0, 1),
+            below[..., -1:].swapaxes(0, 1),
+        )
+        grid.put(
+            slice(None),
+            model,
+            slice(None),
+            {"tp": events - fn, "fp": others - tn, "fn": fn, "tn": tn},
+        )
+    pooling = pool_table(
+        grid.frame(), harm=options.harm, level=options.level, seed=options.seed, progress=progress
+    )
+    (column,) = tally.columns
+    labels = {name: pooling.sites[SITE] if name == column else None for name in study.stratum_names}
+    shrunken = pd.DataFrame({"by": column, **labels}).join(pooling.sites.drop(columns=SITE))
+    return Pooling(pooling.pooled, shrunken)

@@ -1,0 +1,67 @@
+"""A made-up hospital network, with two things wrong for the analysis to find."""
+
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.arrays import Floats
+
+HOSPITALS = (
+    "Alder Bay", "Birchfield", "Cedar Hill", "Dunmore", "Eastgate", "Fernlea",
+    "Glenwood", "Harbour View", "Ivybridge", "Juniper Park", "Kingsmead", "Larkspur",
+)  # fmt: skip
+AGE_BANDS = ("18-39", "40-59", "60-79", "80+")
+# The vendor's score gets noise for lactate at one hospital, and over-reads the youngest patients.
+BROKEN_HOSPITAL, MISREAD_AGE_BAND = "Eastgate", "18-39"
+
+SETTINGS = {
+    "outcome": "sepsis",
+    "event_name": "sepsis cases",
+    "model": ["vendor=vendor_score", "in_house=in_house_score"],
+    "by": ["hospital", "age_band"],
+    "thresholds": "0.01:0.4:0.01",
+    "cost_ratio": 9,
+    "date": "day",
+    "period": "month",
+    "pool": "hospital",
+}
+
+_FIRST_DAY, _DAYS, _ADMISSIONS = date(2025, 1, 1), 120, 1500
+_SIZES = np.array([14, 11, 9, 12, 8, 6, 13, 7, 5, 10, 4.8, 0.2]) / 100
+_BASE_RISKS = np.array([0.1, -0.2, 0.3, 0.0, -0.1, 0.2, -0.3, 0.1, -0.15, 0.25, 0.0, 0.1])
+
+
+def write_table(folder: Path) -> None:
+    """One folder for each day. The same table every time."""
+    for number in range(_DAYS):
+        partition = folder / f"day={_FIRST_DAY + timedelta(number)}"
+        partition.mkdir(parents=True, exist_ok=True)
+        admissions(number).to_parquet(partition / "part-0.parquet", index=False)
+
+
+def admissions(day: int) -> pd.DataFrame:
+    rng, n = np.random.default_rng(day), _ADMISSIONS
+    hospital = rng.choice(len(HOSPITALS), n, p=_SIZES)
+    age = rng.choice(len(AGE_BANDS), n, p=[0.15, 0.27, 0.38, 0.2])
+    logit = (
+        -3.1 + _BASE_RISKS[hospital] + np.array([-1.1, -0.2, 0.2, 0.6])[age] + rng.normal(0, 1.3, n)
+    )
+    vendor = np.where(hospital == HOSPITALS.index(BROKEN_HOSPITAL), rng.normal(-2.2, 1.1, n), logit)
+    vendor = vendor + 2.2 * (age == AGE_BANDS.index(MISREAD_AGE_BAND)) + rng.normal(0, 0.5, n)
+    sepsis = pd.array(rng.random(n) < _risk(logit), "boolean")
+    sepsis[rng.random(n) < 0.3 * 0.6 ** (_DAYS - 1 - day)] = None  # chart review lags
+    return pd.DataFrame(
+        {
+            "hospital": np.array(HOSPITALS)[hospital],
+            "age_band": np.array(AGE_BANDS)[age],
+            "vendor_score": _risk(vendor).round(4),
+            "in_house_score": _risk(-0.55 + 0.75 * (logit + rng.normal(0, 0.75, n))).round(4),
+            "sepsis": sepsis,
+        }
+    )
+
+
+def _risk(logit: Floats) -> Floats:
+    return 1 / (1 + np.exp(-logit))
