@@ -1,0 +1,53 @@
+"""The calibration plot: observed against predicted risk."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from netbenefit_spark.report.figures.canvas import PERCENT, Canvas, literal, series_style
+from netbenefit_spark.report.figures.selection import By, Strata, check_table, models_of, select
+from netbenefit_spark.report.look import GREY, INK
+from netbenefit_spark.study.names import OVERALL
+
+_FIGURES = ["predicted", "observed", "observed_low", "observed_high"]
+
+
+def plot_calibration(
+    calibration: pd.DataFrame,
+    *,
+    by: By = None,
+    strata: Strata = None,
+    limit: int | None = 16,
+    ax: Axes | None = None,
+) -> Figure:
+    """Of all patients, or with `by` a panel for each stratum."""
+    check_table(calibration, "calibration", ["model", *_FIGURES])
+    selection = select(calibration, by, strata, limit)
+    canvas, models = Canvas(len(selection.panels), ax, (6, 6)), models_of(calibration)
+    top = np.nan_to_num(selection.rows[["predicted", "observed"]].to_numpy(float)).max()
+    top = min(1.15 * top, 1) or 0.01
+    keys: dict[str, Artist] = {}
+    for axes, (name, rows) in zip(canvas.axes, selection.panels.items(), strict=True):
+        for series, model in enumerate(models):
+            bins = rows[rows["model"] == model].sort_values("predicted")
+            predicted, observed, low, high = bins[_FIGURES].to_numpy(float).T
+            style = series_style(series) | {"linewidth": 1.3, "markersize": 4, "clip_on": False}
+            axes.vlines(predicted, low, high, color=style["color"], linewidth=1, alpha=0.6)
+            (keys[model],) = axes.plot(
+                predicted, observed, marker="o", label=literal(model), **style
+            )
+        (keys["Perfect calibration"],) = axes.plot(
+            [0, top], [0, top], color=GREY, linestyle="--", linewidth=1, zorder=1
+        )
+        axes.set(xlim=(0, top), ylim=(0, top))
+        axes.xaxis.set_major_formatter(PERCENT)
+        axes.yaxis.set_major_formatter(PERCENT)
+        if selection.by != OVERALL:
+            axes.set_title(literal(name, 30), fontsize=9.5, color=INK)
+    notes = [
+        "Below the diagonal, a model overstates the risk. Bars are confidence intervals.",
+        selection.note,
+    ]
+    return canvas.finish("Predicted risk", "Observed risk", keys, notes)

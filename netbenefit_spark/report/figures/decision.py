@@ -1,0 +1,124 @@
+"""The decision curve, alone or as small multiples."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from netbenefit_spark.arrays import ratio
+from netbenefit_spark.report.figures.canvas import (
+    PER_100,
+    Canvas,
+    curve,
+    literal,
+    series_style,
+    threshold_axis,
+)
+from netbenefit_spark.report.figures.selection import (
+    By,
+    Strata,
+    along_thresholds,
+    check_table,
+    left_out_note,
+    models_of,
+    select,
+)
+from netbenefit_spark.report.look import GREY, INK, benefit_limits, reach
+from netbenefit_spark.study.names import OVERALL, TREAT_ALL, TREAT_NONE
+
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    TREAT_ALL: {"label": "Treat everyone", "color": GREY, "linestyle": "--", "linewidth": 1.4},
+    TREAT_NONE: {"label": "Treat no one", "color": INK, "linewidth": 1.1},
+}
+
+
+def plot(
+    curves: pd.DataFrame,
+    *,
+    by: By = None,
+    threshold: float | None = None,
+    strata: Strata = None,
+    limit: int | None = 16,
+    ax: Axes | None = None,
+) -> Figure:
+    """The decision curve of all patients, or with `by` a panel for each stratum.
+
+    `threshold` marks your own. Of more than `limit` strata the largest are drawn, unless `strata`
+    names some.
+    """
+    check_table(curves, "curves", ["model", "threshold", "net_benefit"])
+    selection = select(curves, by, strata, limit)
+    canvas, models = Canvas(len(selection.panels), ax), models_of(curves)
+    first, last = curves["threshold"].min(), _reach(selection.rows, threshold)
+    limits = _limits(selection.rows, last)
+    keys: dict[str, Artist] = {}
+    for axes, (name, rows) in zip(canvas.axes, selection.panels.items(), strict=True):
+        keys |= _lines(axes, rows, models) | threshold_axis(axes, first, last, threshold)
+        axes.set_ylim(*limits)
+        axes.yaxis.set_major_formatter(PER_100)
+        if selection.by != OVERALL:
+            size = f" (n = {int(rows['rows'].iloc[0]):,})" if "rows" in rows else ""
+            axes.set_title(literal(name, 20 + 40 * canvas.single) + size, fontsize=9.5, color=INK)
+    if canvas.single:
+        _cost_axis(canvas.axes[0])
+    notes = [
+        "A model is useful where it lies above both treating everyone and treating no one.",
+        "Bands are confidence intervals." * ("net_benefit_low" in curves),
+        selection.note,
+        left_out_note(selection),
+    ]
+    return canvas.finish("Threshold", "Net benefit, per 100 patients", keys, notes)
+
+
+def _lines(ax: Axes, rows: pd.DataFrame, models: list[str]) -> dict[str, Artist]:
+    keys = {}
+    for name in [*models, *_DEFAULTS]:
+        line = along_thresholds(rows[rows["model"] == name])
+        if line.empty:
+            continue
+        if name in _DEFAULTS:
+            style = _DEFAULTS[name]
+            keys[style["label"]] = curve(
+                ax, line[["threshold", "net_benefit"]], "net_benefit", **style
+            )
+        else:
+            style = series_style(models.index(name))
+            keys[name] = curve(ax, line, "net_benefit", label=literal(name), zorder=3, **style)
+    return keys
+
+
+def _prevalence(rows: pd.DataFrame) -> float:
+    return float(rows["prevalence" if "prevalence" in rows else "net_benefit"].mean())
+
+
+def _reach(rows: pd.DataFrame, own: float | None) -> float:
+    """By the median over strata, since a small one's curve goes on as noise after the rest."""
+    typical = rows.groupby(["model", "threshold"], observed=True)["net_benefit"].median()
+    thresholds = typical.index.get_level_values("threshold").to_numpy(float)
+    return reach(thresholds, ratio(typical.to_numpy(float), abs(_prevalence(rows))), own)
+
+
+def _limits(rows: pd.DataFrame, last: float) -> tuple[float, float]:
+    rows = rows[rows["threshold"] <= last]
+    values = rows["net_benefit"].to_numpy(float)
+    is_model = ~rows["model"].isin(list(_DEFAULTS)).to_numpy()
+    if rows["threshold"].nunique() == 1 and "net_benefit_high" in rows:
+        values = np.append(values, rows["net_benefit_high"].to_numpy(float))
+    return benefit_limits(values[: len(rows)][is_model], values, _prevalence(rows))
+
+
+def _cost_axis(ax: Axes) -> None:
+    def cost(threshold: float, _: object) -> str:
+        worth = (1 - threshold) / threshold if 1e-12 < threshold < 1 else None
+        return "" if worth is None else f"{worth:,.0f}" if worth >= 10 else f"{worth:.2g}"
+
+    top = ax.secondary_xaxis("top")
+    top.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    top.xaxis.set_major_formatter(FuncFormatter(cost))
+    top.set_xlabel("Needless interventions that one missed case is worth", color=GREY, fontsize=9)
+    top.tick_params(colors=GREY, labelsize=9)
+    top.spines["top"].set_color(GREY)

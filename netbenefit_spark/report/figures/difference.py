@@ -1,0 +1,82 @@
+"""The paired difference in net benefit between models."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from netbenefit_spark.report.figures.canvas import (
+    PER_100,
+    Canvas,
+    curve,
+    literal,
+    series_style,
+    threshold_axis,
+)
+from netbenefit_spark.report.figures.selection import (
+    By,
+    Strata,
+    along_thresholds,
+    check_table,
+    select,
+)
+from netbenefit_spark.report.look import INK
+from netbenefit_spark.study.names import OVERALL
+
+
+def plot_difference(
+    comparisons: pd.DataFrame,
+    *,
+    by: By = None,
+    threshold: float | None = None,
+    strata: Strata = None,
+    limit: int | None = 16,
+    ax: Axes | None = None,
+) -> Figure:
+    """Of all patients, or with `by` a panel for each stratum. `threshold` marks your own."""
+    check_table(comparisons, "comparisons", ["model", "versus", "threshold", "difference"])
+    selection = select(comparisons, by, strata, limit)
+    canvas = Canvas(len(selection.panels), ax)
+    pairs = comparisons[["model", "versus"]].drop_duplicates().to_numpy().tolist()
+    first, last = comparisons["threshold"].min(), _last_disagreement(selection.rows)
+    limits = _limits(selection.rows[selection.rows["threshold"] <= last])
+    keys: dict[str, Artist] = {}
+    for axes, (name, rows) in zip(canvas.axes, selection.panels.items(), strict=True):
+        axes.axhline(0, color=INK, linewidth=1)
+        for series, (model, versus) in enumerate(pairs):
+            line = along_thresholds(rows[(rows["model"] == model) & (rows["versus"] == versus)])
+            label = f"{model} − {versus}"
+            keys[label] = curve(
+                axes, line, "difference", label=literal(label), **series_style(series)
+            )
+        keys |= threshold_axis(axes, first, last, threshold)
+        axes.set_ylim(*limits)
+        axes.yaxis.set_major_formatter(PER_100)
+        if selection.by != OVERALL:
+            axes.set_title(literal(name, 30), fontsize=9.5, color=INK)
+    notes = [
+        "Above 0, the model named first is the better.",
+        "Bands are confidence intervals, paired on the same patients.",
+        selection.note,
+    ]
+    return canvas.finish("Threshold", "Difference in net benefit, per 100 patients", keys, notes)
+
+
+def _last_disagreement(rows: pd.DataFrame) -> float:
+    """Past it, neither model of any pair flags anyone."""
+    differing = rows.loc[rows["difference"].abs() > 0, "threshold"]
+    last = rows["threshold"].max()
+    return float(min(1.1 * differing.max(), last) if differing.any() else last)
+
+
+def _limits(rows: pd.DataFrame) -> tuple[float, float]:
+    """Near a threshold of 1 a single false positive outweighs all else, so it sets no limit."""
+    rows = rows[rows["threshold"] <= max(0.8, rows["threshold"].median())]
+    estimates = np.nan_to_num(rows["difference"].to_numpy(float))
+    ends = rows.filter(["difference_low", "difference_high"]).to_numpy(float)
+    values = np.append(estimates, np.nan_to_num(ends))
+    size = 3 * np.abs(estimates).max() or np.inf
+    low, high = np.clip([values.min(initial=0), values.max(initial=0)], -size, size)
+    margin = 0.08 * (high - low) or 0.001
+    return low - margin, high + margin

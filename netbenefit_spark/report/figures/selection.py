@@ -1,0 +1,115 @@
+"""Which strata of a table a figure shows. The table may have been filtered."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.names import OVERALL, TREAT_ALL, TREAT_NONE, quoted, suggestion
+
+By = str | Sequence[str] | None
+Strata = str | Iterable[object] | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    by: str
+    panels: dict[str, pd.DataFrame]  # by the stratum's name
+    note: str  # says so if some strata were left out
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return pd.concat(self.panels.values())
+
+
+def check_table(table: object, maker: str, columns: Sequence[str]) -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise UsageError(
+            f"expected the table that {maker}() returns, not a {type(table).__name__}."
+        )
+    if lacking := [column for column in columns if column not in table]:
+        raise UsageError(
+            f"the table has no {quoted(lacking)}: give the one that {maker}() returns."
+        )
+    if table.empty:
+        raise UsageError("the table has no rows to draw.")
+
+
+def select(table: pd.DataFrame, by: By, strata: Strata, limit: int | None) -> Selection:
+    """The strata asked for, in that order. Otherwise all, or the `limit` largest."""
+    if limit is not None and limit < 1:
+        raise UsageError(f"limit is the most strata to draw, from 1 up, not {limit}.")
+    label = _grouping(table, by)
+    rows = table[table["by"] == label] if "by" in table else table
+    if label == OVERALL and strata is None:
+        return Selection(label, {"All patients": rows}, "")
+    if label == OVERALL:
+        raise UsageError("strata= needs by=, the grouping that they belong to.")
+    first, *others = label.split(",")
+    check_table(rows, "curves", [first, *others])
+    names = rows[first].astype(str)
+    for column in others:
+        names = names + ", " + rows[column].astype(str)
+    every, note = list(names.unique()), ""
+    if strata is not None:
+        every = _named(strata, every, label)
+    elif limit is not None and len(every) > limit:
+        which, total = "first", len(every)
+        if "rows" in rows:
+            sizes = rows["rows"].groupby(names.to_numpy(), sort=False).sum()
+            which, every = "largest", list(sizes.sort_values(ascending=False, kind="stable").index)
+        every = every[:limit]
+        note = f"The {limit} {which} of {total:,} strata: choose others with strata= or limit=."
+    wanted = names.isin(every).to_numpy()
+    found = dict(list(rows[wanted].groupby(names.to_numpy()[wanted])))
+    return Selection(label, {name: found[name] for name in every}, note)
+
+
+def models_of(table: pd.DataFrame) -> list[str]:
+    return [name for name in table["model"].unique() if name not in (TREAT_ALL, TREAT_NONE)]
+
+
+def along_thresholds(rows: pd.DataFrame) -> pd.DataFrame:
+    if rows["threshold"].duplicated().any():
+        raise UsageError(
+            "the table has one stratum and model twice at a threshold. Keep its column `by`, "
+            "and give the models of separate analyses names of their own."
+        )
+    return rows.sort_values("threshold")
+
+
+def left_out(rows: pd.DataFrame) -> int:
+    """Of one stratum."""
+    return int(rows["rows_excluded"].iloc[0]) if "rows_excluded" in rows else 0
+
+
+def left_out_note(selection: Selection) -> str:
+    rows = sum(map(left_out, selection.panels.values()))
+    were = "row was" if rows == 1 else "rows were"
+    return f"{rows:,} {were} left out for a missing or invalid value." if rows else ""
+
+
+def _grouping(table: pd.DataFrame, by: By) -> str:
+    present = list(table["by"].unique()) if "by" in table else [OVERALL]
+    if by is None:
+        if OVERALL in present or len(present) == 1:
+            return OVERALL if OVERALL in present else str(present[0])
+        raise UsageError(f"the table has no overall rows: choose by= from {quoted(present)}.")
+    columns = [column.strip() for column in (by.split(",") if isinstance(by, str) else by)]
+    for label in present:
+        if set(label.split(",")) == set(columns):
+            return str(label)
+    wanted = ",".join(columns)
+    raise UsageError(f'the table has no grouping "{wanted}". {suggestion(wanted, present)}')
+
+
+def _named(strata: Iterable[object], known: list[str], label: str) -> list[str]:
+    given = [strata] if isinstance(strata, str) else strata
+    names = [", ".join(map(str, one)) if isinstance(one, tuple) else str(one) for one in given]
+    if not names:
+        raise UsageError("strata= names no stratum.")
+    for name in names:
+        if name not in known:
+            raise UsageError(f'{label} has no stratum "{name}". {suggestion(name, known)}')
+    return list(dict.fromkeys(names))
