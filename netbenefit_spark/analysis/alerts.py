@@ -45,16 +45,17 @@ class _Limits:
 def find_breaches(
     current: Analysis,
     baseline: Analysis | None,
+    models: list[str],
     threshold: float,
     false_alarm: float,
     most_excluded: float,
 ) -> Findings:
-    """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm` (Bonferroni)."""
+    """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm`."""
     strata = sum(len(tally.keys) for tally in current.tallies)
-    tests = strata * (len(current.study.models) * (4 if baseline else 2) + 1)
-    tail = false_alarm / tests
-    now = _contrasts(current, threshold, tail)
-    before = _contrasts(baseline, threshold, tail) if baseline else {}
+    tests = strata * (len(models) * (4 if baseline else 2) + 1)
+    tail = false_alarm / tests  # Bonferroni: sound however the strata overlap
+    now = _contrasts(current, models, threshold, tail)
+    before = _contrasts(baseline, models, threshold, tail) if baseline else {}
     breaches = []
     for (stratum, model), contrasts in now.items():
         where = label_of(tuple(column for column, _ in stratum)), dict(stratum), model
@@ -74,14 +75,14 @@ def find_breaches(
 
 
 def _contrasts(
-    analysis: Analysis, threshold: float, tail: float
+    analysis: Analysis, models: list[str], threshold: float, tail: float
 ) -> dict[tuple[Stratum, str], dict[str, _Limits]]:
     found: dict[tuple[Stratum, str], dict[str, _Limits]] = {}
     for tally in analysis.tallies:
         strata = [tuple(zip(tally.columns, key, strict=True)) for key in tally.keys]
         for block in blocks(analysis.setting, tally, np.array([threshold])):
-            for model, name in enumerate(analysis.study.model_names):
-                strategy = model_strategy(block, model)
+            for name in models:
+                strategy = model_strategy(block, analysis.study.model_names.index(name))
                 intervals = Intervals(strategy.shares, 1 - 2 * tail, exact=True)
                 against = {
                     "treat_none": strategy.net_benefit(intervals),

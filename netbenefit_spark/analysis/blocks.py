@@ -179,7 +179,7 @@ class Block:
 
 
 def _event_slots(cells: Cells, stepped: bool) -> Ints:
-    """stratum * slots + slot, wherever an event of any cause falls (or any row, if slots are steps)."""
+    """stratum * slots + slot, wherever any event falls (or any row, if slots are steps)."""
     if cells.shape.slots == 1:
         return np.zeros(0, np.int64)
     stratum, _, slot, status, _ = cells.coordinates()

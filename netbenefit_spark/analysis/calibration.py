@@ -1,4 +1,4 @@
-"""The calibration table: predicted against observed risk, in about ten bins of each model's score."""
+"""The calibration table: predicted against observed risk, in about ten bins of score."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ def calibration(setting: Setting, tallies: Sequence[Tally], overall: Tally) -> p
         weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], setting).sum(
             axis=(0, 1)
         )
-        starts = _bin_starts(np.bincount(fine_of_bucket, weight))
+        starts = _bin_starts(np.bincount(fine_of_bucket, weight).astype(float))
         bin_of_bucket = np.searchsorted(starts, fine_of_bucket, side="right") - 1
         parts = [_columns(setting, tally, model, starts, bin_of_bucket) for tally in tallies]
         columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}

@@ -28,13 +28,15 @@ def data_cautions(counts: Counts) -> list[str]:
         share = total / counts.rows_read
         listed = ", ".join(f"{number:,} {why}" for why, number in left_out.items())
         cautions.append(
-            f"{total:,} of {counts.rows_read:,} rows ({'under 0.1%' if share < 0.001 else f'{share:.1%}'}) "
+            f"{total:,} of {counts.rows_read:,} rows "
+            f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}) "
             f"{'was' if total == 1 else 'were'} left out: {listed}."
         )
     statuses = set(counts.tallies[0].tables[model_table(0)].coordinates()[3].tolist())
     if 1 not in statuses and study.time:
         cautions.append(
-            f'No event precedes the horizon {study.horizon:g}: check the time unit of "{study.time}", '
+            f"No event precedes the horizon {study.horizon:g}: check the time unit of "
+            f'"{study.time}", '
             "and the value given as the event."
         )
     elif 1 not in statuses:
@@ -50,7 +52,8 @@ def method_cautions(counts: Counts, options: Options) -> list[str]:
     cautions = []
     if not study.patient:
         cautions.append(
-            "Rows were taken as independent. If a patient has several, the intervals are too narrow."
+            "Rows were taken as independent. If a patient has several, the intervals are "
+            "too narrow."
         )
     if study.per_patient:
         which = {"max": "highest score"}.get(study.per_patient, f"{study.per_patient} row")

@@ -113,7 +113,7 @@ def _margins(weight: Floats, harm: float) -> tuple[Floats, Floats]:
 
 
 def _dirichlet(shapes: Floats, weight: Floats, harm: float, seed: int) -> Information:
-    # Gamma draws need no dividing by their sum: it is independent of the shares, and so factors out.
+    # The sum of the gamma draws is independent of their shares, so its mean can stand in for it.
     none, every = _margins(weight, harm)
     extremes = np.stack([_gamma(cell, np.array([0, _DRAWS - 1])) for cell in shapes])
     none_range, every_range = (c[..., None] * extremes for c in (none, every))

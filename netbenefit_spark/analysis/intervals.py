@@ -1,4 +1,4 @@
-"""Intervals for sums of shares: Wilson limits, combined by the MOVER method. See docs/methods.md."""
+"""Intervals for sums of shares: Wilson limits, combined by MOVER. See docs/methods.md."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -126,9 +126,8 @@ class Intervals:
 
 
 def critical_value(freedom: Floats, tail: float) -> Floats:
-    return np.where(
-        np.isinf(freedom), -special.ndtri(tail), -special.stdtrit(np.minimum(freedom, 1e6), tail)
-    )
+    student = special.stdtrit(np.minimum(freedom, 1e6), tail)
+    return -np.asarray(np.where(np.isinf(freedom), special.ndtri(tail), student))
 
 
 def _wilson(shares: Shares, variance: Floats, tail: float) -> tuple[Floats, Floats]:

@@ -24,7 +24,7 @@ def unknown_estimate(block: Block, shares: Shares) -> dict[str, Bools]:
 
 
 def unknown_interval(block: Block, shares: Shares) -> dict[str, Bools]:
-    unknown = np.isnan(shares.covariance).any(axis=(0, 1))
+    unknown = np.asarray(np.isnan(shares.covariance).any(axis=(0, 1)))
     if block.setting.reweighting:
         return {"no interval: clustered rows with a given prevalence": unknown}
     return {f"no interval: the patients fill fewer than {FEWEST_GROUPS} groups": unknown}

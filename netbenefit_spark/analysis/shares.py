@@ -1,4 +1,4 @@
-"""The shares of a stratum's rows in some cells (true positive, false positive, ...), with their errors.
+"""The shares of a stratum's rows in some cells, such as TP and FP, with their errors.
 
 Every share is a weighted mean of what each row is worth to that cell: 1 or 0 for a binary outcome,
 a pseudo-value under censoring. So one covariance serves all outcomes, weights and clusters.
@@ -39,7 +39,7 @@ class Shares:
 def shares(
     block: Block, everyone: Mass, parts: Parts, of_events: Sequence[bool], thinned: Floats
 ) -> Shares:
-    """`of_events`: which cells hold events. `thinned`: the rows that one uncensored row stands for."""
+    """`of_events`: which cells hold events. `thinned`: how many rows an uncensored one is."""
     n = everyone.weight.sum(axis=-1)
     weight = np.concatenate([mass.weight for mass, _ in parts], axis=-1)
     worth = np.empty((*weight.shape[:2], len(of_events), len(parts), everyone.weight.shape[-1]))
@@ -98,7 +98,7 @@ def _jackknife(residuals: Floats, parts: Parts, sizes: Floats) -> tuple[Floats, 
 def _fixed_by_design(
     residuals: Floats, weight: Floats, squared: Floats, design: Reweighting
 ) -> Floats:
-    """The part of the sum of squares that comes from the mix of cases and controls, which is given."""
+    """The part of the sum of squares due to the mix of cases and controls, which is given."""
     fixed = np.zeros((*residuals.shape[:-1], residuals.shape[-2]))
     for status in (0, 1):
         own = residuals[..., status::2]

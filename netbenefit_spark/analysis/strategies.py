@@ -6,7 +6,7 @@ import numpy as np
 
 from netbenefit_spark.analysis.blocks import Block, Mass
 from netbenefit_spark.analysis.intervals import Estimate, Intervals, smaller
-from netbenefit_spark.analysis.shares import Shares, shares
+from netbenefit_spark.analysis.shares import Parts, Shares, shares
 from netbenefit_spark.arrays import Floats
 from netbenefit_spark.counting.tally import model_table, pair_table
 
@@ -55,7 +55,7 @@ def default_strategy(block: Block, treat: bool, model: int = 0) -> Strategy:
 
 def _confusion(block: Block, everyone: Mass, flagged: Mass) -> Shares:
     hit, case = block.event_worth(flagged), block.event_worth(everyone)
-    parts = [
+    parts: Parts = [
         (flagged, (hit, 1 - hit, case - hit, hit - case)),
         (everyone - flagged, (0, 0, case, 1 - case)),
     ]
@@ -70,7 +70,7 @@ def disagreements(block: Block, model: int, versus: int) -> Shares:
     a, b = block.event_worth(one), block.event_worth(other)
     # The shared part cancels from the difference, so where its risk is unknown any value serves.
     shared = np.nan_to_num(block.event_worth(both))
-    parts = [
+    parts: Parts = [
         (both, (a - shared, shared - a, b - shared, shared - b)),
         (one - both, (a, 1 - a, 0, 0)),
         (other - both, (0, 0, b, 1 - b)),

@@ -42,7 +42,7 @@ def pseudo_values(weight: Floats, stepped: bool) -> Floats:
 
 
 def rows_stood_for(weight: Floats) -> Floats:
-    """How many rows one that is still in follow-up at the horizon stands for. 1 with no censoring."""
+    """How many rows one still in follow-up at the horizon stands for. 1 with no censoring."""
     censored = weight[..., :-1, 0]
     staying = _from_here_on(weight.sum(axis=-1))[..., 1:]
     return np.asarray(np.prod(1 + censored * _inverse(staying), axis=-1))

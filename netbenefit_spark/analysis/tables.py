@@ -1,6 +1,6 @@
 """Laying arrays out as long tables: a row for each stratum, series and threshold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,8 @@ class Grid:
         series: Mapping[str, Sequence[str]],
         thresholds: Mapping[str, Array],
     ) -> None:
-        self._shape = tuple(len(next(iter(axis.values()))) for axis in (strata, series, thresholds))
+        axes: list[Mapping[str, Sized]] = [strata, series, thresholds]
+        self._shape = tuple(len(next(iter(axis.values()))) for axis in axes)
         self._labels = {name: values[:, None, None] for name, values in strata.items()}
         self._labels |= {name: np.array(values, object)[:, None] for name, values in series.items()}
         self._labels |= thresholds
@@ -61,7 +62,8 @@ class Grid:
 def first_of(cases: Mapping[str, Bools | bool]) -> Array:
     """The first text whose condition holds, or None."""
     conditions = np.broadcast_arrays(*cases.values())
-    return np.array([None, *cases], object)[np.select(conditions, range(1, len(cases) + 1), 0)]
+    first = np.select(conditions, list(range(1, len(cases) + 1)), 0)
+    return np.asarray(np.array([None, *cases], object)[first])
 
 
 def uncertainty_basis(study: Study) -> str:

@@ -47,7 +47,8 @@ def check_labels(counts: Counts) -> None:
         meaning = "censored" if study.time else "no event"
         raise InputError(
             f'column "{study.outcome}" has several values besides the event "{study.event}": '
-            f"{shown}{', ...' * (len(labels) > EXAMPLES)}. Just one can be taken to mean {meaning}.\n"
+            f"{shown}{', ...' * (len(labels) > EXAMPLES)}. Just one can be taken to mean "
+            f"{meaning}.\n"
             f"Check the spelling of --event, or name each with --non-event"
             f"{' or --competing' * bool(study.time)}."
         )
@@ -93,7 +94,10 @@ def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
         advice = (
             "Name each value with --event, --non-event or --competing."
             if study.event or study.non_event
-            else "Say which value is the event, with --event. Only 0/1, true/false and yes/no need none."
+            else (
+                "Say which value is the event, with --event. Only 0/1, true/false and yes/no "
+                "need none."
+            )
         )
         return f"{has} unknown label{s} ({quoted(fault.examples)}).\n{advice}"
     if reason == Reason.invalid_date:

@@ -39,9 +39,11 @@ class Cells:
     sums: dict[str, Array]
 
     @classmethod
-    def summed(cls, shape: Shape, parts: Iterable[tuple[Ints, Addends]]) -> "Cells":
+    def summed(cls, shape: Shape, parts: Iterable[tuple[Ints, dict[str, Array]]]) -> "Cells":
         """Add up values by flat position."""
         parts = list(parts)
+        if len(parts) == 1 and (np.diff((only := parts[0])[0]) > 0).all():
+            return cls(shape, only[0], dict(only[1]))
         accumulator = Accumulator(shape, sum(len(index) for index, _ in parts))
         for index, addends in parts:
             accumulator.add(index, addends)
@@ -64,8 +66,8 @@ class Cells:
             {name: values[part] for name, values in self.sums.items()},
         )
 
-    def moved(self, shape: Shape, strata: Ints, slots: Ints) -> tuple[Ints, Addends]:
-        """Positions in `shape`, given each stratum's and slot's new number. Stratum -1 is dropped."""
+    def moved(self, shape: Shape, strata: Ints, slots: Ints) -> tuple[Ints, dict[str, Array]]:
+        """Positions in `shape`, given each stratum's and slot's new number. -1 drops a stratum."""
         old, new = self.shape._replace(strata=1).size, shape._replace(strata=1).size
         starts = np.searchsorted(self.index, np.arange(len(strata) + 1) * old)
         if old == new and np.array_equal(slots, np.arange(len(slots))):

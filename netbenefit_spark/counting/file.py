@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import date
 from typing import Any
@@ -136,7 +137,7 @@ def _tally_header(tally: Tally) -> dict[str, Any]:
     }
 
 
-def _tally(entry: dict[str, Any], file: pq.ParquetFile, groups: Any) -> Tally:
+def _tally(entry: dict[str, Any], file: pq.ParquetFile, groups: Iterator[int]) -> Tally:
     tables = {}
     for name, table in entry["tables"].items():
         columns: dict[str, Array] = {"cell": np.zeros(0, np.int64)}
@@ -152,16 +153,17 @@ def _study(entry: dict[str, Any]) -> Study:
     fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
     for name in ("models", "strata"):
         fields[name] = tuple(Named(*pair) for pair in fields[name])
-    return Study(**fields | {"by": tuple(map(tuple, fields["by"]))})
+    fields["by"] = tuple(map(tuple, fields["by"]))
+    return Study(**fields)
 
 
 def _origin(entry: dict[str, Any]) -> Origin:
     window = Window(_day(entry["window"]["first"]), _day(entry["window"]["last"]))
-    return Origin(**entry | {"window": window})
+    return Origin(entry["source"], window, entry["where"], entry["site"])
 
 
 def _ledger_header(ledger: Ledger) -> dict[str, Any]:
-    lists = {
+    lists: dict[str, list[Any]] = {
         "rows": [(day, reason.name, rows) for (day, reason), rows in ledger.rows.items()],
         "faults": [
             (day, reason.name, column, fault.rows, list(map(repr, fault.extremes)), fault.examples)
@@ -169,7 +171,7 @@ def _ledger_header(ledger: Ledger) -> dict[str, Any]:
         ],
         "other_labels": list(ledger.other_labels),
     }
-    return {name: sorted(entries, key=str) for name, entries in lists.items()}  # type: ignore[call-overload]
+    return {name: sorted(entries, key=str) for name, entries in lists.items()}
 
 
 def _ledger(entry: dict[str, Any]) -> Ledger:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from netbenefit_spark.arrays import Floats
+from netbenefit_spark.errors import UsageError
 
 HOSPITALS = (
     "Alder Bay", "Birchfield", "Cedar Hill", "Dunmore", "Eastgate", "Fernlea",
@@ -35,9 +36,14 @@ _BASE_RISKS = np.array([0.1, -0.2, 0.3, 0.0, -0.1, 0.2, -0.3, 0.1, -0.15, 0.25, 
 
 def write_table(folder: Path) -> None:
     """One folder for each day. The same table every time."""
+    mark = folder / "_netbenefit_demo"
+    if folder.exists() and not mark.exists():
+        raise UsageError(f"{folder} exists, and the demo did not write it: choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.touch()
     for number in range(_DAYS):
         partition = folder / f"day={_FIRST_DAY + timedelta(number)}"
-        partition.mkdir(parents=True, exist_ok=True)
+        partition.mkdir(exist_ok=True)
         admissions(number).to_parquet(partition / "part-0.parquet", index=False)
 
 
@@ -64,4 +70,4 @@ def admissions(day: int) -> pd.DataFrame:
 
 
 def _risk(logit: Floats) -> Floats:
-    return 1 / (1 + np.exp(-logit))
+    return np.asarray(1 / (1 + np.exp(-logit)))

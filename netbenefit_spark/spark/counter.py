@@ -16,11 +16,12 @@ from netbenefit_spark.spark.dataframe_feed import PART
 from netbenefit_spark.spark.faults import DirectReadError, explained
 from netbenefit_spark.spark.labels import Labels
 from netbenefit_spark.spark.session import parallelism, spark_session
-from netbenefit_spark.spark.sources.base import Partition, Reading, Source
+from netbenefit_spark.spark.sources.base import Partition, Source
 from netbenefit_spark.spark.sources.opening import open_path
 from netbenefit_spark.spark.sql import union
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.names import match_columns
+from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.study.study import Study
 
 

@@ -115,7 +115,7 @@ def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
 
 
 def _whole_patients(batches: Iterable[pd.DataFrame], patient: str) -> Iterator[pd.DataFrame]:
-    """Rows come sorted by patient. Hold back each batch's last patient, who may go on in the next."""
+    """Rows come sorted by patient. A batch's last patient may go on in the next, so they wait."""
     held = None
     for batch in batches:
         rows = batch if held is None else pd.concat([held, batch], ignore_index=True)

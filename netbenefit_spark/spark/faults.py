@@ -29,7 +29,9 @@ _KNOWN = {
     r"Class org.apache.hadoop.fs.(s3a).S3AFileSystem not found": (
         "this Spark cannot read {0}:// paths. " + _CONNECTOR
     ),
-    r"(OutOfMemoryError)": "Spark ran out of memory: raise spark.driver.memory or spark.executor.memory.",
+    r"(OutOfMemoryError)": (
+        "Spark ran out of memory: raise spark.driver.memory or spark.executor.memory."
+    ),
 }
 
 

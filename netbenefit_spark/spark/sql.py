@@ -15,8 +15,35 @@ INTERNAL = "__netbenefit_"  # starts the name of every column that we add
 
 _TEXT = r"'(?:[^'\\]|\\.)*'"
 _STEADY_CALLS = frozenset(
-    "abs and between cast coalesce concat day dayofweek hour in isnan isnotnull isnull length like "
-    "lower month not nvl or round startswith substr substring trim upper year".split()  # noqa: SIM905
+    [
+        "abs",
+        "and",
+        "between",
+        "cast",
+        "coalesce",
+        "concat",
+        "day",
+        "dayofweek",
+        "hour",
+        "in",
+        "isnan",
+        "isnotnull",
+        "isnull",
+        "length",
+        "like",
+        "lower",
+        "month",
+        "not",
+        "nvl",
+        "or",
+        "round",
+        "startswith",
+        "substr",
+        "substring",
+        "trim",
+        "upper",
+        "year",
+    ]  # noqa: SIM905
 )
 
 

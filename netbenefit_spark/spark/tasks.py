@@ -57,7 +57,7 @@ def _packed(part: int, counts: Counts) -> Iterator[pd.DataFrame]:
 
 
 def _unpacked(rows: Iterable[tuple[int, str, int, bytes]]) -> dict[int, list[Counts]]:
-    parcels = defaultdict(dict[int, bytes])  # type: ignore[var-annotated]
+    parcels: dict[tuple[int, str], dict[int, bytes]] = defaultdict(dict)
     for part, parcel, piece, content in rows:
         parcels[part, parcel][piece] = content
     counts = defaultdict(list)

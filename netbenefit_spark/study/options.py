@@ -31,7 +31,10 @@ class Options:
     def _faults(self, study: Study) -> Iterator[str]:
         for name, harm in self.harm.items():
             if name not in study.model_names:
-                yield f'--harm: the study has no model "{name}". {suggestion(name, study.model_names)}'
+                yield (
+                    f'--harm: the study has no model "{name}". '
+                    f"{suggestion(name, study.model_names)}"
+                )
             if not 0 <= harm < math.inf:
                 yield f"--harm is a cost per patient, from 0 up, not {harm:g}."
         for flag, value in (("--prevalence", self.prevalence), ("--level", self.level)):
@@ -64,4 +67,7 @@ class Options:
         }
         for flag, given in unsound.items():
             if given:
-                yield f"--pool cannot go with {flag}: its model needs plain counts of independent patients."
+                yield (
+                    f"--pool cannot go with {flag}: its model needs plain counts of independent "
+                    "patients."
+                )

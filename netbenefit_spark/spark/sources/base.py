@@ -16,6 +16,7 @@ from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.sql import column, filtered
 from netbenefit_spark.study.dates import ALL_DATES, Window, parse_day
 from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.reading import Reading
 
 # Whatever the session says, no file may be skipped.
 STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
@@ -43,22 +44,10 @@ class Partition:
         return self.days.overlaps(window) and (day is None or day in window)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What will be read from a source, and how."""
-
-    columns: Sequence[str]
-    numbers: Sequence[str] = ()  # the columns among them that hold numbers
-    date: str | None = None
-    where: str | None = None
-    encoding: str = "utf-8"
-    decimal: str | None = None
-
-
 class Source:
     """A table that only Spark can read, and that gives no evidence of change: a view, say."""
 
-    # Why the Parquet feed cannot read it, and why stored counts cannot be trusted. None if they can.
+    # Why the Parquet feed cannot read it, and why stored counts cannot be trusted; or None.
     indirect: str | None = "it is a DataFrame or a catalog table, which only Spark can read"
     unproven: str | None = "the table gives no evidence of which rows have changed"
     root: Location | None = None

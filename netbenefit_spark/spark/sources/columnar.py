@@ -12,9 +12,10 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sources.base import STRICT, Partition, Reading, Source
+from netbenefit_spark.spark.sources.base import STRICT, Partition, Source
 from netbenefit_spark.spark.sql import filtered, mentioned, union
 from netbenefit_spark.study.names import match_columns, spellings
+from netbenefit_spark.study.reading import Reading
 
 
 class ColumnarFiles(Source):

@@ -14,13 +14,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from netbenefit_spark.counting.columns import numbers
+from netbenefit_spark.counting.csv_file import CsvFile
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.faults import in_task
-from netbenefit_spark.spark.sources.base import Partition, Reading, Source
-from netbenefit_spark.spark.sources.csv_file import CsvFile
+from netbenefit_spark.spark.sources.base import Partition, Source
 from netbenefit_spark.spark.sql import INTERNAL, column, filtered, mentioned
 from netbenefit_spark.study.names import match_columns, spellings
+from netbenefit_spark.study.reading import Reading
 
 _MOST_TASKS = 1000
 

@@ -14,12 +14,12 @@ from netbenefit_spark.spark.sources.base import (
     STRICT,
     DataFile,
     Partition,
-    Reading,
     Source,
     digest,
 )
 from netbenefit_spark.spark.sources.delta_log import Snapshot, replay
 from netbenefit_spark.spark.sql import quote
+from netbenefit_spark.study.reading import Reading
 
 # Reader features that leave a data file meaning what it says. Any other sends us through Spark.
 _HARMLESS = {

@@ -11,17 +11,11 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sources.base import (
-    PLAIN_TYPES,
-    DataFile,
-    Partition,
-    Reading,
-    Source,
-    digest,
-)
+from netbenefit_spark.spark.sources.base import PLAIN_TYPES, DataFile, Partition, Source, digest
 from netbenefit_spark.spark.sql import column
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.reading import Reading
 
 _DATA = 0  # a file's `content`; the other values are kinds of delete file
 

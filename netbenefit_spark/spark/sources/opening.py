@@ -6,12 +6,13 @@ from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.faults import explained
 from netbenefit_spark.spark.sources import folders
-from netbenefit_spark.spark.sources.base import STRICT, Reading, Source
+from netbenefit_spark.spark.sources.base import STRICT, Source
 from netbenefit_spark.spark.sources.columnar import ColumnarFiles
 from netbenefit_spark.spark.sources.csv_files import CsvFiles
 from netbenefit_spark.spark.sources.delta import DeltaTable
 from netbenefit_spark.spark.sources.iceberg import IcebergTable, check_readable_by_path
 from netbenefit_spark.spark.sql import table_name
+from netbenefit_spark.study.reading import Reading
 
 _LAKEHOUSES = {"delta": DeltaTable, "iceberg": IcebergTable}
 _SIGNATURES = {b"PAR1": "parquet", b"ORC": "orc"}

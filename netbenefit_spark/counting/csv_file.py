@@ -11,8 +11,8 @@ import pyarrow.csv
 
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sources.base import Reading
 from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.reading import Reading
 
 _HEAD_BYTES = 1 << 20
 _TITLE_LINES = 50
@@ -63,7 +63,9 @@ class CsvFile:
                     encoding=self._reading.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    self._delimiter, newlines_in_values=True, invalid_row_handler=self._on_malformed
+                    delimiter=self._delimiter,
+                    newlines_in_values=True,
+                    invalid_row_handler=self._on_malformed,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
@@ -87,8 +89,10 @@ class CsvFile:
             return "skip"
         # The row's own text stays out of the message: it may name a patient.
         self._malformed = (
-            f"row {row.number:,} of {self._location} has {row.actual_columns} fields, and the header "
-            f'has {row.expected_columns}.\nLook for a "{self._delimiter}" or a quote inside a value, '
+            f"row {row.number:,} of {self._location} has {row.actual_columns} fields, and "
+            "the header "
+            f'has {row.expected_columns}.\nLook for a "{self._delimiter}" or a quote inside '
+            "a value, "
             "a note below the table, or a file cut short."
         )
         return "error"
@@ -96,7 +100,8 @@ class CsvFile:
     def _not_text(self) -> str:
         return (
             f"{self._location} is not {self._reading.encoding} text.\n"
-            "Save it as CSV in UTF-8, or name its encoding, as --encoding cp1252 or --encoding utf-16."
+            "Save it as CSV in UTF-8, or name its encoding, as --encoding cp1252 or "
+            "--encoding utf-16."
         )
 
     @contextmanager

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test lint integration bench simulate clean
+
+demo: $(READY)
+	$(BIN)/netbenefit demo
+
+test: $(READY)
+	$(BIN)/pytest -q
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Each environment runs the tests that need its Spark or its scheduler.
+integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/ready
+	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py connect.py crashes.py install.py airflow.py)
+	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py s3.py)
+	.envs/oldest/bin/pytest -q
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.counting
+
+simulate: $(READY)
+	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.false_alarms
+
+clean:
+	rm -rf .venv .envs build dist benchmarks/data
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("error: this needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+.envs/%/ready: tests/integration/environments/%.txt pyproject.toml
+	$(PYTHON) -m venv .envs/$*
+	.envs/$*/bin/pip install --quiet --requirement $<
+	@touch $@

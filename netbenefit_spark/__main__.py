@@ -1,0 +1,3 @@
+from netbenefit_spark.cli import main
+
+main()

@@ -1,0 +1,106 @@
+"""`netbenefit analyze` and `netbenefit pool`: results from counts, with no Spark."""
+
+import pyarrow as pa
+from pyarrow import fs
+
+from netbenefit_spark.analysis.pooling import pool_table
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.csv_file import CsvFile
+from netbenefit_spark.counting.provenance import check_same_study
+from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.pipeline import outputs
+from netbenefit_spark.pipeline.console import Steps
+from netbenefit_spark.pipeline.publishing import check_writable, publish
+from netbenefit_spark.pipeline.settings import AnalyzeSettings, PoolSettings
+from netbenefit_spark.pipeline.table_files import write_parquet
+from netbenefit_spark.study.reading import Reading
+
+_CELLS = ["tp", "fp", "fn", "tn"]
+
+
+def analyze(settings: AnalyzeSettings, steps: Steps) -> str:
+    with steps.step("loading", "Adding the counts"):
+        counts = add_files(settings.counts)
+    check_writable(Location.of(settings.out), outputs.file_names(counts.study, settings))
+    return outputs.analyse_and_publish(counts, settings, steps, {})
+
+
+def add_files(arguments: list[str]) -> Counts:
+    files = [_site_and_path(argument) for argument in arguments]
+    if len({site is None for site, _ in files}) > 1:
+        raise UsageError("name every file as a site, as north=a.parquet south=b.parquet, or none.")
+    loaded: list[tuple[str, Counts]] = []
+    for _, path in files:
+        counts = Counts.load(f"{path}/{outputs.COUNTS}" if _is_folder(path) else path)
+        for other_path, other in loaded:
+            _check_pair(other_path, other, path, counts)
+        loaded.append((path, counts))
+    return Counts.sum(
+        [
+            c if site is None else c.as_site(site)
+            for (site, _), (_, c) in zip(files, loaded, strict=True)
+        ]
+    )
+
+
+def _site_and_path(argument: str) -> tuple[str | None, str]:
+    """day=2024-01-01/counts.parquet is a path, if there is such a file."""
+    site, equals, path = argument.partition("=")
+    if not equals or "/" in site or Location.of(argument).exists():
+        return None, argument
+    if not (site and path):
+        raise UsageError(f'cannot read "{argument}": write FILE or NAME=FILE.')
+    return site, path
+
+
+def _is_folder(path: str) -> bool:
+    return bool(Location.of(path).info().type == fs.FileType.Directory)
+
+
+def _check_pair(first_path: str, first: Counts, second_path: str, second: Counts) -> None:
+    try:
+        check_same_study(first.study, second.study)
+    except InputError as error:
+        raise InputError(f"{first_path} and {second_path}: {error}") from error
+    if first.origins == second.origins and first == second:
+        raise InputError(
+            f"{first_path} and {second_path} are the same counts, so every row would count twice."
+        )
+
+
+def pool(settings: PoolSettings, steps: Steps) -> str:
+    out = Location.of(settings.out)
+    check_writable(out, outputs.POOLED_FILES)
+    file = CsvFile(
+        Location.of(settings.input),
+        Reading(_CELLS, [*_CELLS, "threshold"], encoding=settings.encoding),
+    )
+    names = [name for name in dict.fromkeys(file.names) if name]
+    table = pa.concat_tables(file.tables(names)).to_pandas()
+    with steps.step("pooling", "Pooling sites") as advance:
+        pooling = pool_table(
+            table,
+            threshold=settings.threshold,
+            site=settings.site,
+            harm=settings.harm,
+            level=settings.level,
+            seed=settings.seed,
+            progress=advance,
+        )
+    with outputs.drafts_folder() as drafts:
+        for name, result in zip(outputs.POOLED_FILES, (pooling.pooled, pooling.sites), strict=True):
+            write_parquet(result, drafts / name)
+        publish(
+            out,
+            drafts,
+            {
+                "settings": outputs.recorded(settings),
+                "versions": outputs.versions(),
+                "timings": steps.seconds,
+            },
+        )
+    shown = pooling.pooled.loc[:, :"p_useful_new_site"].to_string(
+        index=False, float_format="{:.3f}".format, max_rows=30
+    )
+    return f"{shown}\nResults are in {settings.out}."

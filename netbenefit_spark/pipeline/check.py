@@ -1,0 +1,101 @@
+"""`netbenefit check`: the alert gate over a published result."""
+
+import json
+from dataclasses import asdict, replace
+
+from netbenefit_spark.analysis.alerts import Breach, find_breaches
+from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.counting.file import from_bytes
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.pipeline.publishing import read_result
+from netbenefit_spark.pipeline.settings import CheckSettings
+from netbenefit_spark.pipeline.terminal import printable
+from netbenefit_spark.report.sentences import per_100, percent
+from netbenefit_spark.study.names import suggestion
+from netbenefit_spark.study.options import Options
+
+
+def check(settings: CheckSettings) -> tuple[str, bool]:
+    """What to print, and whether there is a breach."""
+    current = _analysis(settings.result, settings.threshold)
+    threshold = current.options.decision_threshold
+    if threshold is None:
+        raise UsageError(
+            f"{settings.result} has no decision threshold: give --cost-ratio or "
+            "--decision-threshold."
+        )
+    models = settings.model or current.study.model_names
+    for name in set(models) - set(current.study.model_names):
+        raise UsageError(
+            f'the result has no model "{name}". {suggestion(name, current.study.model_names)}'
+        )
+    baseline = _analysis(settings.baseline, threshold) if settings.baseline else None
+    if baseline:
+        _check_comparable(current, baseline, models)
+    found = find_breaches(
+        current, baseline, models, threshold, settings.false_alarm, settings.max_excluded
+    )
+    if settings.as_json:
+        answer = {"threshold": threshold, "false_alarm": settings.false_alarm, **asdict(found)}
+        return json.dumps(answer, indent=2), bool(found.breaches)
+    number = len(found.breaches)
+    lines = [
+        f"{number or 'No'} breach{'es' * (number > 1)} at a threshold of "
+        f"{percent(threshold)}, in {found.tests:,} tests "
+        f"with at most a {percent(settings.false_alarm)} chance of any false alarm.",
+        *(f"  {printable(_described(breach))}" for breach in found.breaches),
+    ]
+    if found.unjudged:
+        lines.append(
+            f"{found.unjudged:,} pairs of a stratum and a model have no interval, and were "
+            "not judged."
+        )
+    return "\n".join(lines), bool(found.breaches)
+
+
+def _analysis(folder: str, threshold: float | None) -> Analysis:
+    manifest, content = read_result(Location.of(folder), "counts.parquet")
+    options = Options(**manifest["analysis"] | {"thresholds": None, "pool": None})
+    if threshold is not None:
+        options = replace(options, decision_threshold=threshold)
+    return Analysis(from_bytes(content, f"{folder}/counts.parquet"), options)
+
+
+def _check_comparable(current: Analysis, baseline: Analysis, models: list[str]) -> None:
+    def question(analysis: Analysis) -> dict[str, object]:
+        study, options = analysis.study, analysis.options
+        return {
+            "outcome": (study.outcome.casefold(), study.event or "1", study.competing),
+            "horizon": study.horizon,
+            "per_patient": study.per_patient,
+            "prevalence": options.prevalence,
+            "harm": {name: options.harm.get(name, 0) for name in models},
+        }
+
+    differing = [
+        name for name, value in question(current).items() if value != question(baseline)[name]
+    ]
+    differing += [f'model "{name}"' for name in models if name not in baseline.study.model_names]
+    if differing:
+        raise UsageError(
+            f"the baseline answers another question: it differs in {', '.join(differing)}."
+        )
+
+
+def _described(breach: Breach) -> str:
+    where = ", ".join(f"{column}={value}" for column, value in breach.stratum.items()) or breach.by
+    if breach.kind == "excluded":
+        return (
+            f"{where}: {percent(breach.value)} of rows were left out (at least "
+            f"{percent(breach.bound)})"
+        )
+    what = {
+        "worse_than_treat_none": "is worse than treating no one",
+        "worse_than_treat_all": "is worse than treating everyone",
+        "fallen": "has fallen against the baseline",
+    }[breach.kind]
+    return (
+        f"{where}: {breach.model} {what}, by {per_100(breach.value)} per 100 patients (at least "
+        f"{per_100(breach.bound)})"
+    )

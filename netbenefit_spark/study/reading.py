@@ -1,0 +1,16 @@
+"""What a study needs from a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What will be read from a source, and how."""
+
+    columns: Sequence[str]
+    numbers: Sequence[str] = ()  # the columns among them that hold numbers
+    date: str | None = None
+    where: str | None = None
+    encoding: str = "utf-8"
+    decimal: str | None = None
