@@ -5,9 +5,13 @@ import re
 
 from netbenefit_spark.study.decision import cost_ratio_from_threshold
 
+_ROUNDING = 1e-13  # what floats leave of a rate that is really 0
+
 
 def percent(share: float) -> str:
-    return f"{share * 100:.3g}%"
+    """Three digits, or four where that is all of them, as in a threshold of 99.95%."""
+    exact = f"{share * 100:.4g}"
+    return f"{exact}%" if exact == f"{share * 100:.10g}" else f"{share * 100:.3g}%"
 
 
 def percent_ranges(ranges: str) -> str:
@@ -17,22 +21,35 @@ def percent_ranges(ranges: str) -> str:
 
 def per_100(rate: float) -> str:
     """At least two significant digits, so that a rare outcome does not read as 0.0."""
-    size = abs(rate) * 100
-    places = max(1, 1 - math.floor(math.log10(size))) if size else 0
-    return f"{size:.{places}f}"
+    return f"{abs(rate) * 100:.{_places(rate)}f}"
+
+
+def span_per_100(low: float, high: float) -> str:
+    """An interval, with signs, and with neither end rounded to 0."""
+    places = max(_places(max(low, high, key=abs)), _places(min(low, high, key=abs)) - 1)
+    ends = (0 if abs(end) < _ROUNDING else end * 100 for end in (low, high))
+    return " to ".join(f"{end:.{places}f}".replace("-", "−") for end in ends)
 
 
 def preference(threshold: float) -> str:
     if threshold == 0:
         return "a needless intervention costs nothing"
-    ratio = f"{cost_ratio_from_threshold(threshold):,.4g}"
+    worth = cost_ratio_from_threshold(threshold)
+    ratio = f"{worth:,.0f}" if worth >= 100 else f"{worth:.3g}"
     return f"one missed case is worth {ratio} needless intervention{'s' * (ratio != '1')}"
 
 
 def meaning(net_benefit: float, events: str) -> str:
     """`events` is a plural, such as "deaths"."""
-    if net_benefit == 0:
+    amount = f"{per_100(net_benefit)} {events} per 100 patients"
+    if abs(net_benefit) < _ROUNDING:
         return "no better than treating no one"
     if net_benefit < 0:
-        return f"as bad as missing {per_100(net_benefit)} more {events} per 100 patients than by treating no one"
-    return f"as good as finding {per_100(net_benefit)} {events} per 100 patients with no needless intervention"
+        return f"worse than treating no one, by the equivalent of {amount}"
+    return f"as good as finding {amount} with no needless intervention"
+
+
+def _places(rate: float) -> int:
+    if abs(rate) < _ROUNDING:
+        return 0
+    return max(1, 1 - math.floor(math.log10(abs(rate) * 100)))

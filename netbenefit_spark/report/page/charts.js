@@ -1,0 +1,136 @@
+// Drawing with plotly, in one style.
+
+const INK = "#1d2733", GREY = "#667180", FAINT = "#e9ecf0";
+const TREAT_ALL = { name: "Treat everyone", colour: GREY, dash: "dash", width: 1.6 };
+const TREAT_NONE = { name: "Treat no one", colour: INK, width: 1.3 };
+const FONT = { family: getComputedStyle(document.body).fontFamily, size: 12, color: INK };
+
+// Charts are drawn one at a time between events, so that the slider never waits for them.
+const waiting = new Map();
+const drawn = new Map();
+
+function draw(id, chart) {
+  if (chart.title) byId(`${id}-title`).textContent = chart.title;
+  byId(`${id}-legend`).replaceChildren(...(chart.keys ?? []).map(legendEntry));
+  if (!waiting.size) setTimeout(drawNext);
+  document.body.dataset.drawing = "yes";
+  waiting.set(id, chart);
+}
+
+function drawNext() {
+  const inView = (id) => {
+    const box = byId(id).getBoundingClientRect();
+    return box.bottom > 0 && box.top < innerHeight;
+  };
+  const ids = [...waiting.keys()];
+  if (ids.length) drawNow(ids.find(inView) ?? ids[0]);
+  if (waiting.size) setTimeout(drawNext);
+  else document.body.dataset.drawing = "no";
+}
+
+function drawNow(id) {
+  const { traces, layout, height = 340 } = waiting.get(id);
+  waiting.delete(id);
+  const width = byId(id).clientWidth;
+  const margin = { l: 52, r: 18, t: 8, b: 44 };
+  const whole = { width, height, margin, font: FONT, showlegend: false, dragmode: false, ...layout };
+  const key = JSON.stringify([traces, whole]);
+  if (!width || drawn.get(id) === key) return;
+  drawn.set(id, key);
+  Plotly.react(byId(id), traces, whole, { displayModeBar: false });
+}
+
+function legendEntry({ name, colour, dash, dashed, width = 2.6, swatch, sign }) {
+  const mark = element("i", { className: swatch ? "swatch" : sign ? "" : "line" }, sign ?? "");
+  const stroke = dash === "dot" ? "dotted" : dash || dashed ? "dashed" : "solid";
+  if (swatch) mark.style.background = colour;
+  else if (sign) Object.assign(mark.style, { color: colour, fontStyle: "normal" });
+  else mark.style.borderTop = `${Math.max(width, 2)}px ${stroke} ${colour}`;
+  return element("li", {}, mark, named(name));
+}
+
+// Plotly reads tags and entities in its labels.
+function literal(name, longest = 60) {
+  const letters = [...name];
+  const text = letters.length > longest ? letters.slice(0, longest - 1).join("") + "…" : name;
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+const scaled = (values, by = 100) => Array.from(values, (v) => (Number.isNaN(v) ? null : v * by));
+
+function axis(title, more = {}) {
+  const look = { gridcolor: FAINT, zeroline: false, fixedrange: true, linecolor: GREY, showline: true };
+  return { title: { text: title, standoff: 8, font: { size: 12 } }, ...look, ...more };
+}
+
+const WITH_ZERO = { zeroline: true, zerolinecolor: INK, rangemode: "tozero" };
+
+function line(x, y, { name, colour, dash, dashed, width = 2.6 }) {
+  return {
+    x, y,
+    name: literal(name),
+    mode: x.length > 1 ? "lines" : "markers",
+    line: { color: colour, width, dash: dash ?? (dashed ? "dashdot" : "solid") },
+    marker: { color: colour, size: 9 },
+    hovertemplate: `%{y:.${data.places}f}`,
+    hoverlabel: { namelength: -1 },
+  };
+}
+
+// One outline for each run of known limits, so that a gap stays a gap.
+function band(x, low, high, colour, opacity = 0.17) {
+  const outline = [];
+  let run = [];
+  for (const i of [...indices(x.length), -1]) {
+    if (i >= 0 && low[i] !== null && high[i] !== null) run.push(i);
+    else if (run.length) {
+      outline.push(...run.map((j) => [x[j], low[j]]), ...run.reverse().map((j) => [x[j], high[j]]), [null, null]);
+      run = [];
+    }
+  }
+  return {
+    x: outline.map((point) => point[0]),
+    y: outline.map((point) => point[1]),
+    mode: "lines", fill: "toself", fillcolor: colour, opacity, hoverinfo: "skip",
+    line: { color: colour, width: x.length > 1 ? 0 : 14 },
+  };
+}
+
+function banded(x, column, name, style) {
+  const [y, low, high] = ["", "_low", "_high"].map((end) => scaled(column(name + end)));
+  return [band(x, low, high, style.colour), line(x, y, style)];
+}
+
+function errorBars(values, low, high, colour) {
+  const reach = (ends, sign) => values.map((v, i) => (ends[i] === null ? null : sign * (ends[i] - v)));
+  return { array: reach(high, 1), arrayminus: reach(low, -1), color: colour, thickness: 1.4, width: 0 };
+}
+
+// The thresholds in view, in percent. They always include the reader's own.
+function thresholdRange() {
+  const all = data.thresholds;
+  const last = state.whole ? all.at(-1) : Math.min(Math.max(data.reach, 1.1 * all[state.at]), all.at(-1));
+  if (all.length === 1) return [0, Math.min(200 * last, 100) || 10];
+  return [all[0] < 0.6 * last ? 0 : 100 * all[0], 100 * last];
+}
+
+const inRange = (values) => values.filter((_, i) => 100 * data.thresholds[i] <= thresholdRange()[1]);
+
+function padded(values, share = 0.07) {
+  const low = smallest(values), high = largest(values);
+  const margin = share * (high - low) || 1;
+  return [low - margin, high + margin];
+}
+
+function thresholdLayout(yTitle, yRange, more = {}) {
+  const here = 100 * data.thresholds[state.at];
+  const mark = { color: INK, width: 1.4, dash: "dot" };
+  return {
+    xaxis: axis("Threshold", { range: thresholdRange(), ticksuffix: "%" }),
+    yaxis: axis(yTitle, { range: yRange, ...more }),
+    hovermode: "x unified",
+    shapes: [{ type: "line", x0: here, x1: here, yref: "paper", y0: 0, y1: 1, line: mark }],
+  };
+}
+
+const yourThreshold = () => ({ name: `Threshold ${data.labels[state.at]}`, colour: INK, dash: "dot", width: 2 });

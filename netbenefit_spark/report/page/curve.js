@@ -1,0 +1,108 @@
+// At what threshold? The decision curve in its four views, and the table under it.
+
+const strategies = [...data.models, TREAT_ALL, TREAT_NONE];
+const percents = scaled(data.thresholds);
+
+function benefitView(column, range) {
+  const traces = strategies.map((style, s) =>
+    s < data.models.length
+      ? banded(percents, (name) => data.curves[s][name], column, style)
+      : [line(percents, scaled(data.curves[s][column]), style)],
+  );
+  return { traces: traces.reverse().flat(), keys: strategies, range };
+}
+
+// Widened where the reader's threshold, or the interval of a lone point, would fall off the chart.
+function benefitRange(column, top) {
+  const ends = data.thresholds.length > 1 ? [""] : ["_low", "_high", ""];
+  const here = data.models.flatMap((_, m) => ends.map((end) => 110 * data.curves[m][column + end][state.at]));
+  const bottom = (top * data.limits[0]) / data.limits[1];
+  return [Math.min(bottom, smallest(here)), Math.max(top, largest(here))];
+}
+
+const VIEWS = {
+  benefit: () => ({
+    title: "Decision curve",
+    yTitle: "Net benefit, per 100 patients",
+    reading: `Higher is better: net benefit is the ${data.events} found, less a charge for each needless intervention.
+      A model is worth using where its line and its band lie above both treating everyone and treating no one.`,
+    ...benefitView("net_benefit", benefitRange("net_benefit", 100 * data.limits[1])),
+  }),
+  standardized: () => ({
+    title: "Standardized net benefit",
+    yTitle: "Percent of a perfect model's net benefit",
+    reading: `100% is a model that finds every case with no needless intervention, and 0% is treating no one.
+      This scale suits comparisons between outcomes or places with different event rates.`,
+    ...benefitView("standardized_net_benefit", benefitRange("standardized_net_benefit", 104)),
+  }),
+  avoided: () => {
+    const lines = data.models.map((_, m) => scaled(data.curves[m].interventions_avoided));
+    const top = largest(lines.flatMap(inRange)) || 1;
+    const bottom = Math.max(smallest(lines.flatMap(inRange)), -0.4 * top);
+    return {
+      title: "Interventions avoided",
+      yTitle: "Avoided, per 100 patients",
+      reading: `The needless interventions that a model saves against treating everyone, after a charge for each case it misses.
+        Use this view when treating everyone is today's practice: above 0, the model is better.`,
+      traces: [
+        line(percents, percents.map(() => 0), TREAT_ALL),
+        ...lines.map((y, m) => line(percents, y, data.models[m])),
+      ],
+      keys: [...data.models, TREAT_ALL],
+      range: padded([bottom, top]),
+    };
+  },
+  impact: () => {
+    const lines = data.models.flatMap((model, m) => [
+      [data.curves[m].flagged, { ...model, name: `${model.name}: flagged` }],
+      [data.curves[m].found, { ...model, name: `${model.name}: flagged and truly ill`, dash: "dash" }],
+    ]);
+    const traces = lines.map(([shares, style]) => line(percents, scaled(shares, 1000), style));
+    return {
+      title: "Clinical impact",
+      yTitle: "Patients, per 1,000",
+      reading: `The solid line is the workload: how many of 1,000 patients the model flags. The broken line is
+        how many of those are truly ill. The gap between them is the needless interventions.`,
+      traces,
+      keys: lines.map(([, style]) => style),
+      range: [0, 1.05 * largest(traces.flatMap((trace) => trace.y)) || 1],
+    };
+  },
+};
+
+// The same thresholds along the top, as costs.
+function addCostAxis(chart) {
+  const [first, last] = thresholdRange();
+  const most = byId("curve").clientWidth < 500 ? 6 : 11;
+  const steps = [0.001, 0.01, 0.1, 1, 10].flatMap((power) => [power, 2 * power, 5 * power]);
+  const step = steps.find((size) => (last - first) / size <= most);
+  const ticks = indices(most + 1).map((i) => Number(short((Math.ceil(first / step) + i) * step)));
+  const tickvals = ticks.filter((tick) => tick > 0 && tick < 100 && tick <= last + 1e-9);
+  const ticktext = tickvals.map((t) => (100 - t) / t).map((r) => (r >= 10 ? count(Math.round(r)) : short(r, 2)));
+  chart.layout.xaxis.dtick = step;
+  chart.layout.margin = { l: 52, r: 18, t: 46, b: 44 };
+  chart.layout.xaxis2 = axis("Needless interventions that one missed case is worth", {
+    overlaying: "x", side: "top", range: [first, last], tickvals, ticktext, ticks: "outside", showgrid: false,
+  });
+  // Plotly draws only the axes that have a trace.
+  chart.traces.push({ x: [first], y: [null], xaxis: "x2", hoverinfo: "skip" });
+  return chart;
+}
+
+function showCurve() {
+  const { title, yTitle, reading, traces, keys, range } = VIEWS[state.view]();
+  byId("curve").nextElementSibling.textContent = reading;
+  const layout = thresholdLayout(yTitle, range);
+  draw("curve", addCostAxis({ title, traces, layout, keys: [...keys, yourThreshold()], height: 420 }));
+
+  const impact = { flagged: "Flagged", found: "Cases found", missed: "Cases missed", needless: "Needless interventions" };
+  const headings = Object.values(impact).map((heading) => `${heading} per\u00a01,000`);
+  const rows = strategies.map((style, s) => [
+    named(style.name),
+    ...Object.keys(impact).map((name) => per1000(data.curves[s][name][state.at])),
+    style === TREAT_NONE ? per100(0) : withInterval(data.curves[s], "net_benefit", state.at),
+    per100(data.curves[s].interventions_avoided[state.at]),
+  ]);
+  const benefits = ["Net benefit per\u00a0100", "Net interventions avoided per\u00a0100"];
+  fillTable(byId("choices"), ["Choice", ...headings, ...benefits], rows);
+}

@@ -1,0 +1,73 @@
+// The embedded numbers, and the reader's choices. The page's scripts are joined into one module.
+
+const VERDICTS = ["harmful", "uncertain", "useful"];
+
+async function unpack(text) {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return withArrays(JSON.parse(await new Response(stream).text()));
+}
+
+// Undoes packing.numbers, wherever it was used. What is unknown becomes NaN.
+function withArrays(value) {
+  if (value === null || typeof value !== "object") return value;
+  if (!value.steps) {
+    for (const key of Object.keys(value)) value[key] = withArrays(value[key]);
+    return value;
+  }
+  const values = new Float64Array(value.steps.length);
+  const scale = 10 ** value.decimals;
+  let units = 0;
+  value.steps.forEach((step, i) => (values[i] = step === null ? NaN : (units += step) / scale));
+  return values;
+}
+
+const data = await unpack(document.getElementById("data").textContent).catch((error) => {
+  document.getElementById("failure").hidden = false;
+  throw error;
+});
+
+const overall = data.groupings[0];
+const groupings = data.groupings.slice(1).filter((grouping) => !grouping.dated);
+const state = { at: data.start, model: 0, view: "benefit", whole: false, grouping: overall, stratum: 0 };
+
+const indices = (length) => Array.from({ length }, (_, i) => i);
+const largest = (values) => values.reduce((most, v) => (v > most ? v : most), 0);
+const smallest = (values) => values.reduce((least, v) => (v < least ? v : least), 0);
+
+function nearest(values, wanted) {
+  const distance = (i) => Math.abs(values[i] - wanted);
+  return indices(values.length).reduce((best, i) => (distance(i) < distance(best) ? i : best));
+}
+
+// A very large grouping holds only some of the thresholds.
+const thresholdsOf = (grouping) => grouping.at.map((at) => data.thresholds[at]);
+const slotOf = (grouping) => nearest(thresholdsOf(grouping), data.thresholds[state.at]);
+const labelOf = (grouping) => data.labels[grouping.at[slotOf(grouping)]];
+
+const seriesOf = (stratum, model) => stratum * data.models.length + model;
+const cellOf = (grouping, stratum, model, slot) => seriesOf(stratum, model) * grouping.at.length + slot;
+const rowOf = (values, row, width) => values.subarray(row * width, (row + 1) * width);
+const verdictOf = (grouping, cell) => VERDICTS[grouping.verdict[cell]] ?? "unknown";
+
+function nameOf(grouping, stratum) {
+  if (grouping === overall) return "All patients";
+  if (stratum === grouping.small) return `Small groups (${count(grouping.joined)})`;
+  return grouping.keys[stratum].join(", ");
+}
+
+function fullNameOf(grouping, stratum) {
+  const name = nameOf(grouping, stratum);
+  return grouping === overall ? name : `${name} (${grouping.columns.join(", ")})`;
+}
+
+// Harmful strata first; then by the most that the gain could be, so that noise does not lead.
+function worstFirst(grouping, model) {
+  const slot = slotOf(grouping);
+  const cell = (stratum) => cellOf(grouping, stratum, model, slot);
+  const rank = (stratum) => (grouping.verdict[cell(stratum)] + 4) % 4;
+  const most = (stratum) => grouping.gain_high[cell(stratum)];
+  return indices(grouping.keys.length).sort((a, b) => rank(a) - rank(b) || most(a) - most(b) || a - b);
+}

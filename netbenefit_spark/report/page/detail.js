@@ -1,0 +1,114 @@
+// A closer look at one stratum: its curve, its calibration and its predicted risks.
+
+const MOST_OPTIONS = 2000; // in the list of strata; the table's search reaches the rest
+
+function choose(grouping, stratum) {
+  Object.assign(state, { grouping, stratum });
+  if (grouping === overall) return;
+  const listed = indices(Math.min(grouping.keys.length, MOST_OPTIONS));
+  if (stratum >= MOST_OPTIONS) listed.push(stratum);
+  const options = listed.map((s) => new Option(nameOf(grouping, s), s));
+  if (grouping.keys.length > MOST_OPTIONS) {
+    options.push(element("option", { disabled: true }, "Search the table for the others"));
+  }
+  byId("stratum").replaceChildren(...options);
+  byId("stratum").value = stratum;
+  byId("grouping").value = groupings.indexOf(grouping);
+}
+
+function lookCloser(grouping, stratum) {
+  choose(grouping, stratum);
+  showAll();
+  byId("detail").scrollIntoView();
+  byId("detail").querySelector("h3").focus({ preventScroll: true });
+}
+
+function showDetail() {
+  const { grouping, stratum } = state;
+  const model = data.models[state.model];
+  const cell = cellOf(grouping, stratum, state.model, slotOf(grouping));
+  byId("detail-name").textContent = fullNameOf(grouping, stratum);
+  byId("detail-text").replaceChildren(
+    `${count(grouping.rows[stratum])} patients, with an event rate of ${rate(grouping.prevalence[stratum])}. `,
+    `At ${labelOf(grouping)}, the gain of `, bold(named(model.name)),
+    ` per 100 patients is ${withInterval(grouping, "gain", cell)}. `, bold(`${verdictText(grouping, cell)}.`),
+  );
+  if (grouping !== overall) draw("stratum-curve", stratumCurve(grouping, stratum, model));
+  byId("no-calibration").hidden = Boolean(grouping.calibration);
+  byId("calibration-pair").hidden = !grouping.calibration;
+  if (!grouping.calibration) return;
+  draw("calibration", calibrationChart(grouping, stratum, model));
+  draw("distribution", distributionChart(grouping, stratum, model));
+}
+
+function stratumCurve(grouping, stratum, model) {
+  const x = scaled(thresholdsOf(grouping));
+  const column = (name) => rowOf(grouping[name], seriesOf(stratum, state.model), x.length);
+  const own = { ...model, name: `${model.name} here` };
+  const everyone = { ...model, name: `${model.name} in all patients`, dash: "dot", width: 1.8 };
+  const treatAll = { ...TREAT_ALL, name: "Treat everyone here" };
+  const treatAllLine = scaled(rowOf(grouping.treat_all, stratum, x.length));
+  const benefit = scaled(column("net_benefit"));
+  const top = Math.max(100 * data.limits[1], 1.06 * largest([...benefit, ...treatAllLine]));
+  const lowest = smallest(benefit.filter((_, i) => x[i] <= thresholdRange()[1]));
+  const bottom = Math.min(-0.12 * top, Math.max(1.1 * lowest, -0.6 * top), 1.2 * benefit[slotOf(grouping)]);
+  return {
+    keys: [own, everyone, treatAll, TREAT_NONE],
+    traces: [
+      line(percents, percents.map(() => 0), TREAT_NONE),
+      line(x, treatAllLine, treatAll),
+      line(percents, scaled(data.curves[state.model].net_benefit), everyone),
+      ...banded(x, column, "net_benefit", own),
+    ],
+    layout: thresholdLayout("Net benefit, per 100 patients", [bottom, top]),
+  };
+}
+
+function binsOf({ calibration }, stratum) {
+  return (name) => scaled(rowOf(calibration[name], seriesOf(stratum, state.model), calibration.width));
+}
+
+function calibrationChart(grouping, stratum, model) {
+  const points = (column, style) => ({
+    ...line(column("predicted"), column("observed"), style),
+    mode: "lines+markers", connectgaps: true, cliponaxis: false, marker: { color: style.colour, size: 6 },
+    hovertemplate: "predicted %{x}, observed %{y}<extra></extra>",
+  });
+  const column = binsOf(grouping, stratum);
+  const own = { ...model, name: nameOf(grouping, stratum), width: 2 };
+  const everyone = { name: "All patients", colour: "#aab2bd", width: 1.4 };
+  const perfect = { name: "Perfect", colour: INK, dash: "dash", width: 1 };
+  const error_y = errorBars(column("observed"), column("observed_low"), column("observed_high"), model.colour);
+  const traces = [{ ...points(column, own), error_y }];
+  const compared = grouping !== overall && overall.calibration;
+  if (compared) traces.unshift(points(binsOf(overall, 0), everyone));
+  const top = Math.min(1.12 * largest(traces.flatMap((trace) => [...trace.x, ...trace.y])), 100) || 1;
+  const scale = () => ({ range: [0, top], ticksuffix: "%" });
+  return {
+    keys: compared ? [own, everyone, perfect] : [own, perfect],
+    traces: [{ ...line([0, top], [0, top], perfect), hovertemplate: "", hoverinfo: "skip" }, ...traces],
+    layout: { xaxis: axis("Predicted risk", scale()), yaxis: axis("Observed risk", scale()), hovermode: "closest" },
+  };
+}
+
+function distributionChart(grouping, stratum, model) {
+  const column = binsOf(grouping, stratum);
+  const bins = grouping.calibration.bins[state.model];
+  const ticktext = bins.map(([from, to]) => `${short(100 * from)}–${short(100 * to)}%`);
+  const keys = [
+    { name: capital(data.events), colour: model.colour, swatch: true, column: "events" },
+    { name: "Other patients", colour: "#c3cad3", swatch: true, column: "others" },
+  ];
+  const x = indices(bins.length);
+  return {
+    keys,
+    traces: keys.map((key) => ({
+      type: "bar", x, y: column(key.column).slice(0, x.length), marker: { color: key.colour },
+      hovertemplate: "%{y}<extra></extra>",
+    })),
+    layout: {
+      xaxis: axis("Predicted risk", { tickvals: x, ticktext, tickangle: -45, showgrid: false, automargin: true }),
+      yaxis: axis("Share of each", { ticksuffix: "%", rangemode: "tozero" }),
+    },
+  };
+}

@@ -1,0 +1,96 @@
+// A grouping's table: its search, order and page decide which rows the charts beside it show.
+
+const PAGE = 15, LONG_PAGE = 500;
+
+function columnsOf(grouping) {
+  const figure = (heading, values, place, format) => ({
+    heading,
+    value: (stratum, cell) => values[place(stratum, cell)],
+    text: (stratum, cell) => format(values[place(stratum, cell)]),
+  });
+  const estimate = (heading, columns, name) => ({
+    heading,
+    value: (_, cell) => columns[name][cell],
+    text: (_, cell) => withInterval(columns, name, cell),
+  });
+  const ofStratum = (stratum) => stratum;
+  const ofModel = (stratum) => seriesOf(stratum, state.model);
+  const twoPlaces = (value) => fixed(value, 2);
+  return [
+    { heading: grouping.columns.join(", "), value: ofStratum, text: (s) => stratumLink(grouping, s) },
+    { heading: "Verdict", text: (_, cell) => verdictCell(grouping, cell) },
+    estimate("Gain", grouping, "gain"),
+    grouping.shrunken && estimate("Pooled gain", grouping.shrunken, "gain"),
+    figure("Net benefit", grouping.net_benefit, (_, cell) => cell, per100),
+    figure("Patients", grouping.rows, ofStratum, count),
+    grouping.leftOut.some(Boolean) && figure("Left out", grouping.leftOut, ofStratum, count),
+    figure("Event rate", grouping.prevalence, ofStratum, rate),
+    grouping.auroc.some(Number.isFinite) && figure("AUROC", grouping.auroc, ofModel, twoPlaces),
+    figure("O:E", grouping.observedExpected, ofModel, twoPlaces),
+  ].filter(Boolean);
+}
+
+class StrataTable {
+  constructor(grouping, panel, changed) {
+    Object.assign(this, { grouping, panel, sort: 1, direction: 1, query: "", first: 0, size: PAGE });
+    this.columns = columnsOf(grouping);
+    this.names = indices(grouping.keys.length).map((s) => nameOf(grouping, s).toLowerCase());
+    const on = (target, event, action) => target.addEventListener(event, () => (action(), changed()));
+    const search = panel.querySelector("input");
+    on(search, "input", () => Object.assign(this, { query: search.value.trim().toLowerCase(), first: 0 }));
+    on(panel.querySelector(".previous"), "click", () => (this.first -= this.size));
+    on(panel.querySelector(".next"), "click", () => (this.first += this.size));
+    on(panel.querySelector(".more"), "click", () =>
+      Object.assign(this, { size: this.size === PAGE ? LONG_PAGE : PAGE, first: 0 }),
+    );
+    // The headings are made once, so that one keeps the keyboard's focus as it sorts.
+    const buttons = this.columns.map(({ heading }, sort) => {
+      const button = element("button", { type: "button" }, heading);
+      on(button, "click", () =>
+        Object.assign(this, { direction: sort === this.sort ? -this.direction : 1, sort, first: 0 }),
+      );
+      return button;
+    });
+    fillTable(panel.querySelector("table"), buttons, []);
+    panel.querySelector(".paging").hidden = grouping.keys.length < 6 && !grouping.joined;
+    panel.querySelector(".buttons").hidden = grouping.keys.length <= PAGE;
+  }
+
+  ordered(cellAt) {
+    const { value } = this.columns[this.sort];
+    const strata = worstFirst(this.grouping, state.model).filter((s) => this.names[s].includes(this.query));
+    if (!value) return this.direction > 0 ? strata : strata.reverse();
+    const key = (stratum) => this.direction * value(stratum, cellAt(stratum));
+    return strata.sort((a, b) => Number.isNaN(key(a)) - Number.isNaN(key(b)) || key(a) - key(b));
+  }
+
+  // Returns the strata of the page.
+  show() {
+    const { grouping, panel } = this;
+    const slot = slotOf(grouping);
+    const cellAt = (stratum) => cellOf(grouping, stratum, state.model, slot);
+    const found = this.ordered(cellAt);
+    const page = found.slice(this.first, this.first + this.size);
+    const rows = page.map((s) => tableRow(this.columns.map((column) => column.text(s, cellAt(s)))));
+    panel.querySelector("tbody").replaceChildren(...rows);
+    panel.querySelectorAll("thead th").forEach((heading, i) => {
+      const order = this.direction > 0 ? "ascending" : "descending";
+      heading.setAttribute("aria-sort", i === this.sort ? order : "none");
+    });
+    panel.querySelector(".shown").textContent = this.position(page.length, found.length);
+    panel.querySelector(".previous").disabled = this.first === 0;
+    panel.querySelector(".next").disabled = this.first + this.size >= found.length;
+    const longer = grouping.keys.length > LONG_PAGE ? `Show ${LONG_PAGE}` : "Show all";
+    panel.querySelector(".more").textContent = this.size === PAGE ? longer : `Show ${PAGE}`;
+    return page;
+  }
+
+  position(shown, found) {
+    const matches = (key) => key.join(", ").toLowerCase().includes(this.query);
+    const joined = this.query && this.grouping.joinedKeys.some(matches);
+    const aside = joined ? " A match is among the small groups, which have no numbers of their own." : "";
+    if (!found) return aside || "No match.";
+    const order = this.sort === 1 && this.direction > 0 ? ", worst first" : "";
+    return `${count(this.first + 1)} to ${count(this.first + shown)} of ${count(found)}${order}.${aside}`;
+  }
+}

@@ -1,0 +1,59 @@
+// Numbers as text, and text as elements. Names only ever enter the page as text nodes.
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// Isolated, so that a name written from right to left does not reorder the words around it.
+const named = (name) => element("bdi", {}, name);
+const bold = (...children) => element("b", {}, ...children);
+
+function fixed(value, places) {
+  if (!Number.isFinite(value)) return "–";
+  return value.toFixed(places).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+}
+
+const counter = new Intl.NumberFormat("en");
+const count = (value) => counter.format(value);
+const per100 = (rate) => fixed(rate * 100, data.places);
+const per1000 = (rate) => fixed(rate * 1000, data.places - 2);
+const rate = (share) => (Number.isFinite(share) ? `${fixed(share * 100, data.places - 1)}%` : "–");
+const short = (value, digits = 6) => String(Number(value.toPrecision(digits)));
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
+function withInterval(columns, name, i) {
+  const [value, low, high] = ["", "_low", "_high"].map((end) => columns[name + end][i]);
+  return Number.isNaN(low) ? per100(value) : `${per100(value)} (${per100(low)} to ${per100(high)})`;
+}
+
+function verdictText(grouping, cell) {
+  const verdict = verdictOf(grouping, cell);
+  return capital(verdict === "unknown" ? (grouping.reasons[grouping.reason[cell]] ?? verdict) : verdict);
+}
+
+function verdictCell(grouping, cell) {
+  return element("td", { className: verdictOf(grouping, cell) }, verdictText(grouping, cell));
+}
+
+function tableRow([name, ...cells]) {
+  const asCell = (cell) => (cell.tagName === "TD" ? cell : element("td", {}, cell));
+  return element("tr", {}, element("th", { scope: "row" }, name), ...cells.map(asCell));
+}
+
+function fillTable(table, headings, rows) {
+  const head = element("tr", {}, ...headings.map((text) => element("th", { scope: "col" }, text)));
+  table.replaceChildren(element("thead", {}, head), element("tbody", {}, ...rows.map(tableRow)));
+}
+
+function fillList(list, items) {
+  list.replaceChildren(...items.map((parts) => element("li", {}, ...parts)));
+}
+
+function stratumLink(grouping, stratum) {
+  const onclick = () => lookCloser(grouping, stratum);
+  return element("button", { type: "button", className: "link", onclick }, named(nameOf(grouping, stratum)));
+}
