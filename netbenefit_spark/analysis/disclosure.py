@@ -1,8 +1,8 @@
 """Joining small strata, so that a report neither shows one nor lets it be worked out."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations, permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,49 +27,78 @@ class _Level:
     rows: Floats  # by (stratum, patient group)
     hidden: Bools
 
+    @property
+    def unknown(self) -> Bools:
+        """A stratum with no usable row is taken to be known for one, and so conceals nothing."""
+        return np.asarray(self.hidden & self.rows.any(axis=1))
+
+    def smallest_first(self, strata: Ints) -> Ints:
+        return strata[np.argsort(self.rows[strata].sum(axis=1), kind="stable")]
+
+
+class _Nest(NamedTuple):
+    """Each stratum of `outer` is the sum of its children in `inner`."""
+
+    outer: _Level
+    inner: _Level
+    parents: Ints  # of each inner stratum
+
 
 def protect(counts: Counts, fewest: int) -> Disclosure:
     """Strata with fewer than `fewest` patients, and enough others to cover them, become one."""
     groupings = counts.study.groupings
-    levels = {grouping: _level(counts.tally(grouping), fewest) for grouping in groupings}
+    levels = {g: _level(counts.tally(g), fewest) for g in [*groupings, *_implied(groupings)]}
     if levels[()].hidden.any():
         return Disclosure([], {})
-    # hospital,sex and hospital,age tell each other the hospitals' totals, shown or not.
-    shared = {tuple(sorted(set(a) & set(b))) for a, b in combinations(groupings, 2)}
-    unshown = [
-        _level(counts.tally(g), np.inf) for g in sorted(shared) if set(g) not in map(set, groupings)
-    ]
-    every = [*levels.values(), *unshown]
     nests = [
-        (outer, inner, _parents(outer.tally, inner.tally))
-        for outer, inner in permutations(every, 2)
+        _Nest(outer, inner, _parents(outer.tally, inner.tally))
+        for outer, inner in permutations(levels.values(), 2)
         if set(outer.tally.columns) <= set(inner.tally.columns)
     ]
-    shown_nests = [nest for nest in nests if nest[0] not in unshown and nest[1] not in unshown]
-    while any([_cover(*nest, fewest) for nest in shown_nests]) or _break_solvable(
-        every, nests, fewest
-    ):  # noqa: C419
-        pass
-    tallies, joined = [], {}
-    for grouping, level in levels.items():
-        marked = list(zip(level.tally.keys, level.hidden, strict=True))
-        joined[grouping] = [key for key, hidden in marked if hidden]
-        keys = [(SMALL,) * len(grouping) if hidden else key for key, hidden in marked]
-        tallies.append(level.tally.relabelled(grouping, keys) if joined[grouping] else level.tally)
+    # The closest family first: its cover often serves the wider ones too.
+    nests.sort(key=lambda nest: (len(nest.inner.tally.columns), -len(nest.outer.hidden)))
+    changed = True
+    while changed:
+        covered = [_cover(nest, fewest) for nest in nests]
+        changed = any(covered) or _break_chains(list(levels.values()), nests)
+    tallies = [_joined(levels[grouping]) for grouping in groupings]
+    joined = {
+        g: [levels[g].tally.keys[stratum] for stratum in np.flatnonzero(levels[g].hidden)]
+        for g in groupings
+    }
     return Disclosure(tallies, joined)
 
 
-def _level(tally: Tally, fewest: float) -> _Level:
+def _implied(groupings: list[Grouping]) -> list[Grouping]:
+    """hospital,sex and hospital,age tell each other the hospitals' totals, so guard those too."""
+    given = {frozenset(grouping) for grouping in groupings}
+    every = set(given)
+    while shared := {a & b for a, b in combinations(every, 2)} - every:
+        every |= shared
+    return sorted(tuple(sorted(columns)) for columns in every - given)
+
+
+def _level(tally: Tally, fewest: int) -> _Level:
     cells = tally.tables[model_table(0)]
     stratum, group, *_ = cells.coordinates()
-    shape = cells.shape.strata, cells.shape.groups
-    rows = np.bincount(
-        stratum * shape[1] + group, cells.sums.get(ROWS), shape[0] * shape[1]
-    ).reshape(shape)
-    return _Level(tally, rows.astype(float), _patients(rows) < fewest)
+    strata, groups = cells.shape.strata, cells.shape.groups
+    rows = np.bincount(stratum * groups + group, cells.sums.get(ROWS), strata * groups)
+    by_group = rows.astype(float).reshape(strata, groups)
+    # A stratum that really has this name could not be told from the joined one.
+    clashes = np.array([set(key) == {SMALL} for key in tally.keys], bool)
+    return _Level(tally, by_group, (_patients(by_group) < fewest) | clashes)
 
 
-def _patients(rows: Floats | Ints) -> Floats:
+def _joined(level: _Level) -> Tally:
+    tally = level.tally
+    if not level.hidden.any():
+        return tally
+    small = (SMALL,) * len(tally.columns) if level.unknown.any() else None
+    keys = [small if hidden else key for key, hidden in zip(tally.keys, level.hidden, strict=True)]
+    return tally.relabelled(tally.columns, keys)
+
+
+def _patients(rows: Floats) -> Floats:
     """With repeated rows, the groups that hold a row are the fewest patients there can be."""
     return np.asarray(rows[..., 0] if rows.shape[-1] == 1 else (rows > 0).sum(axis=-1))
 
@@ -80,80 +109,76 @@ def _parents(outer: Tally, inner: Tally) -> Ints:
     return np.array([number[tuple(key[i] for i in positions)] for key in inner.keys], np.int64)
 
 
-def _cover(outer: _Level, inner: _Level, parents: Ints, fewest: int) -> bool:
-    """What is hidden inside a shown stratum must not be small, taken together."""
-    before = inner.hidden.sum()
+def _cover(nest: _Nest, fewest: int) -> bool:
+    """What is hidden inside a shown stratum is known in sum, so it is several, and not small.
+
+    Returns whether more was hidden.
+    """
+    outer, inner, parents = nest
+    before = inner.hidden.sum() + outer.hidden.sum()
     inner.hidden |= outer.hidden[parents]
-    members = defaultdict(list)
-    exposed = np.unique(parents[inner.hidden & inner.rows.any(axis=1) & ~outer.hidden[parents]])
-    for stratum in np.flatnonzero(np.isin(parents, exposed) & inner.rows.any(axis=1)).tolist():
-        members[parents[stratum]].append(stratum)
-    for strata in map(np.array, members.values()):
-        for stratum in strata[np.argsort(inner.rows[strata].sum(axis=1), kind="stable")]:
-            hidden = inner.rows[strata[inner.hidden[strata]]]
-            if _patients(hidden.sum(axis=0)) >= fewest:
-                break
-            inner.hidden[stratum] = True
-    return bool(inner.hidden.sum() > before)
+    unknown = inner.unknown
+    number = np.bincount(parents[unknown], minlength=len(outer.hidden))
+    rows = np.zeros_like(outer.rows)
+    np.add.at(rows, parents[unknown], inner.rows[unknown])
+
+    exposed = ~outer.hidden & (number > 0) & ((number == 1) | (_patients(rows) < fewest))
+    for stratum in inner.smallest_first(np.flatnonzero(exposed[parents] & ~inner.hidden)).tolist():
+        # A shown stratum is not small, so one is cover enough.
+        if exposed[parents[stratum]]:
+            inner.hidden[stratum], exposed[parents[stratum]] = True, False
+    if outer.tally.columns:
+        outer.hidden |= exposed  # their only child is hidden, and they would repeat it
+    return bool(inner.hidden.sum() + outer.hidden.sum() > before)
 
 
-def _break_solvable(
-    levels: list[_Level], nests: list[tuple[_Level, _Level, Ints]], fewest: int
-) -> bool:
-    """Hide a neighbour of each small stratum that a chain of subtractions would still give."""
-    solved = _solvable(levels, nests)
-    changed = False
-    for level in levels:
-        for stratum in np.flatnonzero(solved[level] & (_patients(level.rows) < fewest)):
-            changed |= _hide_a_neighbour(level, stratum, nests)
-    return changed
+def _break_chains(levels: list[_Level], nests: list[_Nest]) -> bool:
+    """Hide a neighbour of each stratum that a chain of subtractions would still give."""
+    if len(levels) < 3 or not any(level.unknown.any() for level in levels):
+        return False
+    hid = [
+        _hide_a_neighbour(level, stratum, nests)
+        for level, solvable in zip(levels, _solvable(levels, nests), strict=True)
+        for stratum in np.flatnonzero(solvable)
+    ]
+    return any(hid)
 
 
-def _solvable(
-    levels: list[_Level], nests: list[tuple[_Level, _Level, Ints]]
-) -> dict[_Level, Bools]:
-    """A hidden stratum is solvable if no change that keeps every shown total can move it."""
+def _solvable(levels: list[_Level], nests: list[_Nest]) -> list[Bools]:
+    """A hidden stratum is solvable if no change that keeps every shown total can move it.
+
+    One random change, projected onto those that keep the totals, moves all that can be moved.
+    """
     from scipy import sparse
     from scipy.sparse.linalg import lsqr
 
-    unknown = {level: level.hidden & level.rows.any(axis=1) for level in levels}
-    free = np.concatenate(list(unknown.values()))
-    if len(levels) < 3 or not free.any():
-        return {level: np.zeros_like(level.hidden) for level in levels}
-    ends = np.cumsum([len(level.hidden) for level in levels])
-    place = {
-        level: np.arange(end - len(level.hidden), end)
-        for level, end in zip(levels, ends, strict=True)
-    }
+    unknown = np.concatenate([level.unknown for level in levels])
+    ends = np.cumsum([len(level.hidden) for level in levels])[:-1]
+    place = dict(zip(levels, np.split(np.arange(len(unknown)), ends), strict=True))
     equations = []
-    for outer, inner, parents in nests:  # each parent is the sum of its children
+    for outer, inner, parents in nests:
         totals = np.arange(len(outer.hidden))
-        signs = np.concatenate([np.ones(len(parents)), -np.ones(len(totals))])
+        # Equations of one length make the solver converge in few steps.
+        length = np.sqrt(1 + np.bincount(parents, inner.unknown, len(totals)))
+        signs = np.concatenate([1 / length[parents], -1 / length])
         where = np.concatenate([parents, totals]), np.concatenate([place[inner], place[outer]])
-        equations.append(sparse.csc_matrix((signs, where), (len(totals), len(free))))
-    system = sparse.vstack(equations).tocsc()[:, free]
+        equations.append(sparse.csc_matrix((signs, where), (len(totals), len(unknown))))
+    system = sparse.vstack(equations).tocsc()[:, unknown]
     change = np.random.default_rng(0).standard_normal(system.shape[1])
-    change -= lsqr(system, system @ change, atol=1e-13, btol=1e-13, iter_lim=10_000)[0]
-    fixed = np.zeros(len(free), bool)
-    fixed[free] = np.abs(change) < 1e-7
-    return {level: fixed[place[level]] for level in levels}
+    change -= lsqr(system, system @ change, atol=1e-14, btol=1e-14, conlim=0, iter_lim=10**6)[0]
+    fixed = np.zeros(len(unknown), bool)
+    fixed[unknown] = np.abs(change) < 1e-7
+    return np.split(fixed, ends)
 
 
-def _hide_a_neighbour(
-    level: _Level, stratum: int, nests: list[tuple[_Level, _Level, Ints]]
-) -> bool:
-    """The smallest shown stratum in the closest family that has one, or else in a coarser grouping."""
-    families = [
-        (inner, parents == parents[stratum]) for _, inner, parents in nests if inner is level
-    ]
+def _hide_a_neighbour(level: _Level, stratum: int, nests: list[_Nest]) -> bool:
+    """The smallest shown stratum in the closest family that has one, or in a coarser grouping."""
+    above = [nest for nest in nests if nest.inner is level]
+    families = [(level, nest.parents == nest.parents[stratum]) for nest in above]
     families.sort(key=lambda family: family[1].sum())
-    families += [
-        (outer, np.ones_like(outer.hidden))
-        for outer, inner, _ in nests
-        if inner is level and outer.tally.columns
-    ]
+    families += [(n.outer, np.ones_like(n.outer.hidden)) for n in above if n.outer.tally.columns]
     for kin, family in families:
         if len(shown := np.flatnonzero(family & ~kin.hidden)):
-            kin.hidden[shown[kin.rows[shown].sum(axis=1).argmin()]] = True
+            kin.hidden[kin.smallest_first(shown)[0]] = True
             return True
     return False
