@@ -13,6 +13,7 @@ from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.report.overall import overall_data
 from netbenefit_spark.report.packing import Json, pack
 from netbenefit_spark.report.sentences import percent
+from netbenefit_spark.report.shown import shown_groupings
 from netbenefit_spark.report.strata import groupings_data
 
 _SCRIPTS = (
@@ -48,11 +49,11 @@ def render_report(
         "min_patients": min_patients,
         "style": _asset("report.css") + _asset("media.css"),
     }
-    disclosure = protect(analysis.counts, min_patients) if min_patients > 1 else None
-    if disclosure and not disclosure.tallies:
+    disclosure = Disclosure(list(analysis.tallies), {})
+    if min_patients > 1:
+        disclosure = protect(analysis.counts, min_patients)
+    if not disclosure.tallies:
         return templates.get_template("withheld.html").render(common)
-    if disclosure and any(disclosure.joined.values()):
-        analysis = Analysis(analysis.counts, analysis.options, disclosure.tallies)
     data = overall_data(analysis, pooling, event_name)
     return templates.get_template("report.html").render(
         common | _facts(analysis),
@@ -90,13 +91,12 @@ def _facts(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _packed(
-    analysis: Analysis, pooling: Pooling | None, disclosure: Disclosure | None, data: Json
-) -> str:
-    joined, room = disclosure.joined if disclosure else {}, float(_ROOM)
+def _packed(analysis: Analysis, pooling: Pooling | None, disclosure: Disclosure, data: Json) -> str:
+    shown, room = shown_groupings(analysis, disclosure), float(_ROOM)
     # How well numbers compress is known only afterwards.
     for _ in range(3):
-        packed = pack(data | {"groupings": groupings_data(analysis, pooling, joined, data, room)})
+        groupings = groupings_data(analysis.study, shown, pooling, data, room)
+        packed = pack(data | {"groupings": groupings})
         if len(packed) <= _MOST_BYTES:
             break
         room *= 0.85 * _MOST_BYTES / len(packed)

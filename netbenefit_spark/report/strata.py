@@ -1,20 +1,18 @@
 """What the page shows of each grouping. Arrays run by stratum, then model, then threshold."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.disclosure import SMALL
 from netbenefit_spark.analysis.pooling import Pooling
-from netbenefit_spark.arrays import Array, Floats, Ints, ratio
-from netbenefit_spark.counting.tally import Key, Tally
-from netbenefit_spark.report.budget import Need, Share, shares
+from netbenefit_spark.arrays import Array, Floats, ratio
+from netbenefit_spark.report.budget import Need, shares
 from netbenefit_spark.report.packing import Json, numbers
+from netbenefit_spark.report.shown import Shown
 from netbenefit_spark.study.names import MISSING, PERIOD, label_of
-from netbenefit_spark.study.study import Grouping
+from netbenefit_spark.study.study import Study
 
 _VERDICTS = ["harmful", "uncertain", "useful"]  # in the order of page/data.js
 _GAIN = ["gain", "gain_low", "gain_high"]
@@ -22,111 +20,79 @@ _BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high"]
 _MOST_NAMES = 1000  # of joined strata
 
 
-@dataclass(frozen=True)
-class _Grouping:
-    analysis: Analysis
-    tally: Tally
-    first: int  # among the strata of all groupings
-    shrunken: pd.DataFrame | None
-
-    @property
-    def dated(self) -> bool:
-        return bool(self.analysis.study.period) and PERIOD in self.tally.columns
-
-    @property
-    def models(self) -> int:
-        return len(self.analysis.study.models)
-
-    @property
-    def need(self) -> Need:
-        columns = 3 if self.dated else 6 if self.shrunken is None else 9
-        return Need(len(self.tally.keys) * self.models, columns, not self.dated)
-
-    def part(self, table: pd.DataFrame, column: str, series: int) -> Array:
-        """By (stratum, series, threshold)."""
-        strata = sum(len(tally.keys) for tally in self.analysis.tallies)
-        values = np.asarray(table[column].to_numpy().reshape(strata, series, -1))
-        return values[self.first : self.first + len(self.tally.keys)]
-
-    def locate(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
-        """Each row's stratum and model. The stratum is -1 if it is not shown."""
-        number = {key: i for i, key in enumerate(self.tally.keys)}
-        labels = [rows[column].tolist() for column in self.tally.columns]
-        keys = zip(*labels, strict=True) if labels else [()] * len(rows)
-        models = pd.Index(self.analysis.study.model_names).get_indexer(rows["model"])
-        return np.array([number.get(key, -1) for key in keys], np.int64), models
-
-
 def groupings_data(
-    analysis: Analysis,
-    pooling: Pooling | None,
-    joined: Mapping[Grouping, list[Key]],
-    overall: Json,
-    room: float,
+    study: Study, groupings: list[Shown], pooling: Pooling | None, overall: Json, room: float
 ) -> list[Json]:
-    groupings, first = [], 0
-    for tally in analysis.tallies:
-        pooled = pooling and pooling.sites["by"].iloc[0] == label_of(tally.columns)
-        sites = pooling.sites if pooling and pooled else None
-        groupings.append(_Grouping(analysis, tally, first, sites))
-        first += len(tally.keys)
-    grid, decimals = np.array(overall["thresholds"]), overall["places"] + 2
-    given = shares([g.need for g in groupings], room, grid, overall["start"], overall["reach"])
-    return [
-        _names(grouping, joined.get(grouping.tally.columns, []))
-        | _summary(grouping, decimals)
-        | _curves(grouping, share, decimals)
-        | {
-            "shrunken": _shrunken(grouping, grid[share.thresholds], decimals),
-            "calibration": _calibration(grouping, decimals - 1) if share.calibration else None,
-        }
-        for grouping, share in zip(groupings, given, strict=True)
-    ]
+    """`groupings` begin with all patients. `overall` is what overall_data made of them."""
+    models, grid = study.model_names, np.array(overall["thresholds"])
+    decimals = overall["places"] + 2
+    pooled = pooling and pooling.sites["by"].iloc[0]
+
+    def is_dated(shown: Shown) -> bool:
+        return bool(study.period) and PERIOD in shown.columns
+
+    def need(shown: Shown) -> Need:
+        columns = 3 if is_dated(shown) else 9 if label_of(shown.columns) == pooled else 6
+        return Need(len(shown.keys) * len(models), columns, not is_dated(shown))
+
+    given = shares(list(map(need, groupings)), room, grid, overall["start"], overall["reach"])
+    every = groupings[0].calibration()
+    bins = {m: every.loc[every["model"] == m, ["risk_from", "risk_to"]].to_numpy() for m in models}
+    parts = []
+    for shown, share in zip(groupings, given, strict=True):
+        at, dated = share.thresholds.tolist(), is_dated(shown)
+        part = _names(shown, dated) | _summary(shown, len(models), decimals)
+        part |= _curves(shown, len(models), at, dated, decimals)
+        if share.calibration:
+            part["calibration"] = _calibration(shown, bins, decimals - 1)
+        if pooling and label_of(shown.columns) == pooled:
+            part["shrunken"] = _shrunken(shown, pooling.sites, models, grid[at], decimals)
+        parts.append(part)
+    return parts
 
 
-def _names(grouping: _Grouping, joined: list[Key]) -> Json:
-    tally = grouping.tally
-    small = (SMALL,) * len(tally.columns)
-    periods = {key[-1] for key in (*tally.keys, *joined)} if tally.columns == (PERIOD,) else set()
+def _names(shown: Shown, dated: bool) -> Json:
+    names = {
+        "columns": shown.columns,
+        "dated": dated,
+        "keys": shown.keys,
+        "small": shown.small,
+        "joined": len(shown.joined),
+        "joinedKeys": [] if dated else shown.joined[:_MOST_NAMES],
+    }
+    if dated and shown.columns == (PERIOD,):
+        periods = {period for (period,) in (*shown.keys, *shown.joined)}
+        names["periods"] = sorted(periods - {SMALL, MISSING})
+    return names
+
+
+def _summary(shown: Shown, models: int, decimals: int) -> Json:
+    def column(name: str, series: int = 1) -> Array:
+        return shown.values("summary", name, range(series), [0])
+
     return {
-        "columns": tally.columns,
-        "dated": grouping.dated,
-        "keys": tally.keys,
-        "small": tally.keys.index(small) if joined and small in tally.keys else None,
-        "joined": len(joined),
-        "joinedKeys": [] if grouping.dated else joined[:_MOST_NAMES],
-        "periods": sorted(periods - {SMALL, MISSING}) if grouping.dated else [],
+        "rows": numbers(column("rows_used"), 0),
+        "leftOut": numbers(column("rows_excluded"), 0),
+        "prevalence": numbers(column("prevalence"), decimals - 1),
+        "auroc": numbers(column("auroc", models), 2),
+        "observedExpected": numbers(column("observed_expected", models), 2),
     }
 
 
-def _summary(grouping: _Grouping, decimals: int) -> Json:
-    def column(name: str) -> Array:
-        return grouping.part(grouping.analysis.summary, name, grouping.models)
+def _curves(shown: Shown, models: int, at: list[int], dated: bool, decimals: int) -> Json:
+    def column(name: str, series: Sequence[int] = range(models)) -> Array:
+        return shown.values("curves", name, series, at).ravel()
 
-    return {
-        "rows": numbers(column("rows_used")[:, 0], 0),
-        "leftOut": numbers(column("rows_excluded")[:, 0], 0),
-        "prevalence": numbers(column("prevalence")[:, 0], decimals - 1),
-        "auroc": numbers(column("auroc"), 2),
-        "observedExpected": numbers(column("observed_expected"), 2),
-    }
-
-
-def _curves(grouping: _Grouping, share: Share, decimals: int) -> Json:
-    models = grouping.models
-
-    def column(name: str, series: slice = slice(models)) -> Array:
-        values = grouping.part(grouping.analysis.curves, name, models + 2)
-        return values[:, series, share.thresholds]
-
-    verdict = pd.Index(_VERDICTS).get_indexer(column("verdict").ravel())
+    verdict = pd.Index(_VERDICTS).get_indexer(column("verdict"))
     # The reason is told only in place of a verdict.
-    reason, reasons = pd.factorize(np.where(verdict < 0, column("reason").ravel(), None))
-    figures = {name: column(name) for name in (_GAIN if grouping.dated else _GAIN + _BENEFIT)}
-    if not grouping.dated:
-        figures["treat_all"] = column("net_benefit", slice(models, models + 1))
+    told = column("reason")
+    told[verdict >= 0] = None
+    reason, reasons = pd.factorize(told)
+    figures = {name: column(name) for name in (_GAIN if dated else _GAIN + _BENEFIT)}
+    if not dated:
+        figures["treat_all"] = column("net_benefit", [models])
     return {
-        "at": share.thresholds.tolist(),
+        "at": at,
         "verdict": numbers(verdict, 0),
         "reason": numbers(reason, 0),
         "reasons": list(reasons),
@@ -134,33 +100,29 @@ def _curves(grouping: _Grouping, share: Share, decimals: int) -> Json:
     }
 
 
-def _shrunken(grouping: _Grouping, thresholds: Floats, decimals: int) -> Json | None:
-    """Of the sites that are shown. A joined site has no place in these arrays."""
-    if (sites := grouping.shrunken) is None:
-        return None
-    stratum, model = grouping.locate(sites)
-    threshold = pd.Index(thresholds).get_indexer(sites["threshold"])
-    kept = (stratum >= 0) & (threshold >= 0) & (sites[grouping.tally.columns[0]] != SMALL).values
-    values = np.full((len(grouping.tally.keys), grouping.models, len(thresholds), 3), np.nan)
-    values[stratum[kept], model[kept], threshold[kept]] = sites[_GAIN].to_numpy(float)[kept]
+def _shrunken(
+    shown: Shown, sites: pd.DataFrame, models: list[str], thresholds: Floats, decimals: int
+) -> Json:
+    rows = shown.sites(sites[sites["threshold"].isin(thresholds)])
+    model = pd.Index(models).get_indexer(rows["model"])
+    threshold = pd.Index(thresholds).get_indexer(rows["threshold"])
+    values = np.full((len(shown.keys), len(models), len(thresholds), len(_GAIN)), np.nan)
+    values[rows.index, model, threshold] = rows[_GAIN].to_numpy(float)
     return {name: numbers(values[..., i], decimals) for i, name in enumerate(_GAIN)}
 
 
-def _calibration(grouping: _Grouping, decimals: int) -> Json:
+def _calibration(shown: Shown, bins: dict[str, Floats], decimals: int) -> Json:
     """By (stratum, model, bin), with the share of each outcome that falls in the bin."""
-    table = grouping.analysis.calibration
-    every = table[table["by"] == label_of(())]
-    bins = [every[every["model"] == name] for name in grouping.analysis.study.model_names]
-    rows = table[table["by"] == label_of(grouping.tally.columns)]
-    stratum, model = grouping.locate(rows)
+    rows = shown.calibration()
+    model = pd.Index(list(bins)).get_indexer(rows["model"])
     place = np.zeros(len(rows), np.int64)
-    for m, own in enumerate(bins):
-        place[model == m] = np.searchsorted(own["risk_from"], rows["risk_from"][model == m])
-    shape = len(grouping.tally.keys), grouping.models, max(map(len, bins))
+    for m, edges in enumerate(bins.values()):
+        place[model == m] = np.searchsorted(edges[:, 0], rows["risk_from"].to_numpy()[model == m])
+    shape = len(shown.keys), len(bins), max(map(len, bins.values()))
 
     def dense(column: str, empty: float = np.nan) -> Floats:
         values = np.full(shape, empty, float)
-        values[stratum, model, place] = rows[column].to_numpy(float)
+        values[rows.index, model, place] = rows[column].to_numpy(float)
         return values
 
     events = dense("events", 0)
@@ -168,10 +130,10 @@ def _calibration(grouping: _Grouping, decimals: int) -> Json:
     risks = ("predicted", "observed", "observed_low", "observed_high")
     return {
         "width": shape[2],
-        "bins": [own[["risk_from", "risk_to"]].to_numpy().tolist() for own in bins],
+        "bins": [edges.tolist() for edges in bins.values()],
         **{name: numbers(dense(name), decimals) for name in risks},
         **{
-            name: numbers(ratio(weight, weight.sum(axis=-1, keepdims=True)), 2)
+            name: numbers(ratio(weight, weight.sum(axis=-1, keepdims=True)), 3)
             for name, weight in outcomes.items()
         },
     }

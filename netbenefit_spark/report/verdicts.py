@@ -13,6 +13,8 @@ from netbenefit_spark.report.sentences import (
 
 Row = Any  # a named tuple, from the table that each function names
 
+_ANSWERS = {"useful": "Yes", "harmful": "No", "uncertain": "Not clear", "unknown": "Cannot tell"}
+
 
 def ranges(summary: Row) -> str:
     useful, harmful = map(percent_ranges, (summary.useful_thresholds, summary.harmful_thresholds))
@@ -33,26 +35,27 @@ def ranges(summary: Row) -> str:
 
 def model_at(curve: Row, treat_all: float, events: str, level: float) -> dict[str, str]:
     verdict = curve.verdict if isinstance(curve.verdict, str) else "unknown"
-    default = "treating everyone" if treat_all > 0 else "treating no one"
-    answer = {"useful": "Yes", "harmful": "No", "uncertain": "Not clear", "unknown": "Cannot tell"}
-    said = []
-    if curve.gain == 0:
-        said.append(f"It does no better than {default}.")
-    elif not math.isnan(curve.gain):
-        said.append(
-            f"Against {default}, the better choice without a model, it "
-            f"{'gains' if curve.gain > 0 else 'loses'} the equivalent of {per_100(curve.gain)} "
-            f"{events} per 100 patients{_interval(curve.gain_low, curve.gain_high, level, curve.gain < 0)}."
-        )
-    if curve.net_benefit > 0:
-        said.append(f"In all, using it is {meaning(curve.net_benefit, events)}.")
-    if verdict == "unknown":
-        said.append(_why(curve.reason))
+    why = _why(curve.reason) if verdict == "unknown" else ""
     return {
         "verdict": verdict,
-        "answer": f"{answer[verdict]}, at a threshold of {percent(curve.threshold)}",
-        "text": " ".join(said),
+        "answer": f"{_ANSWERS[verdict]} at a threshold of {percent(curve.threshold)}",
+        "text": f"{_gain(curve, treat_all > 0, events, level)} {why}".strip(),
     }
+
+
+def _gain(curve: Row, against_everyone: bool, events: str, level: float) -> str:
+    if math.isnan(curve.gain):
+        return ""
+    default = "treating everyone" if against_everyone else "treating no one"
+    interval = _interval(curve.gain_low, curve.gain_high, level, curve.gain < 0)
+    if curve.gain == 0:
+        return f"It does no better than {default}."
+    if curve.gain > 0 and not against_everyone:  # the gain is the net benefit
+        return f"Using it is {meaning(curve.gain, events)}{interval}."
+    return (
+        f"Against {default}, it {'gains' if curve.gain > 0 else 'loses'} the equivalent of "
+        f"{per_100(curve.gain)} {events} found per 100 patients{interval}."
+    )
 
 
 def pair_at(comparison: Row, events: str, level: float) -> str:

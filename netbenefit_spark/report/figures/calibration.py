@@ -45,7 +45,7 @@ def plot_calibration(
         axes.xaxis.set_major_formatter(PERCENT)
         axes.yaxis.set_major_formatter(PERCENT)
         if selection.by != OVERALL:
-            axes.set_title(literal(name, 30), fontsize=9.5, color=INK)
+            axes.set_title(literal(selection.title(name), 30), fontsize=9.5, color=INK)
     notes = [
         "Below the diagonal, a model overstates the risk. Bars are confidence intervals.",
         selection.note,

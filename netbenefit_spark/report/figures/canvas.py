@@ -55,7 +55,7 @@ class Canvas:
             self.figure = _Figure(figsize=size, layout="constrained", facecolor="white")
             self.axes = [self.figure.add_subplot(rows, self._columns, i + 1) for i in range(panels)]
         for axes in self.axes:
-            _style(axes, bins=7 if self.single else 4)
+            _style(axes, bins=7 if self.single else 5)
 
     def finish(self, x: str, y: str, keys: Mapping[str, Artist], notes: Sequence[str]) -> Figure:
         """Add the axis labels, the legend and the small print."""
@@ -64,7 +64,8 @@ class Canvas:
         if self._borrowed:
             self.axes[0].legend(handles, names, **style)
         else:
-            across = max(1, int(self.figure.get_figwidth() * 12 / (max(map(len, names)) + 7)))
+            room, widths = 14 * self.figure.get_figwidth(), [len(name) + 7 for name in names]
+            across = len(names) if sum(widths) < room else max(int(room / max(widths)), 1)
             self.figure.legend(handles, names, loc="outside upper center", ncols=across, **style)
         for axes in self.axes[-self._columns :]:
             axes.set_xlabel(x, color=INK, fontsize=10 if self.single else 9)

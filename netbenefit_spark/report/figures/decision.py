@@ -62,7 +62,11 @@ def plot(
         axes.yaxis.set_major_formatter(PER_100)
         if selection.by != OVERALL:
             size = f" (n = {int(rows['rows'].iloc[0]):,})" if "rows" in rows else ""
-            axes.set_title(literal(name, 20 + 40 * canvas.single) + size, fontsize=9.5, color=INK)
+            axes.set_title(
+                literal(selection.title(name), 20 + 40 * canvas.single) + size,
+                fontsize=9.5,
+                color=INK,
+            )
     if canvas.single:
         _cost_axis(canvas.axes[0])
     notes = [

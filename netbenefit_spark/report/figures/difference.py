@@ -54,7 +54,7 @@ def plot_difference(
         axes.set_ylim(*limits)
         axes.yaxis.set_major_formatter(PER_100)
         if selection.by != OVERALL:
-            axes.set_title(literal(name, 30), fontsize=9.5, color=INK)
+            axes.set_title(literal(selection.title(name), 30), fontsize=9.5, color=INK)
     notes = [
         "Above 0, the model named first is the better.",
         "Bands are confidence intervals, paired on the same patients.",

@@ -22,6 +22,10 @@ class Selection:
     def rows(self) -> pd.DataFrame:
         return pd.concat(self.panels.values())
 
+    def title(self, name: str) -> str:
+        """A bare number says little: "hospital 134"."""
+        return f"{self.by} {name}" if name.isdigit() else name
+
 
 def check_table(table: object, maker: str, columns: Sequence[str]) -> None:
     if not isinstance(table, pd.DataFrame):

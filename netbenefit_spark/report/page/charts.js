@@ -49,11 +49,12 @@ function legendEntry({ name, colour, dash, dashed, width = 2.6, swatch, sign }) 
   return element("li", {}, mark, named(name));
 }
 
-// Plotly reads tags and entities in its labels.
+// Plotly reads tags, entities and $formulas$ in its labels.
 function literal(name, longest = 60) {
   const letters = [...name];
   const text = letters.length > longest ? letters.slice(0, longest - 1).join("") + "…" : name;
-  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  const entities = { "&": "&amp;", "<": "&lt;", ">": "&gt;", $: "&#36;" };
+  return text.replace(/[&<>$]/g, (sign) => entities[sign]);
 }
 
 const scaled = (values, by = 100) => Array.from(values, (v) => (Number.isNaN(v) ? null : v * by));

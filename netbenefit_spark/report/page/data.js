@@ -63,11 +63,11 @@ function fullNameOf(grouping, stratum) {
   return grouping === overall ? name : `${name} (${grouping.columns.join(", ")})`;
 }
 
-// Harmful strata first; then by the most that the gain could be, so that noise does not lead.
+// By verdict, then by gain. The uncertain go by the most it could be, so that noise does not lead.
 function worstFirst(grouping, model) {
   const slot = slotOf(grouping);
   const cell = (stratum) => cellOf(grouping, stratum, model, slot);
   const rank = (stratum) => (grouping.verdict[cell(stratum)] + 4) % 4;
-  const most = (stratum) => grouping.gain_high[cell(stratum)];
-  return indices(grouping.keys.length).sort((a, b) => rank(a) - rank(b) || most(a) - most(b) || a - b);
+  const gain = (stratum) => (rank(stratum) === 1 ? grouping.gain_high : grouping.gain)[cell(stratum)];
+  return indices(grouping.keys.length).sort((a, b) => rank(a) - rank(b) || gain(a) - gain(b) || a - b);
 }

@@ -16,7 +16,9 @@ function choose(grouping, stratum) {
   byId("grouping").value = groupings.indexOf(grouping);
 }
 
-function lookCloser(grouping, stratum) {
+function lookCloser(grouping, stratum, model) {
+  state.model = model;
+  byId("models").querySelectorAll("input")[model].checked = true;
   choose(grouping, stratum);
   showAll();
   byId("detail").scrollIntoView();

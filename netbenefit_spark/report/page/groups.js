@@ -1,6 +1,7 @@
 // Where and for whom does it fail? A forest plot, a map and a table for each grouping.
 
 const fill = (verdict) => getComputedStyle(document.body).getPropertyValue(`--${verdict}`).trim();
+const MOST_POINTS = 2500;
 const MARKS = {
   useful: { name: "Useful", colour: "#0072b2", symbol: "circle", sign: "●" },
   uncertain: { name: "Uncertain", colour: GREY, symbol: "circle-open", sign: "○" },
@@ -35,6 +36,9 @@ function showGrouping(table) {
   thinned.textContent = `To keep this file small, this grouping has ${grouping.at.length} of the
     ${count(data.thresholds.length)} thresholds. It is shown at the nearest, ${labelOf(grouping)}.
     curves.parquet has them all.`;
+  const crowded = grouping.keys.length > PAGE && grouping.keys.length <= MOST_POINTS;
+  panel.querySelector(".overview").hidden = !crowded;
+  if (crowded) draw(`${panel.id}-all`, overview(grouping));
   panel.querySelector(".pair").hidden = !page.length;
   if (!page.length) return;
   draw(`${panel.id}-forest`, forest(grouping, page, byId(`${panel.id}-forest`).clientWidth));
@@ -45,16 +49,43 @@ function tally(grouping) {
   const slot = slotOf(grouping), total = grouping.keys.length;
   const found = { useful: 0, harmful: 0, uncertain: 0, unknown: 0 };
   for (let s = 0; s < total; s++) found[verdictOf(grouping, cellOf(grouping, s, state.model, slot))]++;
-  const harmful = `harmful in ${count(found.harmful)}`;
+  const number = (verdict) => (found[verdict] ? count(found[verdict]) : "none");
+  const harmful = `harmful in ${number("harmful")}`;
   return [
     `At ${labelOf(grouping)}, `, bold(named(data.models[state.model].name)),
-    ` is useful in ${count(found.useful)} of ${count(total)}, `,
+    ` is useful in ${number("useful")} of ${count(total)}, `,
     found.harmful ? bold(harmful) : harmful,
-    ` and uncertain in ${count(found.uncertain)}.`,
+    ` and uncertain in ${number("uncertain")}.`,
     found.unknown ? ` There is no verdict for ${count(found.unknown)}.` : "",
     found.uncertain ? " Uncertain means that the data cannot tell." : "",
-    found.harmful && total >= 20 ? " Among so many, a few can look harmful by chance." : "",
+    found.harmful ? chanceNote(grouping) : "",
   ];
+}
+
+// Every stratum at once, since a page of the worst would give too dark a picture by itself.
+function overview(grouping) {
+  const slot = slotOf(grouping);
+  const cell = (stratum) => cellOf(grouping, stratum, state.model, slot);
+  const traces = Object.entries(MARKS).map(([verdict, { colour, symbol }]) => {
+    const strata = indices(grouping.keys.length).filter((s) => verdictOf(grouping, cell(s)) === verdict);
+    return {
+      x: strata.map((s) => grouping.rows[s]), y: scaled(strata.map((s) => grouping.gain[cell(s)])),
+      mode: "markers", marker: { color: colour, symbol, size: 7 }, opacity: verdict === "uncertain" ? 0.6 : 1,
+      text: strata.map((s) => literal(nameOf(grouping, s))), hovertemplate: "%{text}: %{y}<extra></extra>",
+    };
+  });
+  const tickvals = indices(10).flatMap((power) => [10 ** power, 2 * 10 ** power, 5 * 10 ** power]);
+  return {
+    title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}, in all ${count(grouping.keys.length)}`,
+    keys: Object.values(MARKS).filter((_, i) => traces[i].x.length),
+    traces,
+    height: 300,
+    layout: {
+      xaxis: axis("Patients", { type: "log", tickvals, ticktext: tickvals.map(count) }),
+      yaxis: axis("Gain, per 100 patients", WITH_ZERO),
+      hovermode: "closest",
+    },
+  };
 }
 
 // Rows are numbered, since two names may look alike and plotly would read some as dates.

@@ -52,7 +52,6 @@ class StrataTable {
       return button;
     });
     fillTable(panel.querySelector("table"), buttons, []);
-    panel.querySelector(".paging").hidden = grouping.keys.length < 6 && !grouping.joined;
     panel.querySelector(".buttons").hidden = grouping.keys.length <= PAGE;
   }
 

@@ -20,7 +20,7 @@ function fixed(value, places) {
 const counter = new Intl.NumberFormat("en");
 const count = (value) => counter.format(value);
 const per100 = (rate) => fixed(rate * 100, data.places);
-const per1000 = (rate) => fixed(rate * 1000, data.places - 2);
+const per1000 = (rate) => fixed(rate * 1000, data.places - 2).replace(/^1000/, "1,000");
 const rate = (share) => (Number.isFinite(share) ? `${fixed(share * 100, data.places - 1)}%` : "–");
 const short = (value, digits = 6) => String(Number(value.toPrecision(digits)));
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
@@ -53,7 +53,7 @@ function fillList(list, items) {
   list.replaceChildren(...items.map((parts) => element("li", {}, ...parts)));
 }
 
-function stratumLink(grouping, stratum) {
-  const onclick = () => lookCloser(grouping, stratum);
+function stratumLink(grouping, stratum, model = state.model) {
+  const onclick = () => lookCloser(grouping, stratum, model);
   return element("button", { type: "button", className: "link", onclick }, named(nameOf(grouping, stratum)));
 }

@@ -5,10 +5,12 @@ const MOST_HARMS_NAMED = 5;
 function showVerdicts() {
   document.querySelectorAll(".card").forEach((card, model) => {
     const now = data.models[model].at[state.at];
+    const harms = groupings.flatMap((grouping) => harmsIn(grouping, model));
     card.dataset.verdict = now.verdict;
-    card.querySelector(".answer").textContent = now.answer;
+    const caveat = now.verdict === "useful" && harms.length ? ", but not everywhere" : "";
+    card.querySelector(".answer").textContent = now.answer + caveat;
     card.querySelector(".text").textContent = now.text;
-    card.querySelector(".harms").replaceChildren(...groupings.flatMap((g) => harmsIn(g, model)));
+    card.querySelector(".harms").replaceChildren(...harms);
     card.querySelector(".strip").replaceChildren(...strip(model));
   });
 }
@@ -18,17 +20,22 @@ function harmsIn(grouping, model) {
   const isHarmed = (stratum) => verdictOf(grouping, cellOf(grouping, stratum, model, slot)) === "harmful";
   const harmed = worstFirst(grouping, model).filter(isHarmed);
   if (!harmed.length) return [];
-  const links = harmed.slice(0, MOST_HARMS_NAMED).map((stratum) => stratumLink(grouping, stratum));
+  const links = harmed.slice(0, MOST_HARMS_NAMED).map((stratum) => stratumLink(grouping, stratum, model));
   const rest = harmed.length - links.length;
   const elsewhere = grouping.at[slot] === state.at ? "" : ` at ${labelOf(grouping)}`;
   return [
     element(
       "p", {}, bold(`Harmful${elsewhere}`),
-      ` in ${count(harmed.length)} of ${count(grouping.keys.length)} by ${grouping.columns.join(" and ")}: `,
+      ` for ${grouping.columns.join(" and ")} `,
       ...links.flatMap((link, i) => (i ? ["; ", link] : [link])),
-      rest ? ` and ${count(rest)} more.` : ".",
+      rest ? ` and ${count(rest)} more` : "",
+      ` (${count(harmed.length)} of ${count(grouping.keys.length)}).${chanceNote(grouping)}`,
     ),
   ];
+}
+
+function chanceNote(grouping) {
+  return grouping.keys.length >= 20 ? " Among so many, a few can look harmful by chance." : "";
 }
 
 // The verdict along the slider's own scale.

@@ -1,0 +1,256 @@
+"""The report in headless Chromium: what a reader sees is what the tables hold."""
+
+import os
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import netbenefit_spark as nb
+from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.pipeline.demo import admissions
+from netbenefit_spark.report import html
+from netbenefit_spark.study.options import Options
+
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+GAIN = ["gain", "gain_low", "gain_high"]
+ROUNDING = 0.00501  # of a figure per 100, shown to two decimals
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report. Any console message, error or request fails the test."""
+    page, file, faults = browser.new_page(), tmp_path / "report.html", []
+    own = (file.as_uri(), "data:", "blob:")
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+
+    def opened(analysis, pooling=None, width=1200):
+        file.write_text(html.render_report(analysis, pooling, {}), encoding="utf-8")
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(file.as_uri())
+        return settled(page)
+
+    yield opened
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def rows():
+    days = pd.date_range("2025-01-01", periods=120)
+    return pd.concat(
+        [admissions(i).assign(day=days[i]) for i in range(0, 120, 4)], ignore_index=True
+    )
+
+
+def analysed(rows, options=None, **settings):
+    models = ["vendor=vendor_score", "in_house=in_house_score"]
+    settings = {"models": models, "by": "hospital", "thresholds": "0.05:0.4:0.05"} | settings
+    return Analysis(nb.count(rows, outcome="sepsis", **settings), Options(**options or {}))
+
+
+@pytest.fixture(scope="module")
+def demo(rows):
+    return analysed(rows, {"decision_threshold": 0.1}, date="day", period="month")
+
+
+def settled(page):
+    page.wait_for_selector("body[data-drawing=no]", timeout=10_000)
+    return page
+
+
+def table(page, selector):
+    cells = page.locator(f"{selector} tr").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    )
+    return pd.DataFrame(cells[1:], columns=cells[0]).set_index(cells[0][0])
+
+
+def numbers(text):
+    return [float(n.replace("−", "-").replace(",", "")) for n in re.findall(r"−?\d[\d.,]*", text)]
+
+
+def trace(page, chart, name):
+    traces = settled(page).locator(f"#{chart}").evaluate("chart => chart.data")
+    return np.array(next(one["y"] for one in traces if one.get("name") == name), float)
+
+
+def test_the_slider_moves_the_sentences_the_tables_and_the_plots(show, demo):
+    page = show(demo)
+    assert page.inner_text(".answer") == "Yes at a threshold of 10%, but not everywhere"
+    for _ in range(4):
+        page.press("#threshold", "ArrowRight")
+    at = demo.curves.query("threshold == 0.3 and model == 'vendor'")
+    overall = at.iloc[0]
+    assert page.inner_text(".answer") == "No at a threshold of 30%"
+    assert numbers(page.inner_text(".text"))[0] == pytest.approx(-100 * overall["gain"], abs=0.05)
+    assert page.input_value("#cost-ratio") == "2.33"
+    choice = [numbers(text)[0] for text in table(page, "#choices").loc["vendor"]]
+    assert choice[1:4] == pytest.approx(
+        list(1000 * overall[["tp", "fn", "fp"]] / overall["n"]), abs=0.5
+    )
+    shown = table(page, "#group-1-table")
+    for _, row in at.query("by == 'hospital'").iterrows():
+        own = shown.loc[row["hospital"]]
+        assert numbers(own["Gain"]) == pytest.approx(list(100 * row[GAIN]), abs=ROUNDING)
+        assert (own["Verdict"].lower(), numbers(own["Patients"])) == (row["verdict"], [row["n"]])
+    assert settled(page).locator("#curve").evaluate("chart => chart.layout.shapes[0].x0") == 30
+    assert trace(page, "trend", "vendor") == pytest.approx(
+        100 * at.query("by == 'period'")["gain"], abs=ROUNDING
+    )
+
+
+def test_a_cost_ratio_takes_the_nearest_threshold_and_says_so(show, demo):
+    page = show(demo)
+    for ratio, threshold, note in [
+        ("19", "5%", ""),
+        ("5", "15%", "16.7%"),
+        ("-1", "15%", "above 0"),
+    ]:
+        page.fill("#cost-ratio", ratio)
+        page.press("#cost-ratio", "Enter")
+        assert page.inner_text("#controls .threshold") == threshold
+        assert note in page.inner_text("#snapped")
+    page.click("#reset")
+    assert (page.input_value("#cost-ratio"), page.inner_text("#snapped")) == ("9", "")
+
+
+def test_every_view_draws_its_column(show, demo):
+    page, own = show(demo), demo.curves.query("by == 'overall' and model == 'vendor'")
+    views = {
+        "avoided": ("vendor", 100 * own["interventions_avoided"]),
+        "standardized": ("vendor", 100 * own["standardized_net_benefit"]),
+        "impact": ("vendor: flagged", 1000 * (own["tp"] + own["fp"]) / own["n"]),
+        "benefit": ("vendor", 100 * own["net_benefit"]),
+    }
+    for view, (name, expected) in views.items():
+        page.check(f"[value={view}]")
+        assert trace(page, "curve", name) == pytest.approx(expected.to_numpy(), abs=1e-6)
+    expected = 100 * demo.comparisons.query("by == 'overall'")["difference"].to_numpy()
+    assert trace(page, "difference", "vendor − in_house") == pytest.approx(expected, abs=1e-6)
+
+
+def test_choosing_a_hospital_shows_its_curve_calibration_and_trend(show, demo):
+    page = show(demo)
+    assert page.inner_text("#detail-name") == "Eastgate (hospital)"
+    page.check("#models [value='1']")
+    page.get_by_role("button", name="Fernlea").press("Enter")
+    own = "hospital == 'Fernlea' and model == 'in_house' and by == "
+    for chart, name, expected, rounding in [
+        ("stratum-curve", "in_house here", demo.curves.query(own + "'hospital'")["net_benefit"], 1),
+        ("calibration", "Fernlea", demo.calibration.query(own + "'hospital'")["observed"], 10),
+        (
+            "stratum-trend",
+            "in_house",
+            demo.curves.query(own + "'hospital,period'")["gain"][1::8],
+            1,
+        ),
+    ]:
+        drawn = trace(page, chart, name)
+        assert drawn[~np.isnan(drawn)] == pytest.approx(100 * expected, abs=rounding * ROUNDING)
+
+
+def test_a_new_hospital_and_the_pooled_gains(show, rows):
+    analysis = analysed(rows, models="vendor_score", thresholds=[0.1])
+    pooling = analysis.pool("hospital")
+    page = show(analysis, pooling)
+    assert f"{pooling.pooled['p_useful_new_site'][0]:.0%}" in page.inner_text("#new-site")
+    expected = 100 * pooling.sites.set_index("hospital").loc["Larkspur", GAIN]
+    shown = table(page, "#group-1-table").loc["Larkspur", "Pooled gain"]
+    assert numbers(shown) == pytest.approx(list(expected), abs=ROUNDING)
+
+
+def test_ist_can_be_sorted_searched_and_read_on_a_phone(show, ist):
+    counts = nb.count(ist, outcome="dead_14d", models="risk_14d", by="hospital")
+    page = show(Analysis(counts, Options(decision_threshold=0.1)), width=360)
+    sizes = ist.dropna(subset="dead_14d")["hospital"].value_counts()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.click("#group-1 .more")
+    for _ in range(2):
+        page.get_by_role("button", name="Patients").press("Enter")
+    patients = table(page, "#group-1-table")["Patients"].astype(int)
+    assert patients.is_monotonic_decreasing
+    assert patients.drop("Small groups (128)").to_dict() == sizes[sizes >= 11].to_dict()
+    page.fill("#group-1 input", sizes.index[-1])
+    assert "among the small groups" in page.inner_text("#group-1 .shown")
+
+
+def test_names_stay_text(show, rows):
+    names = ["</script><b>x", "\"q\" & 'r' &lt;", "$a$ %{y}", "北京", "مستشفى", "2024-01-01"]
+    rows = rows.assign(hospital=np.resize(names, len(rows)))
+    page = show(analysed(rows, models={"<i>m</i>": "vendor_score", "steps": "in_house_score"}))
+    assert page.inner_text(".card h3") == "<i>m</i>"
+    assert set(table(page, "#group-1-table").index) == set(names)
+    assert set(page.locator("#group-1-forest .ytick").all_text_contents()) == set(names)
+
+
+def test_a_grouping_with_fewer_thresholds_says_which_it_shows(show, rows, monkeypatch):
+    monkeypatch.setattr(html, "_ROOM", 300)
+    analysis = analysed(rows, {"decision_threshold": 0.1})
+    page = show(analysis)
+    page.press("#threshold", "End")
+    assert "1 of the 8 thresholds. It is shown at the nearest, 10%" in page.inner_text(".thinned")
+    assert page.is_visible("#no-calibration")
+    own = analysis.curves.query("hospital == 'Dunmore' and threshold == 0.1").iloc[0]
+    shown = table(page, "#group-1-table").loc["Dunmore", "Gain"]
+    assert numbers(shown) == pytest.approx(list(100 * own[GAIN]), abs=ROUNDING)
+
+
+def test_charts_are_redrawn_to_fit_the_paper(show, demo):
+    page = show(demo)
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("#curve svg").first.get_attribute("width") == "700"
+
+
+DESIGNS = {
+    "one model, no grouping": {"models": "vendor_score", "by": ()},
+    "a yes/no test with a harm": {"models": "test", "options": {"harm": {"test": 0.01}}},
+    "weights": {"weight": "weight"},
+    "clusters": {"patient": "patient"},
+    "case-control": {"options": {"prevalence": 0.005}},
+    "no intervals": {"patient": "patient", "options": {"prevalence": 0.05}},
+    "time to event": {"time": "time", "horizon": 29, "thresholds": "0.1:0.9:0.1"},
+    "only threshold 0": {"thresholds": [0]},
+    "from threshold 0": {"thresholds": [0, 0.1, 0.99]},
+    "no events": {"event": "never", "non_event": ["0", "1"]},
+    "small periods": {"by": ["hospital", "hospital,age_band"], "date": "day", "period": "day"},
+    "periods alone": {"by": (), "date": "day", "period": "week"},
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_every_design_reads_cleanly_at_both_ends_of_the_slider(show, rows, design):
+    rng, few = np.random.default_rng(0), rows[::40]
+    few = few.assign(
+        test=few["vendor_score"] > 0.1,
+        weight=rng.uniform(0.5, 3, len(few)),
+        patient=np.arange(len(few)) // 2,
+        time=rng.integers(1, 31, len(few)),
+    )
+    page = show(analysed(few, **DESIGNS[design]))
+    for key, view in [("Home", "avoided"), ("End", "standardized"), ("Home", "impact")]:
+        page.press("#threshold", key)
+        page.check(f"[value={view}]")
+        text = settled(page).inner_text("body")
+        assert not re.search(r"\b(nan|NaN|undefined|null|None|Infinity|inf)\b", text)
+        assert page.inner_text(".text")
+    assert ("AUROC" in text) == (
+        design not in ("time to event", "periods alone", "one model, no grouping")
+    )

@@ -1,0 +1,155 @@
+import base64
+import json
+import re
+import subprocess
+import sys
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import netbenefit_spark as nb
+from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.analysis.pooling import Pooling
+from netbenefit_spark.report import html
+from netbenefit_spark.study.options import Options
+
+SIZES = {"A": 400, "B": 300, "C": 200, "D": 100, "tiny": 4, "wee": 7}
+
+
+def analysed(rows, own=0.1, **settings):
+    settings = {"models": ["a", "b"], "by": "site", "thresholds": "0.05:0.5:0.05"} | settings
+    return Analysis(nb.count(rows, outcome="ill", **settings), Options(decision_threshold=own))
+
+
+def embedded(page):
+    def arrays(value):
+        if "steps" not in value:
+            return value
+        steps = np.array(value["steps"], float)
+        return np.where(np.isnan(steps), np.nan, np.nancumsum(steps)) / 10 ** value["decimals"]
+
+    packed = re.search(r'<script id="data"[^>]*>([^<]*)<', page)[1]
+    return json.loads(zlib.decompress(base64.b64decode(packed)), object_hook=arrays)
+
+
+def visible(page):
+    return " ".join(re.sub("<[^>]*>", "", page.split("</style>")[1].split("<script")[0]).split())
+
+
+def benefit(rows, model, threshold):
+    flagged = rows["ill"][rows[model] >= threshold]
+    return (flagged.sum() - (1 - flagged).sum() * threshold / (1 - threshold)) / len(rows)
+
+
+def test_the_embedded_curves_are_those_of_the_rows(make_rows):
+    rows = make_rows(SIZES)
+    sites = embedded(html.render_report(analysed(rows), None, {}))["groupings"][1]
+    assert sites["keys"] == [["(small strata)"], ["A"], ["B"], ["C"], ["D"]]
+    parts = [rows[1000:], *(rows[rows["site"] == site] for site in "ABCD")]
+    expected = [benefit(part, m, t / 20) for part in parts for m in "ab" for t in range(1, 11)]
+    assert sites["net_benefit"] == pytest.approx(expected, abs=0.0000501)
+    assert list(sites["rows"]) == [11, 400, 300, 200, 100]
+
+
+def test_the_file_is_the_same_however_the_small_strata_share_their_patients(make_rows):
+    rows = make_rows(SIZES).assign(day="2025-01-15")
+    rows.loc[::2, "day"] = "2025-02-15"
+    other = rows.copy()
+    # Swap whole patients of one sex and month, so that only the two small sites change.
+    for _, alike in rows[1000:].groupby(["sex", "day"]):
+        other.loc[alike.index, "site"] = alike["site"].to_numpy()[::-1]
+    assert not other.equals(rows)
+    settings = {"by": ["site", "site,sex"], "date": "day", "period": "month"}
+
+    def pages(fewest):
+        both = (analysed(table, **settings) for table in (rows, other))
+        return {html.render_report(one, None, {}, min_patients=fewest) for one in both}
+
+    assert (len(pages(11)), len(pages(0))) == (1, 2)
+
+
+def test_shrunken_estimates_of_joined_sites_stay_out(make_rows):
+    analysis = analysed(make_rows(SIZES), models="a", thresholds=[0.1])
+    figures = dict.fromkeys(["gain", "gain_low", "gain_high"], np.arange(1, 7) / 100)
+    common = {"model": "a", "threshold": 0.1}
+    sites = pd.DataFrame({"by": "site", "site": list(SIZES), **common, **figures})
+    pooled = sites[:1].assign(
+        sites=6,
+        new_site_gain_low=-0.01,
+        new_site_gain_high=0.03,
+        p_useful_new_site=0.8,
+        reason=None,
+    )
+    data = embedded(html.render_report(analysis, Pooling(pooled, sites), {}))
+    shrunken = data["groupings"][1]["shrunken"]["gain"]
+    assert shrunken == pytest.approx([np.nan, 0.01, 0.02, 0.03, 0.04], nan_ok=True)
+    assert (
+        "−1.0 to 3.0. The chance that the model is useful there is 80%"
+        in data["pooled"][0]["at"][0]
+    )
+
+
+def test_a_study_that_is_too_small_has_no_numbers(make_rows):
+    rows = make_rows({"A": 9})
+    rows.loc[:1, "ill"] = np.nan
+    page = html.render_report(analysed(rows), None, {"Source": "ward"})
+    assert "<script" not in page
+    assert re.findall(r"\d+", visible(page)) == ["11"]
+
+
+def test_the_verdict_and_the_cautions_need_no_script(make_rows):
+    rows = make_rows({"A": 3000})
+    rows.loc[:29, "ill"] = np.nan
+    text = visible(html.render_report(analysed(rows, own=0.3), None, {}, event_name="deaths"))
+    assert "Yes at a threshold of 30%" in text
+    assert f"finding {100 * benefit(rows[30:], 'a', 0.3):.1f} deaths per 100 patients" in text
+    assert "30 of 3,000 rows (1.0%) were left out" in text
+    assert "no recommendation" not in text
+
+
+def test_with_no_threshold_the_start_is_called_no_recommendation(make_rows):
+    page = html.render_report(analysed(make_rows(SIZES), own=None), None, {})
+    assert "no recommendation" in visible(page)
+
+
+def test_names_and_settings_are_escaped(make_rows):
+    name = "</script><img src=x>"
+    analysis = analysed(make_rows({name: 50}), models={name: "a"})
+    page = html.render_report(analysis, None, {name: name}, event_name=name, title=name)
+    assert "<img src=x>" not in page
+    assert embedded(page)["groupings"][1]["keys"] == [[name]]
+
+
+def test_a_grouping_that_does_not_fit_keeps_the_decision_threshold(make_rows, monkeypatch):
+    monkeypatch.setattr(html, "_ROOM", 5000)
+    rows = make_rows({f"site {i}": 20 for i in range(100)})
+    data = embedded(html.render_report(analysed(rows, own=0.15, by=["site", "sex"]), None, {}))
+    _, sites, sexes = data["groupings"]
+    assert (len(sexes["at"]), bool(sexes["calibration"])) == (10, True)
+    assert len(sites["at"]) < 5
+    assert "calibration" not in sites
+    at_own = sites["net_benefit"][sites["at"].index(2)]
+    assert at_own == pytest.approx(benefit(rows[:20], "a", 0.15), abs=0.0000501)
+
+
+def test_the_page_is_built_from_a_zip_of_the_package(tmp_path):
+    package = Path(nb.__file__).parent
+    with zipfile.ZipFile(tmp_path / "job.zip", "w") as archive:
+        for file in package.rglob("*"):
+            if file.is_file() and file.suffix != ".pyc":
+                archive.write(file, file.relative_to(package.parent))
+    script = """
+import sys
+sys.path.insert(0, "job.zip")
+import pandas as pd
+from netbenefit_spark import api
+from netbenefit_spark.report import html
+assert "job.zip" in html.__file__
+counts = api.count(pd.DataFrame({"ill": [0, 1] * 9, "a": 0.3}), outcome="ill", models="a")
+assert "Plotly.react" in html.render_report(api.Analysis(counts, api.Options()), None, {})
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
