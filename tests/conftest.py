@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pytest
@@ -16,6 +17,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which lies beside the checkout."""
@@ -29,3 +36,28 @@ def data():
 @pytest.fixture(scope="session")
 def ist(data):
     return pd.read_csv(data / "ist.csv", dtype={"hospital": str})
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from netbenefit_spark.spark.session import spark_session
+
+    with spark_session({"spark.master": "local[2]"}) as session:
+        yield session
+
+
+@pytest.fixture
+def netbenefit(capsys):
+    """Runs the command in this process, and gives its exit status and what it printed."""
+    from netbenefit_spark.cli import main
+
+    def command(*arguments):
+        status = 0
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        printed = capsys.readouterr()
+        return Ran(status, printed.out, printed.err)
+
+    return command

@@ -63,15 +63,14 @@ def information(strategy: Strategy) -> tuple[Information, Bools]:
     known = ~np.isnan(shares.p).any(axis=0)
     is_default = known & ((flagged == 0) | (flagged == rows))
     enough = known & (np.minimum(flagged, rows - flagged) >= FEWEST_ROWS)
-    plain = _plain_counts(strategy)
     p_useful, evpi = np.full(shape, np.nan), np.full(shape, np.nan)
 
-    some = plain & (enough | (is_default & (rows >= FEWEST_ROWS)))
+    some = shares.plain & (enough | (is_default & (rows >= FEWEST_ROWS)))
     shapes = _shapes(np.round(shares.totals[:, some]), PRIOR)
     p_useful[some], evpi[some] = _dirichlet(shapes, weights[some], strategy.harm, seed)
 
     large = (ratio(shares.p, shares.unit) >= FEWEST_EFFECTIVE).all(axis=0)
-    some = ~plain & enough & large & ~np.isnan(shares.covariance).any(axis=(0, 1))
+    some = ~shares.plain & enough & large & ~np.isnan(shares.covariance).any(axis=(0, 1))
     freedom = np.broadcast_to(shares.freedom, shape)[some]
     covariance = shares.covariance[:, :, some] * (
         1 + 2 / (freedom - 2)
@@ -82,18 +81,6 @@ def information(strategy: Strategy) -> tuple[Information, Bools]:
 
     p_useful[is_default] = 0
     return Information(p_useful, evpi), known & np.isnan(evpi)
-
-
-def _plain_counts(strategy: Strategy) -> Bools:
-    """Strata whose cells are counts of independent rows, as the Dirichlet needs."""
-    setting, everyone = strategy.block.setting, strategy.everyone
-    censored = strategy.block.by_state(everyone.rows)[..., :-1, 0].any(axis=(-2, -1))
-    unweighted = ((everyone.weight == everyone.rows) & (everyone.squared == everyone.rows)).all(
-        axis=-1
-    )
-    return np.asarray(
-        unweighted & ~censored & (not (setting.study.clustered or setting.reweighting))
-    )
 
 
 def _shapes(cells: Floats, prior: float) -> Floats:

@@ -45,7 +45,8 @@ class Intervals:
         """`exact` widens to Clopper-Pearson limits: far in the tails, Wilson's are too narrow."""
         self._shares = shares
         cells = range(len(shares.totals))
-        variance = np.maximum(shares.covariance[cells, cells], 0)
+        variance = shares.covariance[cells, cells]
+        variance = np.where(variance < 1e-26, 0, variance)  # rounding, which has no correlation
         self._sd = np.sqrt(variance)
         self._correlation = {
             (i, j): np.nan_to_num(ratio(shares.covariance[i, j], self._sd[i] * self._sd[j])).clip(
@@ -133,10 +134,31 @@ def critical_value(freedom: Floats, tail: float) -> Floats:
 def _wilson(shares: Shares, variance: Floats, tail: float) -> tuple[Floats, Floats]:
     """The distances d with d² = z² Var(p + d), where the variance changes as a binomial's does."""
     z2 = critical_value(shares.freedom, tail) ** 2
-    a = 1 + z2 * shares.unit / shares.ceiling
-    b = z2 * shares.unit * (0.5 - shares.p.clip(0, shares.ceiling) / shares.ceiling)
-    root = np.sqrt(b**2 + a * z2 * variance)
-    return (root - b) / a, (root + b) / a
+    filled = (shares.p / shares.ceiling).clip(0, 1)
+
+    def distances(unit: Floats) -> tuple[Floats, Floats]:
+        a, b = 1 + z2 * unit / shares.ceiling, z2 * unit * (0.5 - filled)
+        root = np.sqrt(b**2 + a * z2 * variance)
+        return (root - b) / a, (root + b) / a
+
+    below, above = distances(shares.unit)
+    # Wilson's lower limit for a count of one is too high, and so called too many small sites
+    # harmful. Take the one-sided Poisson limit there.
+    single = shares.plain & (np.abs(shares.totals - 1) < 1e-9)
+    below = np.where(single, np.maximum(below, shares.p * (1 + np.log1p(-2 * tail))), below)
+    if shares.plain.all():
+        return below, above
+    # Towards the nearer end, the variance can fall no faster than the cell's own rows allow, and
+    # not below the part of it that is noise from censoring and not from counting.
+    counting = shares.ceiling * filled * (1 - filled)
+    own = distances(np.fmin(shares.unit, ratio(variance, counting)))
+    noise = np.sqrt(z2 * (variance - shares.unit * counting).clip(0))
+    # Half a patient more on each side: the effective sizes are estimates, and often small.
+    correction = ~shares.plain * shares.unit / 2
+    return (
+        np.maximum(np.maximum(below, own[0]), noise) + correction,
+        np.maximum(np.maximum(above, own[1]), noise) + correction,
+    )
 
 
 def _clopper_pearson(shares: Shares, variance: Floats, tail: float) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netbenefit_spark.analysis.blocks import Block, Mass, Reweighting
-from netbenefit_spark.arrays import Bools, Floats, ratio
+from netbenefit_spark.arrays import Bools, Floats, Ints, ratio
 
 FEWEST_GROUPS = 10
 _PRIOR_ROWS = 5
@@ -22,7 +22,7 @@ Parts = Sequence[tuple[Mass, Sequence[Floats | float]]]
 
 @dataclass(frozen=True)
 class Shares:
-    """Arrays by (cell, stratum, threshold); `n` and `freedom` lack the first axis."""
+    """Arrays by (cell, stratum, threshold); `n`, `freedom` and `plain` lack the first axis."""
 
     n: Floats
     totals: Floats
@@ -30,6 +30,7 @@ class Shares:
     unit: Floats  # how far one more patient would move the share
     ceiling: Floats  # the most that the share could be
     freedom: Floats  # degrees of freedom; infinite for independent rows
+    plain: Bools  # the cells are counts of independent, unweighted, uncensored rows
 
     @property
     def p(self) -> Floats:
@@ -65,17 +66,19 @@ def shares(
         covariance *= ratio(1.0, n**2)[..., None, None]
         freedom = np.full(n.shape, np.inf)
 
+    totals = np.ascontiguousarray(np.moveaxis(totals, -1, 0))
     status = np.array(of_events, int)
     ceiling = np.ones((len(status), *n.shape))
     if reweighting:
         ceiling = np.minimum(ceiling, ratio(reweighting.weight[status, None, None], n))
     return Shares(
         n,
-        np.ascontiguousarray(np.moveaxis(totals, -1, 0)),
+        totals,
         np.ascontiguousarray(np.moveaxis(covariance, (-2, -1), (0, 1))),
-        ratio(_patient_weights(block, everyone)[status] * thinned, n),
+        ratio(_patient_weights(block, everyone, parts, totals, status) * thinned, n),
         ceiling,
         freedom,
+        _is_plain(block, everyone),
     )
 
 
@@ -110,25 +113,41 @@ def _fixed_by_design(
     return fixed
 
 
-def _patient_weights(block: Block, everyone: Mass) -> Floats:
-    """The weight of one more patient without, and with, the event: a weighted mean of those seen.
+def _patient_weights(
+    block: Block, everyone: Mass, parts: Parts, totals: Floats, status: Ints
+) -> Floats:
+    """The weight that one more patient in each cell would have.
 
-    With few events theirs is poorly known, so it is drawn towards that of all patients.
+    It is that of the patients with the same outcome. A cell that holds few says little about its
+    own, so there it is drawn towards the heaviest kind of patient that the stratum has.
     """
     factor = block.setting.factor
+    events = np.arange(len(factor)) == 1
 
-    def classes(values: Floats) -> Floats:
-        """Others, events and all."""
-        events, total = values[..., 1], values.sum(axis=-1)
-        return np.stack([total - events, events, total])
+    def typical(mass: Mass, statuses: Bools) -> Floats:
+        """The mean weight of a patient, itself weighted."""
+        weight = block.by_status(mass.weight) @ (statuses / factor)
+        squared = block.by_status(mass.squared) @ (statuses / factor**2)
+        if mass.by_group is not None:
+            # Patients fall into groups at random, so the groups' spread shows the patients' sizes.
+            by_group = block.by_status(mass.by_group) @ (statuses / factor)
+            squared = np.maximum(squared, by_group.var(axis=-1, ddof=1) * by_group.shape[-1])
+        return np.nan_to_num(ratio(squared, weight))
 
-    weight = classes(block.by_status(everyone.weight) / factor)
-    squared = classes(block.by_status(everyone.squared) / factor**2)
-    if everyone.by_group is not None:
-        # Patients fall into groups at random, so the groups' spread shows the patients' sizes.
-        by_group = classes(block.by_status(everyone.by_group) / factor)
-        squared = np.maximum(squared, by_group.var(axis=-1, ddof=1) * by_group.shape[-1])
-    typical = np.nan_to_num(ratio(squared, weight))
-    effective = np.nan_to_num(ratio(weight, typical))[:2]
-    blended = (effective * typical[:2] + _PRIOR_ROWS * typical[2]) / (effective + _PRIOR_ROWS)
-    return np.asarray(blended * factor[:2, None, None])
+    if not (block.setting.study.weight or block.setting.study.clustered):
+        return factor[status, None, None]
+    by_outcome = np.stack([typical(everyone, ~events), typical(everyone, events)])
+    heaviest = by_outcome.max(axis=0)
+    for mass, _ in parts:
+        heaviest = np.maximum(heaviest, typical(mass, np.ones_like(events)))
+    own, factor = by_outcome[status], factor[status, None, None]
+    patients = np.nan_to_num(ratio(totals / factor, own)).clip(0)
+    return np.asarray(factor * (patients * own + _PRIOR_ROWS * heaviest) / (patients + _PRIOR_ROWS))
+
+
+def _is_plain(block: Block, everyone: Mass) -> Bools:
+    setting = block.setting
+    censored = block.by_state(everyone.rows)[..., :-1, 0].any(axis=(-2, -1))
+    unweighted = (everyone.weight == everyone.rows) & (everyone.squared == everyone.rows)
+    by_design = setting.study.clustered or bool(setting.reweighting)
+    return np.asarray(unweighted.all(axis=-1) & ~censored & (not by_design))

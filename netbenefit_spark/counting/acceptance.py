@@ -75,7 +75,8 @@ def check_follow_up(counts: Counts) -> None:
     if study.horizon is None:
         return
     longest = float(some.times[np.unique(some.tables[tally.model_table(0)].coordinates()[2])].max())
-    if longest < study.horizon:
+    # With a step, a slot that ends by the horizon may hold only rows that end before it.
+    if longest < study.horizon or (study.time_step and longest == study.horizon):
         raise InputError(
             f'the horizon {study.horizon:g} is past all follow-up: column "{study.time}" ends at '
             f"{longest:g}.\nCheck that --horizon is in that column's unit, such as days or years."

@@ -83,7 +83,7 @@ class Cells:
         return index[kept], {name: values[kept] for name, values in self.sums.items()}
 
     def dense(self, name: str) -> Array:
-        values = np.zeros(self.shape.size, np.int64 if name == ROWS else np.float64)
+        values: Array = np.zeros(self.shape.size, _type_of(name))
         values[self.index] = self.sums.get(name, 0)
         return values.reshape(self.shape)
 
@@ -96,7 +96,7 @@ class Accumulator:
         self._rows = rows
         self._dense: dict[str, Array] = {}
         self._pending: list[tuple[Ints, Addends]] = []
-        self._pending_rows = 0
+        self._pending_rows = self._rows_in_place = 0
         self.sorted = 0  # cells held in sorted form, the one that has no bound on its size
 
     def add(self, index: Ints, addends: Addends) -> None:
@@ -111,7 +111,10 @@ class Accumulator:
     def cells(self) -> Cells:
         if self._dense:
             index = np.flatnonzero(_any_held(self._dense))
-            return Cells(self.shape, index, {name: v[index] for name, v in self._dense.items()})
+            sums: dict[str, Array] = {
+                name: v[index].astype(_type_of(name), copy=False) for name, v in self._dense.items()
+            }
+            return Cells(self.shape, index, sums)
         index, sums = self._sort()
         held = _any_held(sums) if sums else slice(None)
         return Cells(self.shape, index[held], {name: v[held] for name, v in sums.items()})
@@ -128,9 +131,20 @@ class Accumulator:
         for index, addends in self._pending:
             for name, values in addends.items():
                 if name not in self._dense:
-                    self._dense[name] = np.zeros(self.shape.size, _type_of(name))
+                    kind = np.int32 if name == ROWS else np.float64
+                    self._dense[name] = np.zeros(self.shape.size, kind)
+                if name == ROWS:
+                    self._widen_for(
+                        values * len(index) if isinstance(values, int) else values.sum()
+                    )
                 _add_at(self._dense[name], index, values)
         self._pending, self._pending_rows = [], 0
+
+    def _widen_for(self, rows: int) -> None:
+        """Rows are counted in 32 bits while they fit: twice as many cells stay in the cache."""
+        self._rows_in_place += int(rows)
+        if self._rows_in_place > np.iinfo(np.int32).max:
+            self._dense[ROWS] = self._dense[ROWS].astype(np.int64, copy=False)
 
     def _sort(self) -> tuple[Ints, dict[str, Array]]:
         parts = [(index, addends) for index, addends in self._pending if len(index)]

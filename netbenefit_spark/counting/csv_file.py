@@ -72,7 +72,8 @@ class CsvFile:
             for number, batch in enumerate(filter(len, reader)):
                 last = batch.columns[-1][-1].as_py()
                 yield _without_blank_rows(batch if number else batch.slice(1))
-        if last.endswith("\n") and self._delimiter in last:
+        swallowed = last.splitlines()[1:]
+        if any(line.count(self._delimiter) == len(names) - 1 for line in swallowed):
             raise InputError(
                 f"{self._location} has a quote that is never closed, in its last column."
             )

@@ -24,6 +24,8 @@ def count_pandas(frame: pd.DataFrame, study: Study, window: Window) -> Counts:
 
 
 def to_arrow(column: pd.Series) -> pa.Array:
+    if pd.api.types.is_datetime64_dtype(column) and column.dt.normalize().equals(column):
+        return pa.array(column).cast(pa.date32())  # pandas holds dates as midnights
     try:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of mixed types, such as 7 and "7b"

@@ -1,6 +1,5 @@
 """The kernel: batches of rows in, Counts out. Every feed runs this."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
@@ -23,7 +22,6 @@ from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.study import Grouping, Study
 
 BATCH_ROWS = 1 << 17
-_BLOCK_ROWS = 1 << 15  # the arrays of one block stay in the processor's cache
 
 _buckets = lru_cache(maxsize=8)(Buckets)
 
@@ -127,30 +125,27 @@ class Kernel:
             for sheet, stratum in zip(self._sheets, strata, strict=False)
         ]
         rank_start = _start(Shape(1, 1, 1, 2, RANKS), strata[-1], 0, 0, status)
-        for block in _blocks(len(status)):
-            self._count_block(rows, block, starts, rank_start)
+        self._count_scores(rows, starts, rank_start)
 
-    def _count_block(
-        self, rows: Rows, block: slice, starts: list[tuple[Ints, Ints]], rank_start: Ints
-    ) -> None:
-        weight = None if rows.weight is None else rows.weight[block]
+    def _count_scores(self, rows: Rows, starts: list[tuple[Ints, Ints]], rank_start: Ints) -> None:
+        weight = rows.weight
         each: Addends = {ROWS: 1}
         if weight is not None:
             each = {ROWS: 1, tally.WEIGHT: weight, tally.WEIGHT_SQUARED: weight**2}
         cells: list[list[Ints]] = [[] for _ in self._sheets]
         for model, column in enumerate(rows.scores):
-            score = column.values[block]
+            score = column.values
             rank = ranks_of(score)
             bucket = _buckets(self._study.edges, column.single).of(score, rank)
             if self._ranks.tables:
-                self._ranks.tables[tally.rank_table(model)].add(rank + rank_start[block], each)
+                self._ranks.tables[tally.rank_table(model)].add(rank + rank_start, each)
             weighted = score if weight is None else weight * score
             sums = {tally.SCORE: weighted, tally.SCORE_SQUARED: weighted * score}
             bins = self._bin_of_bucket.take(bucket, mode="wrap")
             for sheet, (start, bin_start), cell in zip(self._sheets, starts, cells, strict=True):
-                cell.append(bucket + start[block])
+                cell.append(bucket + start)
                 sheet.tables[tally.model_table(model)].add(cell[model], each)
-                sheet.tables[tally.score_table(model)].add(bins + bin_start[block], sums)
+                sheet.tables[tally.score_table(model)].add(bins + bin_start, sums)
         for sheet, cell in zip(self._sheets, cells, strict=True):
             for model, versus in self._study.pairs:
                 # A row is positive for both models when the lower of its two buckets is.
@@ -177,10 +172,6 @@ def _start(shape: Shape, stratum: Ints, group: Ints | int, slot: Ints | int, sta
     start += status
     start *= shape.buckets
     return start
-
-
-def _blocks(rows: int) -> Iterator[slice]:
-    return (slice(first, first + _BLOCK_ROWS) for first in range(0, rows, _BLOCK_ROWS))
 
 
 def _taken(rows: Rows, some: Ints) -> Rows:

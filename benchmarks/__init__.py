@@ -1,0 +1,1 @@
+"""Speed, memory and coverage. Each module runs as `python -m benchmarks.NAME`."""

@@ -1,0 +1,60 @@
+"""Scores that sit on a threshold are positive, and those one step below are not."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import netbenefit_spark as nb
+from netbenefit_spark.counting.buckets import Buckets, ranks_of
+
+grids = st.lists(st.integers(1, 9999), min_size=1, max_size=60, unique=True).map(
+    lambda steps: [Decimal(step) / 10_000 for step in sorted(steps)]
+)
+
+
+def flagged(scores, thresholds):
+    table = pd.DataFrame({"y": 1, "p": scores})
+    counts = nb.count(table, outcome="y", models="p", thresholds=[str(t) for t in thresholds])
+    return nb.curves(counts).query("model == 'p'")["tp"].tolist()
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+@given(grids)
+def test_floats_on_and_just_under_each_threshold(kind, grid):
+    on = np.array([str(t) for t in grid]).astype(kind)
+    assert flagged(on, grid) == list(range(len(grid), 0, -1))
+    assert flagged(np.nextafter(on, kind(0)), grid) == list(range(len(grid) - 1, -1, -1))
+
+
+@pytest.mark.parametrize("places", [4, 10, 18, 27])
+@given(grids)
+def test_decimals_on_and_just_under_each_threshold(places, grid):
+    step = Decimal(10) ** -places
+    assert flagged([t.quantize(step) for t in grid], grid) == list(range(len(grid), 0, -1))
+    assert flagged([t - step for t in grid], grid) == list(range(len(grid) - 1, -1, -1))
+
+
+def test_text_is_read_as_the_float_that_it_prints():
+    assert flagged(["0.28999999999999998", " 0.57", "5.8e-1"], ["0.29", "0.57", "0.58"]) == [
+        3,
+        2,
+        1,
+    ]
+
+
+@given(
+    st.lists(st.floats(0, 1, exclude_max=True), min_size=1, unique=True), st.lists(st.floats(0, 1))
+)
+def test_any_edges_agree_with_a_binary_search(edges, others):
+    scores = np.array([*edges, *np.nextafter(edges, 1), *others, -0.0, 1.0])
+    found = Buckets(sorted(edges), single=False).of(scores, ranks_of(scores))
+    assert found.tolist() == np.searchsorted(sorted(edges), scores, side="right").tolist()
+
+
+def test_crowded_edges_agree_with_a_binary_search():
+    edges = 0.5 + np.arange(50) / 1e6
+    assert Buckets(edges, single=False).of(edges, ranks_of(edges)).tolist() == list(range(1, 51))

@@ -1,0 +1,69 @@
+"""Outcomes joined from another table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import netbenefit_spark as nb
+from tests.jobs import counted
+from tests.tables import BINARY, TIMED, random_table
+
+# As floats, neighbouring keys would be equal.
+TABLE = random_table(0).assign(key=2**60 + np.arange(400))
+MATURE = {"date": "day", "as_of": "2024-02-05", "maturity": "0d"}
+
+
+@pytest.fixture
+def joined(spark, tmp_path):
+    def count(labels, predictions=TABLE, **keys):
+        predictions.drop(columns=["y", "status", "days"]).to_parquet(
+            tmp_path / "predictions.parquet"
+        )
+        labels.to_csv(tmp_path / "labels.csv", index=False)
+        places = {"input": tmp_path / "predictions.parquet", "labels": tmp_path / "labels.csv"}
+        return counted(spark, **places | {"labels_on": "key"} | keys)[0]
+
+    return count
+
+
+def test_an_unmatched_prediction_is_pending(joined):
+    counts = joined(TABLE[::2].rename(columns={"key": "visit"}), labels_on="key=visit", date="day")
+    assert counts == nb.count(TABLE.assign(y=TABLE.y[::2]), **BINARY, date="day")
+    assert sum(pending for _, pending in counts.ledger.pending_by_day().values()) == 200
+
+
+def test_an_unmatched_prediction_is_a_non_event_if_the_user_says_so(joined):
+    cases = TABLE[TABLE.y == 1].assign(y="sepsis")
+    cases.loc[cases.index[0], "y"] = None  # a row with no label yet is still pending
+    counts = joined(cases, unmatched="non-event", event="sepsis", **MATURE)
+    expected = TABLE.assign(y=TABLE.y.map({1: "sepsis", 0: "no"}).drop(cases.index[0]))
+    assert counts == nb.count(expected, **BINARY, event="sepsis", date="day")
+
+
+def test_the_time_comes_with_the_status(joined):
+    assert joined(TABLE, outcome="status", time="days", horizon=8, competing="2") == nb.count(
+        TABLE, **TIMED
+    )
+
+
+def test_many_predictions_may_share_a_label(joined):
+    table = TABLE.assign(y=TABLE.id % 2)
+    assert joined(table.drop_duplicates(["id", "sex"]), table, labels_on="id,sex") == nb.count(
+        table, **BINARY
+    )
+
+
+def test_a_duplicate_key_is_refused_if_a_prediction_in_the_window_meets_it(joined):
+    labels = pd.concat([TABLE, TABLE[TABLE.day == "2024-01-25"][:1]])
+    with pytest.raises(nb.InputError, match="1 prediction would match more than one row") as raised:
+        joined(labels, tolerance=100)
+    assert str(2**60)[:8] not in str(raised.value)
+    assert (
+        joined(labels, date="day", **{"from": "2024-01-26"}).rows_used
+        == (TABLE.day > "2024-01-25").sum()
+    )
+
+
+def test_a_wrong_name_in_the_labels_gets_its_near_matches(joined):
+    with pytest.raises(nb.UsageError, match='labels\' table .* Did you mean "keys"'):
+        joined(TABLE.rename(columns={"key": "keys"}))

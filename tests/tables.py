@@ -1,0 +1,64 @@
+"""Tables for tests, and answers worked out row by row without the package."""
+
+import numpy as np
+import pandas as pd
+from hypothesis import strategies as st
+
+
+def rows(*pairs, columns=("y", "p")):
+    return pd.DataFrame(pairs, columns=list(columns))
+
+
+def cells(tp=0, fp=0, fn=0, tn=0):
+    return rows(*[(1, 0.9)] * tp, *[(0, 0.9)] * fp, *[(1, 0.001)] * fn, *[(0, 0.001)] * tn)
+
+
+def random_table(seed, n=400, missing=0.0):
+    """Scores have two decimals, so most of them sit on a threshold."""
+    rng = np.random.default_rng(seed)
+    risk = rng.beta(1.2, 3, n)
+    table = pd.DataFrame(
+        {
+            "y": (rng.random(n) < risk).astype(float),
+            "p": risk.round(2),
+            "q": (risk + rng.normal(0.03, 0.1, n)).clip(0, 1).round(2),
+            "site": rng.choice(["007", "7", "NA", "Zürich", "a,b"], n),
+            "sex": rng.choice(["f", "m"], n),
+            "w": rng.lognormal(0, 0.7, n).round(3),
+            "id": rng.integers(0, max(n // 3, 1), n),
+            "days": np.ceil(rng.exponential(4 / (risk + 0.1))),
+            "status": rng.choice(3, n, p=[0.3, 0.5, 0.2]),
+            "day": (np.datetime64("2024-01-25") + rng.integers(0, 12, n)).astype(str),
+        }
+    )
+    for column in ("y", "p", "site", "w", "days"):
+        table[column] = table[column].mask(rng.random(n) < missing)
+    return table
+
+
+tables = st.builds(
+    random_table, st.integers(0, 10**6), st.integers(1, 300), st.sampled_from([0, 0.1])
+)
+
+BINARY = {"outcome": "y", "models": ["p", "q"], "by": ["site", ("sex", "site")]}
+TIMED = BINARY | {"outcome": "status", "time": "days", "horizon": 8, "competing": 2}
+# One of each kind of state that Counts can hold.
+STUDIES = {
+    "binary": BINARY,
+    "weighted, clustered": BINARY | {"weight": "w", "patient": "id", "by": ["site", "sex"]},
+    "by week": BINARY | {"date": "day", "period": "week", "date_from": "2024-01-27"},
+    "timed": TIMED,
+    "timed, stepped, weighted": TIMED | {"time_step": 3, "weight": "w", "reference": "p"},
+}
+
+
+def worth(table, threshold, model="p", outcome="y"):
+    """What each row adds to net benefit."""
+    each = np.where(table[outcome] == 1, 1, -threshold / (1 - threshold))
+    return each * (table[model].to_numpy() >= threshold)
+
+
+def row_at(frame, threshold, model="p", by="overall", **stratum):
+    wanted = {"threshold": threshold, "model": model, "by": by, **stratum}
+    (position,) = np.flatnonzero(np.all([frame[k] == v for k, v in wanted.items()], axis=0))
+    return frame.iloc[position]
