@@ -27,7 +27,8 @@ QUIET = [
 ]
 STOPWATCH = """
 window.moments = [];
-new MutationObserver(() => ["#curve svg", "body[data-drawing=no]"].forEach((sign, i) => {
+const signs = ["#choices td", "#curve svg", "body[data-drawing=no]"];
+new MutationObserver(() => signs.forEach((sign, i) => {
     if (document.querySelector(sign)) moments[i] ??= performance.now();
 })).observe(document, {subtree: true, childList: true, attributeFilter: ["data-drawing"]});
 """
@@ -65,8 +66,8 @@ def built(counts: nb.Counts, file: Path) -> float:
     return time.perf_counter() - started
 
 
-def opened(browser: Browser, file: Path) -> tuple[float, float, float]:
-    """Seconds until the controls answer and the curve is drawn; until every chart is; for a move."""
+def opened(browser: Browser, file: Path) -> list[float]:
+    """Seconds until the controls answer, the curve is drawn and every chart is; then for a move."""
     page = browser.new_page()
     page.add_init_script(STOPWATCH)
     page.goto(file.as_uri())
@@ -81,12 +82,14 @@ def opened(browser: Browser, file: Path) -> tuple[float, float, float]:
         }"""
     )
     page.close()
-    return moments[0] / 1000, moments[1] / 1000, move / 1000
+    return [milliseconds / 1000 for milliseconds in (*moments, move)]
 
 
 def main() -> None:
-    print("| Report | MB | Built, s | Usable, s | Every chart, s | Slider to text, s |")
-    print("|---|---|---|---|---|---|")
+    print(
+        "| Report | MB | Built, s | Controls, s | Curve, s | Every chart, s | Slider to text, s |"
+    )
+    print("|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         file = Path(folder) / "report.html"

@@ -139,7 +139,7 @@ def _break_chains(levels: list[_Level], nests: list[_Nest]) -> bool:
     hid = [
         _hide_a_neighbour(level, stratum, nests)
         for level, solvable in zip(levels, _solvable(levels, nests), strict=True)
-        for stratum in np.flatnonzero(solvable)
+        for stratum in np.flatnonzero(solvable).tolist()
     ]
     return any(hid)
 

@@ -81,6 +81,12 @@ def _facts(analysis: Analysis) -> dict[str, Any]:
         for model, harm in options.harm.items()
         if harm
     ]
+    grid = options.grid(study)
+    if len(grid) > 1 and 0 < everyone["prevalence"] < grid[0]:
+        cautions.append(
+            f"The outcome is rarer than the lowest threshold analysed, {percent(grid[0])}. "
+            "Lower thresholds may matter here."
+        )
     known = everyone["prevalence"] >= 0
     return {
         "rows": f"{everyone['rows_used']:,}",

@@ -13,7 +13,7 @@ from netbenefit_spark.report.sentences import percent, preference
 
 _DECIMALS = 10
 _CURVES = [
-    *("net_benefit", "net_benefit_low", "net_benefit_high", "interventions_avoided"),
+    *("net_benefit", "net_benefit_low", "net_benefit_high", "gain", "interventions_avoided"),
     *(f"standardized_net_benefit{end}" for end in ("", "_low", "_high")),
 ]
 _POOLED = ["gain", "gain_low", "gain_high", "new_site_gain_low", "new_site_gain_high"]

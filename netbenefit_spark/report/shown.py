@@ -46,7 +46,7 @@ class Shown:
             strata = sum(len(tally.keys) for tally in analysis.tallies)
             every = len(analysis.study.models) + 2 * (table == "curves")
             values = getattr(analysis, table)[column].to_numpy().reshape(strata, every, -1)
-            parts.append(values[np.ix_(source.strata, series, at)])
+            parts.append(values[np.ix_(source.strata, np.array(series), np.array(at))])
         places = [place for source in self.sources for place in source.places.values()]
         return np.asarray(np.concatenate(parts)[np.argsort(places)])
 

@@ -83,8 +83,8 @@ def new_site_at(pooled: Row, level: float) -> str:
         return f"No estimate. {_why(pooled.reason)}"
     chance = pooled.p_useful_new_site
     said = [
-        f"The typical site {'loses' if pooled.gain < 0 else 'gains'} {per_100(pooled.gain)} per 100 "
-        f"patients{_interval(pooled.gain_low, pooled.gain_high, level, pooled.gain < 0)}.",
+        f"The typical site {'loses' if pooled.gain < 0 else 'gains'} {per_100(pooled.gain)} "
+        f"per 100 patients{_interval(pooled.gain_low, pooled.gain_high, level, pooled.gain < 0)}.",
         f"A new site can expect a gain of "
         f"{span_per_100(pooled.new_site_gain_low, pooled.new_site_gain_high)}.",
     ]

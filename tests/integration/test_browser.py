@@ -198,7 +198,7 @@ def test_names_stay_text(show, rows):
     page = show(analysed(rows, models={"<i>m</i>": "vendor_score", "steps": "in_house_score"}))
     assert page.inner_text(".card h3") == "<i>m</i>"
     assert set(table(page, "#group-1-table").index) == set(names)
-    assert set(page.locator("#group-1-forest .ytick").all_text_contents()) == set(names)
+    assert set(page.locator("#group-1-forest .ytick text").all_text_contents()) == set(names)
 
 
 def test_a_grouping_with_fewer_thresholds_says_which_it_shows(show, rows, monkeypatch):

@@ -33,7 +33,8 @@ def plot_calibration(
         for series, model in enumerate(models):
             bins = rows[rows["model"] == model].sort_values("predicted")
             predicted, observed, low, high = bins[_FIGURES].to_numpy(float).T
-            style = series_style(series) | {"linewidth": 1.3, "markersize": 4, "clip_on": False}
+            style = series_style(series)
+            style.update(linewidth=1.3, markersize=4, clip_on=False)
             axes.vlines(predicted, low, high, color=style["color"], linewidth=1, alpha=0.6)
             (keys[model],) = axes.plot(
                 predicted, observed, marker="o", label=literal(model), **style

@@ -1,9 +1,22 @@
 // Drawing with plotly, in one style.
 
-const INK = "#1d2733", GREY = "#667180", FAINT = "#e9ecf0";
+const INK = "#1d2733",
+  GREY = "#667180",
+  FAINT = "#e9ecf0";
 const TREAT_ALL = { name: "Treat everyone", colour: GREY, dash: "dash", width: 1.6 };
 const TREAT_NONE = { name: "Treat no one", colour: INK, width: 1.3 };
+const HEIGHT = 340;
 const FONT = { family: getComputedStyle(document.body).fontFamily, size: 12, color: INK };
+
+// Plotly is large. From a blob, and with this hint, the browser compiles it in the background,
+// while the sentences, the tables and the slider already work.
+const library = new Promise((onload, onerror) => {
+  const source = new Blob(["//# allFunctionsCalledOnLoad\n", byId("library").textContent], {
+    type: "text/javascript;charset=utf-8",
+  });
+  document.body.append(element("script", { src: URL.createObjectURL(source), onload, onerror }));
+});
+library.catch(() => (byId("failure").hidden = false));
 
 // Charts are drawn one at a time between events, so that the slider never waits for them.
 const waiting = new Map();
@@ -12,7 +25,8 @@ const drawn = new Map();
 function draw(id, chart) {
   if (chart.title) byId(`${id}-title`).textContent = chart.title;
   byId(`${id}-legend`).replaceChildren(...(chart.keys ?? []).map(legendEntry));
-  if (!waiting.size) setTimeout(drawNext);
+  byId(id).style.height = `${chart.height ?? HEIGHT}px`;
+  if (!waiting.size) library.then(() => setTimeout(drawNext));
   document.body.dataset.drawing = "yes";
   waiting.set(id, chart);
 }
@@ -29,7 +43,7 @@ function drawNext() {
 }
 
 function drawNow(id) {
-  const { traces, layout, height = 340 } = waiting.get(id);
+  const { traces, layout, height = HEIGHT } = waiting.get(id);
   waiting.delete(id);
   const width = byId(id).clientWidth;
   const margin = { l: 52, r: 18, t: 8, b: 44 };
@@ -68,11 +82,12 @@ const WITH_ZERO = { zeroline: true, zerolinecolor: INK, rangemode: "tozero" };
 
 function line(x, y, { name, colour, dash, dashed, width = 2.6 }) {
   return {
-    x, y,
+    x,
+    y,
     name: literal(name),
     mode: x.length > 1 ? "lines" : "markers",
     line: { color: colour, width, dash: dash ?? (dashed ? "dashdot" : "solid") },
-    marker: { color: colour, size: 9 },
+    marker: { color: colour, size: 9, symbol: dash ? "circle-open" : "circle" },
     hovertemplate: `%{y:.${data.places}f}`,
     hoverlabel: { namelength: -1 },
   };
@@ -85,14 +100,21 @@ function band(x, low, high, colour, opacity = 0.17) {
   for (const i of [...indices(x.length), -1]) {
     if (i >= 0 && low[i] !== null && high[i] !== null) run.push(i);
     else if (run.length) {
-      outline.push(...run.map((j) => [x[j], low[j]]), ...run.reverse().map((j) => [x[j], high[j]]), [null, null]);
+      outline.push(...run.map((j) => [x[j], low[j]]), ...run.reverse().map((j) => [x[j], high[j]]), [
+        null,
+        null,
+      ]);
       run = [];
     }
   }
   return {
     x: outline.map((point) => point[0]),
     y: outline.map((point) => point[1]),
-    mode: "lines", fill: "toself", fillcolor: colour, opacity, hoverinfo: "skip",
+    mode: "lines",
+    fill: "toself",
+    fillcolor: colour,
+    opacity,
+    hoverinfo: "skip",
     line: { color: colour, width: x.length > 1 ? 0 : 14 },
   };
 }
@@ -118,7 +140,8 @@ function thresholdRange() {
 const inRange = (values) => values.filter((_, i) => 100 * data.thresholds[i] <= thresholdRange()[1]);
 
 function padded(values, share = 0.07) {
-  const low = smallest(values), high = largest(values);
+  const low = smallest(values),
+    high = largest(values);
   const margin = share * (high - low) || 1;
   return [low - margin, high + margin];
 }
@@ -134,4 +157,9 @@ function thresholdLayout(yTitle, yRange, more = {}) {
   };
 }
 
-const yourThreshold = () => ({ name: `Threshold ${data.labels[state.at]}`, colour: INK, dash: "dot", width: 2 });
+const yourThreshold = () => ({
+  name: `Threshold ${data.labels[state.at]}`,
+  colour: INK,
+  dash: "dot",
+  width: 2,
+});

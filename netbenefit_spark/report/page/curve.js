@@ -45,7 +45,11 @@ const VIEWS = {
       reading: `The needless interventions that a model saves against treating everyone, after a charge for each case it misses.
         Use this view when treating everyone is today's practice: above 0, the model is better.`,
       traces: [
-        line(percents, percents.map(() => 0), TREAT_ALL),
+        line(
+          percents,
+          percents.map(() => 0),
+          TREAT_ALL,
+        ),
         ...lines.map((y, m) => line(percents, y, data.models[m])),
       ],
       keys: [...data.models, TREAT_ALL],
@@ -78,11 +82,19 @@ function addCostAxis(chart) {
   const step = steps.find((size) => (last - first) / size <= most);
   const ticks = indices(most + 1).map((i) => Number(short((Math.ceil(first / step) + i) * step)));
   const tickvals = ticks.filter((tick) => tick > 0 && tick < 100 && tick <= last + 1e-9);
-  const ticktext = tickvals.map((t) => (100 - t) / t).map((r) => (r >= 10 ? count(Math.round(r)) : short(r, 2)));
+  const ticktext = tickvals
+    .map((t) => (100 - t) / t)
+    .map((r) => (r >= 10 ? count(Math.round(r)) : short(r, 2)));
   chart.layout.xaxis.dtick = step;
   chart.layout.margin = { l: 52, r: 18, t: 46, b: 44 };
   chart.layout.xaxis2 = axis("Needless interventions that one missed case is worth", {
-    overlaying: "x", side: "top", range: [first, last], tickvals, ticktext, ticks: "outside", showgrid: false,
+    overlaying: "x",
+    side: "top",
+    range: [first, last],
+    tickvals,
+    ticktext,
+    ticks: "outside",
+    showgrid: false,
   });
   // Plotly draws only the axes that have a trace.
   chart.traces.push({ x: [first], y: [null], xaxis: "x2", hoverinfo: "skip" });
@@ -95,7 +107,12 @@ function showCurve() {
   const layout = thresholdLayout(yTitle, range);
   draw("curve", addCostAxis({ title, traces, layout, keys: [...keys, yourThreshold()], height: 420 }));
 
-  const impact = { flagged: "Flagged", found: "Cases found", missed: "Cases missed", needless: "Needless interventions" };
+  const impact = {
+    flagged: "Flagged",
+    found: "Cases found",
+    missed: "Cases missed",
+    needless: "Needless interventions",
+  };
   const headings = Object.values(impact).map((heading) => `${heading} per\u00a01,000`);
   const rows = strategies.map((style, s) => [
     named(style.name),

@@ -63,6 +63,14 @@ function fullNameOf(grouping, stratum) {
   return grouping === overall ? name : `${name} (${grouping.columns.join(", ")})`;
 }
 
+function harmedIn(grouping, model) {
+  const slot = slotOf(grouping);
+  const cell = (stratum) => cellOf(grouping, stratum, model, slot);
+  return indices(grouping.keys.length)
+    .filter((stratum) => verdictOf(grouping, cell(stratum)) === "harmful")
+    .sort((a, b) => grouping.gain[cell(a)] - grouping.gain[cell(b)]);
+}
+
 // By verdict, then by gain. The uncertain go by the most it could be, so that noise does not lead.
 function worstFirst(grouping, model) {
   const slot = slotOf(grouping);

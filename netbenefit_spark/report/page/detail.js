@@ -1,6 +1,7 @@
 // A closer look at one stratum: its curve, its calibration and its predicted risks.
 
 const MOST_OPTIONS = 2000; // in the list of strata; the table's search reaches the rest
+const FEWEST_FOR_A_LINE = 500; // patients; with fewer, joining the calibration's points draws only noise
 
 function choose(grouping, stratum) {
   Object.assign(state, { grouping, stratum });
@@ -32,8 +33,10 @@ function showDetail() {
   byId("detail-name").textContent = fullNameOf(grouping, stratum);
   byId("detail-text").replaceChildren(
     `${count(grouping.rows[stratum])} patients, with an event rate of ${rate(grouping.prevalence[stratum])}. `,
-    `At ${labelOf(grouping)}, the gain of `, bold(named(model.name)),
-    ` per 100 patients is ${withInterval(grouping, "gain", cell)}. `, bold(`${verdictText(grouping, cell)}.`),
+    `At ${labelOf(grouping)}, the gain of `,
+    bold(named(model.name)),
+    ` per 100 patients is ${withInterval(grouping, "gain", cell)}. `,
+    bold(`${verdictText(grouping, cell)}.`),
   );
   if (grouping !== overall) draw("stratum-curve", stratumCurve(grouping, stratum, model));
   byId("no-calibration").hidden = Boolean(grouping.calibration);
@@ -57,7 +60,11 @@ function stratumCurve(grouping, stratum, model) {
   return {
     keys: [own, everyone, treatAll, TREAT_NONE],
     traces: [
-      line(percents, percents.map(() => 0), TREAT_NONE),
+      line(
+        percents,
+        percents.map(() => 0),
+        TREAT_NONE,
+      ),
       line(x, treatAllLine, treatAll),
       line(percents, scaled(data.curves[state.model].net_benefit), everyone),
       ...banded(x, column, "net_benefit", own),
@@ -73,15 +80,24 @@ function binsOf({ calibration }, stratum) {
 function calibrationChart(grouping, stratum, model) {
   const points = (column, style) => ({
     ...line(column("predicted"), column("observed"), style),
-    mode: "lines+markers", connectgaps: true, cliponaxis: false, marker: { color: style.colour, size: 6 },
+    mode: "lines+markers",
+    connectgaps: true,
+    cliponaxis: false,
+    marker: { color: style.colour, size: 6 },
     hovertemplate: "predicted %{x}, observed %{y}<extra></extra>",
   });
   const column = binsOf(grouping, stratum);
   const own = { ...model, name: nameOf(grouping, stratum), width: 2 };
   const everyone = { name: "All patients", colour: "#aab2bd", width: 1.4 };
   const perfect = { name: "Perfect", colour: INK, dash: "dash", width: 1 };
-  const error_y = errorBars(column("observed"), column("observed_low"), column("observed_high"), model.colour);
-  const traces = [{ ...points(column, own), error_y }];
+  const error_y = errorBars(
+    column("observed"),
+    column("observed_low"),
+    column("observed_high"),
+    model.colour,
+  );
+  const mode = grouping.rows[stratum] < FEWEST_FOR_A_LINE ? "markers" : "lines+markers";
+  const traces = [{ ...points(column, own), error_y, mode }];
   const compared = grouping !== overall && overall.calibration;
   if (compared) traces.unshift(points(binsOf(overall, 0), everyone));
   const top = Math.min(1.12 * largest(traces.flatMap((trace) => [...trace.x, ...trace.y])), 100) || 1;
@@ -89,7 +105,11 @@ function calibrationChart(grouping, stratum, model) {
   return {
     keys: compared ? [own, everyone, perfect] : [own, perfect],
     traces: [{ ...line([0, top], [0, top], perfect), hovertemplate: "", hoverinfo: "skip" }, ...traces],
-    layout: { xaxis: axis("Predicted risk", scale()), yaxis: axis("Observed risk", scale()), hovermode: "closest" },
+    layout: {
+      xaxis: axis("Predicted risk", scale()),
+      yaxis: axis("Observed risk", scale()),
+      hovermode: "closest",
+    },
   };
 }
 
@@ -105,11 +125,20 @@ function distributionChart(grouping, stratum, model) {
   return {
     keys,
     traces: keys.map((key) => ({
-      type: "bar", x, y: column(key.column).slice(0, x.length), marker: { color: key.colour },
+      type: "bar",
+      x,
+      y: column(key.column).slice(0, x.length),
+      marker: { color: key.colour },
       hovertemplate: "%{y}<extra></extra>",
     })),
     layout: {
-      xaxis: axis("Predicted risk", { tickvals: x, ticktext, tickangle: -45, showgrid: false, automargin: true }),
+      xaxis: axis("Predicted risk", {
+        tickvals: x,
+        ticktext,
+        tickangle: -45,
+        showgrid: false,
+        automargin: true,
+      }),
       yaxis: axis("Share of each", { ticksuffix: "%", rangemode: "tozero" }),
     },
   };

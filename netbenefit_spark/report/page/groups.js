@@ -46,13 +46,15 @@ function showGrouping(table) {
 }
 
 function tally(grouping) {
-  const slot = slotOf(grouping), total = grouping.keys.length;
+  const slot = slotOf(grouping),
+    total = grouping.keys.length;
   const found = { useful: 0, harmful: 0, uncertain: 0, unknown: 0 };
   for (let s = 0; s < total; s++) found[verdictOf(grouping, cellOf(grouping, s, state.model, slot))]++;
   const number = (verdict) => (found[verdict] ? count(found[verdict]) : "none");
   const harmful = `harmful in ${number("harmful")}`;
   return [
-    `At ${labelOf(grouping)}, `, bold(named(data.models[state.model].name)),
+    `At ${labelOf(grouping)}, `,
+    bold(named(data.models[state.model].name)),
     ` is useful in ${number("useful")} of ${count(total)}, `,
     found.harmful ? bold(harmful) : harmful,
     ` and uncertain in ${number("uncertain")}.`,
@@ -69,9 +71,13 @@ function overview(grouping) {
   const traces = Object.entries(MARKS).map(([verdict, { colour, symbol }]) => {
     const strata = indices(grouping.keys.length).filter((s) => verdictOf(grouping, cell(s)) === verdict);
     return {
-      x: strata.map((s) => grouping.rows[s]), y: scaled(strata.map((s) => grouping.gain[cell(s)])),
-      mode: "markers", marker: { color: colour, symbol, size: 7 }, opacity: verdict === "uncertain" ? 0.6 : 1,
-      text: strata.map((s) => literal(nameOf(grouping, s))), hovertemplate: "%{text}: %{y}<extra></extra>",
+      x: strata.map((s) => grouping.rows[s]),
+      y: scaled(strata.map((s) => grouping.gain[cell(s)])),
+      mode: "markers",
+      marker: { color: colour, symbol, size: 7 },
+      opacity: verdict === "uncertain" ? 0.6 : 1,
+      text: strata.map((s) => literal(nameOf(grouping, s))),
+      hovertemplate: "%{text}: %{y}<extra></extra>",
     };
   });
   const tickvals = indices(10).flatMap((power) => [10 ** power, 2 * 10 ** power, 5 * 10 ** power]);
@@ -90,11 +96,18 @@ function overview(grouping) {
 
 // Rows are numbered, since two names may look alike and plotly would read some as dates.
 function rowLayout(grouping, page, width) {
-  const ticktext = page.map((stratum) => literal(nameOf(grouping, stratum), Math.max(Math.floor(width / 19), 10)));
+  const ticktext = page.map((stratum) =>
+    literal(nameOf(grouping, stratum), Math.max(Math.floor(width / 19), 10)),
+  );
   return {
     yaxis: axis("", {
-      tickvals: indices(page.length), ticktext, range: [page.length - 0.5, -0.5],
-      automargin: true, showline: false, ticks: "outside", tickcolor: "#fff",
+      tickvals: indices(page.length),
+      ticktext,
+      range: [page.length - 0.5, -0.5],
+      automargin: true,
+      showline: false,
+      ticks: "outside",
+      tickcolor: "#fff",
     }),
     margin: { l: 30, r: 18, t: 8, b: 44 },
     hovermode: "closest",
@@ -111,15 +124,25 @@ function forest(grouping, page, width) {
     const [x, low, high] = ["gain", "gain_low", "gain_high"].map((name) =>
       scaled(rows.map((row) => grouping[name][cells[row]])),
     );
-    const label = (row) => `${literal(nameOf(grouping, page[row]))}: ${withInterval(grouping, "gain", cells[row])}`;
+    const label = (row) =>
+      `${literal(nameOf(grouping, page[row]))}: ${withInterval(grouping, "gain", cells[row])}`;
     return {
-      x, y: rows, mode: "markers", marker: { color: colour, symbol, size: 8 },
-      error_x: errorBars(x, low, high, colour), text: rows.map(label), hoverinfo: "text",
+      x,
+      y: rows,
+      mode: "markers",
+      marker: { color: colour, symbol, size: 8 },
+      error_x: errorBars(x, low, high, colour),
+      text: rows.map(label),
+      hoverinfo: "text",
     };
   });
-  const everyone = 100 * overall.gain[cellOf(overall, 0, state.model, overall.at.indexOf(grouping.at[slot]))];
+  const everyone = 100 * data.curves[state.model].gain[grouping.at[slot]];
   const reference = { name: "All patients", colour: GREY, dash: "dash", width: 1.2 };
-  traces.unshift({ ...line([everyone, everyone], [-0.5, page.length], reference), hovertemplate: "", hoverinfo: "skip" });
+  traces.unshift({
+    ...line([everyone, everyone], [-0.5, page.length], reference),
+    hovertemplate: "",
+    hoverinfo: "skip",
+  });
   return {
     title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}`,
     keys: [...Object.values(MARKS).filter((_, i) => traces[i + 1].y.length), reference],
@@ -133,7 +156,13 @@ function verdictMap(grouping, page, width) {
   const codes = page.map((s) => [...rowOf(grouping.verdict, seriesOf(s, state.model), grouping.at.length)]);
   const x = scaled(thresholdsOf(grouping));
   const heat = {
-    type: "heatmap", x, y: indices(page.length), ygap: 3, showscale: false, zmin: 0, zmax: 2,
+    type: "heatmap",
+    x,
+    y: indices(page.length),
+    ygap: 3,
+    showscale: false,
+    zmin: 0,
+    zmax: 2,
     z: codes.map((row) => row.map((code) => (code < 0 ? null : code))),
     colorscale: VERDICTS.map((verdict, code) => [code / 2, fill(verdict)]),
     text: codes.map((row) => row.map((code) => VERDICTS[code] ?? "no verdict")),
@@ -142,6 +171,8 @@ function verdictMap(grouping, page, width) {
   const layout = { ...thresholdLayout(), ...rowLayout(grouping, page, width) };
   layout.xaxis.showgrid = layout.yaxis.showgrid = false;
   if (x.length > 1) layout.xaxis.range[0] = Math.min(x[0], 100 * data.thresholds[state.at]);
+  else Object.assign(layout.xaxis, { range: [x[0] - 0.5, x[0] + 0.5], tickvals: x });
   const keys = [...VERDICTS].reverse().map((v) => ({ name: capital(v), colour: fill(v), swatch: true }));
+  if (codes.flat().includes(-1)) keys.push({ name: "No verdict", colour: GREY, sign: "□" });
   return { keys, traces: [heat], layout, height: rowsHeight(page) };
 }

@@ -53,14 +53,17 @@ function onChange(id, action) {
   });
 }
 
-function chooseWorst(grouping) {
-  choose(grouping, worstFirst(grouping, state.model)[0]);
+// The most harmed stratum, or else the one with most to show.
+function chooseFirst(grouping) {
+  const size = (stratum) => (stratum === grouping.small ? 0 : grouping.rows[stratum]);
+  const biggest = indices(grouping.keys.length).reduce((best, s) => (size(s) > size(best) ? s : best));
+  choose(grouping, harmedIn(grouping, state.model)[0] ?? biggest);
 }
 
 function setPrinting(printing) {
   document.documentElement.classList.toggle("printing", printing);
   showAll();
-  [...waiting.keys()].forEach(drawNow);
+  if (window.Plotly) [...waiting.keys()].forEach(drawNow);
 }
 
 byId("threshold").addEventListener("input", ({ target }) => setThreshold(target.valueAsNumber));
@@ -72,7 +75,7 @@ byId("reset").addEventListener("click", () => {
 onChange("views", ({ value }) => (state.view = value));
 onChange("whole", ({ checked }) => (state.whole = checked));
 onChange("models", ({ value }) => (state.model = Number(value)));
-onChange("grouping", ({ value }) => chooseWorst(groupings[value]));
+onChange("grouping", ({ value }) => chooseFirst(groupings[value]));
 onChange("stratum", ({ value }) => (state.stratum = Number(value)));
 addEventListener("beforeprint", () => setPrinting(true));
 addEventListener("afterprint", () => setPrinting(false));
@@ -80,5 +83,5 @@ addEventListener("resize", showAll);
 
 byId("threshold").disabled = byId("cost-ratio").disabled = data.thresholds.length === 1;
 byId("grouping").append(...groupings.map(({ columns }, i) => new Option(columns.join(" and "), i)));
-if (groupings.length) chooseWorst(groupings[0]);
+if (groupings.length) chooseFirst(groupings[0]);
 setThreshold(data.start);

@@ -1,6 +1,7 @@
 // A grouping's table: its search, order and page decide which rows the charts beside it show.
 
-const PAGE = 15, LONG_PAGE = 500;
+const PAGE = 15,
+  LONG_PAGE = 500;
 
 function columnsOf(grouping) {
   const figure = (heading, values, place, format) => ({

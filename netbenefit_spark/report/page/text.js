@@ -14,7 +14,10 @@ const bold = (...children) => element("b", {}, ...children);
 
 function fixed(value, places) {
   if (!Number.isFinite(value)) return "–";
-  return value.toFixed(places).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+  return value
+    .toFixed(places)
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace("-", "−");
 }
 
 const counter = new Intl.NumberFormat("en");

@@ -5,8 +5,10 @@ const MOST_PERIOD_LABELS = 6;
 // A stratum's own strata by period, in order of time: -1 where a period is absent or withheld.
 function periodsOf(grouping, stratum) {
   const same = (key, start) => key.length === start.length + 1 && start.every((value, i) => value === key[i]);
-  const datedOf = ({ columns }) => data.groupings.find((other) => other.dated && same(other.columns, columns));
-  const dated = datedOf(grouping), { periods } = datedOf(overall);
+  const datedOf = ({ columns }) =>
+    data.groupings.find((other) => other.dated && same(other.columns, columns));
+  const dated = datedOf(grouping),
+    { periods } = datedOf(overall);
   const places = new Map();
   dated.keys.forEach((key, s) => {
     if (s !== dated.small && same(key, grouping.keys[stratum])) places.set(key.at(-1), s);
@@ -27,9 +29,12 @@ function showTrend() {
 }
 
 function trendFindings({ dated, periods, strata }) {
-  const shown = strata.filter((stratum) => stratum >= 0), slot = slotOf(dated);
+  const shown = strata.filter((stratum) => stratum >= 0),
+    slot = slotOf(dated);
   const withheld = periods.length - shown.length;
-  const notes = withheld ? [[`${count(withheld)} of ${count(periods.length)} periods are withheld, to conceal small ones.`]] : [];
+  const notes = withheld
+    ? [[`${count(withheld)} of ${count(periods.length)} periods are withheld, to conceal small ones.`]]
+    : [];
   if (!shown.length) return notes;
   const findings = data.models.map((model, m) => {
     const cell = (stratum) => cellOf(dated, stratum, m, slot);
@@ -54,10 +59,16 @@ function trendChart(name, { dated, periods, strata }, width) {
     const offset = (0.2 * (m - (data.models.length - 1) / 2)) / data.models.length;
     const few = periods.length <= 30;
     return {
-      ...line(indices(periods.length).map((i) => i + offset), y, { ...model, width: few ? 2 : 1.2 }),
-      mode: "lines+markers", marker: { color: model.colour, size: few ? 7 : 3 },
+      ...line(
+        indices(periods.length).map((i) => i + offset),
+        y,
+        { ...model, width: few ? 2 : 1.2 },
+      ),
+      mode: "lines+markers",
+      marker: { color: model.colour, size: few ? 7 : 3 },
       error_y: errorBars(y, low, high, few ? model.colour : `${model.colour}50`),
-      text: periods, hovertemplate: `%{text}: %{y:.${data.places}f}`,
+      text: periods,
+      hovertemplate: `%{text}: %{y:.${data.places}f}`,
     };
   });
   const every = Math.ceil(periods.length / Math.min(MOST_PERIOD_LABELS, Math.floor(width / 90) || 1));
@@ -71,18 +82,36 @@ function trendChart(name, { dated, periods, strata }, width) {
     height: 300,
     layout: {
       xaxis: axis("", { tickvals, ticktext, range: [-0.5, periods.length - 0.5], showgrid: false }),
-      yaxis: axis("Gain, per 100 patients", WITH_ZERO),
+      yaxis: axis("Gain, per 100 patients", { ...WITH_ZERO, range: trendRange(traces) }),
       hovermode: "closest",
-      annotations: empty ? [{ text: "Too few patients in each period", showarrow: false, xref: "paper", yref: "paper" }] : [],
+      annotations: empty
+        ? [{ text: "Too few patients in each period", showarrow: false, xref: "paper", yref: "paper" }]
+        : [],
     },
   };
+}
+
+// Room for the usual interval. That of one thin period runs off the chart, rather than flatten it.
+function trendRange(traces) {
+  const arms = traces.flatMap(({ error_y }) => [...error_y.array, ...error_y.arrayminus]);
+  const known = arms.filter((arm) => arm !== null).sort((a, b) => a - b);
+  const most = 2.5 * (known[Math.floor(known.length / 2)] ?? 0);
+  const ends = ({ y, error_y }) =>
+    y.flatMap((gain, i) => [
+      gain - Math.min(error_y.arrayminus[i], most),
+      gain + Math.min(error_y.array[i], most),
+    ]);
+  return padded(traces.flatMap(ends));
 }
 
 function showPeriods({ dated }) {
   const slot = slotOf(dated);
   const headings = data.models.flatMap((model) => [named(`${model.name}: gain`), "Verdict"]);
   const rows = indices(dated.keys.length).map((s) => [
-    nameOf(dated, s), count(dated.rows[s]), count(dated.leftOut[s]), rate(dated.prevalence[s]),
+    nameOf(dated, s),
+    count(dated.rows[s]),
+    count(dated.leftOut[s]),
+    rate(dated.prevalence[s]),
     ...data.models.flatMap((_, m) => {
       const cell = cellOf(dated, s, m, slot);
       return [withInterval(dated, "gain", cell), verdictCell(dated, cell)];

@@ -10,26 +10,30 @@ function showVerdicts() {
     const caveat = now.verdict === "useful" && harms.length ? ", but not everywhere" : "";
     card.querySelector(".answer").textContent = now.answer + caveat;
     card.querySelector(".text").textContent = now.text;
-    card.querySelector(".harms").replaceChildren(...harms);
+    const chance = groupings
+      .filter((g) => harmedIn(g, model).length)
+      .map(chanceNote)
+      .find(Boolean);
+    card.querySelector(".harms").replaceChildren(...harms, chance ?? "");
     card.querySelector(".strip").replaceChildren(...strip(model));
   });
 }
 
 function harmsIn(grouping, model) {
-  const slot = slotOf(grouping);
-  const isHarmed = (stratum) => verdictOf(grouping, cellOf(grouping, stratum, model, slot)) === "harmful";
-  const harmed = worstFirst(grouping, model).filter(isHarmed);
+  const harmed = harmedIn(grouping, model);
   if (!harmed.length) return [];
   const links = harmed.slice(0, MOST_HARMS_NAMED).map((stratum) => stratumLink(grouping, stratum, model));
   const rest = harmed.length - links.length;
-  const elsewhere = grouping.at[slot] === state.at ? "" : ` at ${labelOf(grouping)}`;
+  const elsewhere = grouping.at[slotOf(grouping)] === state.at ? "" : ` at ${labelOf(grouping)}`;
   return [
     element(
-      "p", {}, bold(`Harmful${elsewhere}`),
+      "p",
+      {},
+      bold(`Harmful${elsewhere}`),
       ` for ${grouping.columns.join(" and ")} `,
       ...links.flatMap((link, i) => (i ? ["; ", link] : [link])),
       rest ? ` and ${count(rest)} more` : "",
-      ` (${count(harmed.length)} of ${count(grouping.keys.length)}).${chanceNote(grouping)}`,
+      ` (${count(harmed.length)} of ${count(grouping.keys.length)}).`,
     ),
   ];
 }
@@ -51,5 +55,9 @@ function strip(model) {
   const here = element("i", { className: "here" });
   here.style.left = `${(100 * (state.at + 0.5)) / verdicts.length}%`;
   const ends = [data.labels[0], "threshold", data.labels.at(-1)].map((text) => element("span", {}, text));
-  return [element("div", { className: "cells" }, ...cells), here, element("div", { className: "ends" }, ...ends)];
+  return [
+    element("div", { className: "cells" }, ...cells),
+    here,
+    element("div", { className: "ends" }, ...ends),
+  ];
 }
