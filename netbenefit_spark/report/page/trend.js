@@ -33,7 +33,7 @@ function trendFindings({ dated, periods, strata }) {
     slot = slotOf(dated);
   const withheld = periods.length - shown.length;
   const notes = withheld
-    ? [[`${count(withheld)} of ${count(periods.length)} periods are withheld, to conceal small ones.`]]
+    ? [[`${count(withheld)} of ${count(periods.length)} periods are not shown, for too few known outcomes.`]]
     : [];
   if (!shown.length) return notes;
   const findings = data.models.map((model, m) => {
