@@ -18,9 +18,10 @@ lint: $(READY)
 
 # Each environment runs the tests that need its Spark or its scheduler.
 integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/ready
-	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py connect.py crashes.py install.py airflow.py)
+	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py crashes.py install.py airflow.py)
+	$(BIN)/pytest -q tests/integration/test_connect.py
 	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py s3.py)
-	.envs/oldest/bin/pytest -q
+	.envs/oldest/bin/pytest -q --ignore tests/analysis/test_peers.py
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.counting

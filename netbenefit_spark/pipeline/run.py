@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from pyspark.sql import SparkSession
 
 from netbenefit_spark.counting.acceptance import check_values
 from netbenefit_spark.counting.counts import Counts
@@ -20,7 +19,7 @@ from netbenefit_spark.pipeline.store import Counted, count_with_store
 from netbenefit_spark.spark.counter import Counter
 from netbenefit_spark.spark.labels import Labels
 from netbenefit_spark.spark.out_table import OutTable
-from netbenefit_spark.spark.session import spark_session
+from netbenefit_spark.spark.session import SparkSession, spark_session
 from netbenefit_spark.spark.sources.base import Source
 from netbenefit_spark.spark.sources.opening import open_path, open_table
 from netbenefit_spark.study.reading import Reading

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import cast
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import Kernel
@@ -18,7 +17,6 @@ from netbenefit_spark.spark.labels import Labels
 from netbenefit_spark.spark.session import parallelism, spark_session
 from netbenefit_spark.spark.sources.base import Partition, Source
 from netbenefit_spark.spark.sources.opening import open_path
-from netbenefit_spark.spark.sql import union
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.names import match_columns
 from netbenefit_spark.study.reading import Reading
@@ -97,8 +95,7 @@ class Counter:
         partitions = [partition for _, partition in parts]
         found = {}
         if any(part for part, _ in parts):
-            frames = [self.source.frame([p]).withColumn(PART, F.lit(part)) for part, p in parts]
-            frame, found = union(frames), {PART: PART}
+            frame, found = self.source.numbered(partitions, PART), {PART: PART}
         else:
             frame = self.source.frame(partitions)
         found |= match_columns(self._columns, frame.columns, self.source.name)

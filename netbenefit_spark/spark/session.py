@@ -16,6 +16,8 @@ from pyspark.sql import SparkSession
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import s3_endpoint
 
+__all__ = ["SparkSession", "parallelism", "setting", "spark_session"]
+
 _OLDEST_JAVA = 17
 _INSTALL_JAVA = f"Install Java {_OLDEST_JAVA} or later, or point JAVA_HOME at it."
 

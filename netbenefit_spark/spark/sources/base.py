@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sql import column, filtered
+from netbenefit_spark.spark.sql import column, filtered, union
 from netbenefit_spark.study.dates import ALL_DATES, Window, parse_day
 from netbenefit_spark.study.names import spellings
 from netbenefit_spark.study.reading import Reading
@@ -65,11 +65,41 @@ class Source:
             rows = rows.where(reduce(or_, map(self._holds, partitions)))
         return filtered(rows, self._where)
 
+    def numbered(self, partitions: Sequence[Partition], name: str) -> DataFrame:
+        """Just these partitions' rows, with each partition's position in the column `name`."""
+        holds = [self._holds(partition) for partition in partitions]
+        position = F.coalesce(*(F.when(inside, number) for number, inside in enumerate(holds)))
+        return filtered(
+            self._table.where(reduce(or_, holds)).withColumn(name, position), self._where
+        )
+
     def _holds(self, partition: Partition) -> Column:
         inside = F.lit(True)
         for name, value in partition.values.items():
             inside &= column(name).eqNullSafe(F.lit(value).cast(self._table.schema[name].dataType))
         return inside
+
+
+class Files(Source):
+    """Plain files, whose names, sizes and times are the evidence."""
+
+    unproven = None
+
+    def __init__(
+        self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
+    ) -> None:
+        self.spark, self.name, self.partitions = spark, str(root), partitions
+        self._folder, self._reading = root, reading
+        self._keys = list(partitions[0].values)
+        # Columns get added over time, so the last file has the best list of them.
+        self._sample = root.at(partitions[-1].files[-1].path)
+
+    def _with_keys(self, stored: Sequence[str]) -> list[str]:
+        """As in Spark, a folder's value wins over a column of the same name in its files."""
+        return [name for name in stored if not spellings(name, self._keys)] + self._keys
+
+    def numbered(self, partitions: Sequence[Partition], name: str) -> DataFrame:
+        return union([self.frame([p]).withColumn(name, F.lit(i)) for i, p in enumerate(partitions)])
 
 
 def digest(*things: object) -> str:

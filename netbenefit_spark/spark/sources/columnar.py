@@ -12,15 +12,13 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sources.base import STRICT, Partition, Source
+from netbenefit_spark.spark.sources.base import STRICT, Files, Partition
 from netbenefit_spark.spark.sql import filtered, mentioned, union
 from netbenefit_spark.study.names import match_columns, spellings
 from netbenefit_spark.study.reading import Reading
 
 
-class ColumnarFiles(Source):
-    unproven = None
-
+class ColumnarFiles(Files):
     def __init__(
         self,
         spark: SparkSession,
@@ -29,13 +27,10 @@ class ColumnarFiles(Source):
         form: str,
         reading: Reading,
     ) -> None:
-        self.spark, self.name, self.root, self.partitions = spark, str(root), root, partitions
+        super().__init__(spark, root, partitions, reading)
+        self.root, self._form = root, form
         self.indirect = None if form == "parquet" else "its files are ORC"
-        self._folder, self._form, self._where = root, form, reading.where
-        self._keys = list(partitions[0].values)
-        # Columns get added over time, so the last file has the best list of them.
-        stored = self._schema(partitions[-1].files[-1].path).names
-        self.columns = [name for name in stored if not spellings(name, self._keys)] + self._keys
+        self.columns = self._with_keys(self._schema(self._sample.path).names)
         known = [found for name in reading.columns for found in spellings(name, self.columns)]
         needed = dict.fromkeys(known + mentioned(reading.where, self.columns))
         self._stored = [name for name in needed if name not in self._keys]
@@ -51,7 +46,7 @@ class ColumnarFiles(Source):
         frames = [
             self._read(group, [name for name, _ in fields]) for fields, group in alike.items()
         ]
-        return filtered(union(frames), self._where)
+        return filtered(union(frames), self._reading.where)
 
     def _schema(self, path: str) -> pa.Schema:
         try:

@@ -18,27 +18,22 @@ from netbenefit_spark.counting.csv_file import CsvFile
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.faults import in_task
-from netbenefit_spark.spark.sources.base import Partition, Source
+from netbenefit_spark.spark.sources.base import Files, Partition
 from netbenefit_spark.spark.sql import INTERNAL, column, filtered, mentioned
-from netbenefit_spark.study.names import match_columns, spellings
+from netbenefit_spark.study.names import match_columns
 from netbenefit_spark.study.reading import Reading
 
 _MOST_TASKS = 1000
 
 
-class CsvFiles(Source):
+class CsvFiles(Files):
     indirect = "its files are CSV"
-    unproven = None
 
     def __init__(
         self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
     ) -> None:
-        self.spark, self.name, self.partitions = spark, str(root), partitions
-        self._folder, self._reading = root, reading
-        self._sample = root.at(partitions[-1].files[-1].path)
-        self._keys = list(partitions[0].values)
-        header = CsvFile(self._sample, reading).names
-        self.columns = [name for name in header if not spellings(name, self._keys)] + self._keys
+        super().__init__(spark, root, partitions, reading)
+        self.columns = self._with_keys(CsvFile(self._sample, reading).names)
 
     def frame(self, partitions: Sequence[Partition]) -> DataFrame:
         counted = list(
