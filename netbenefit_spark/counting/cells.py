@@ -52,6 +52,11 @@ class Cells:
     def __len__(self) -> int:
         return len(self.index)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For the trip from a task to the driver: most gaps and counts fit in a byte or two."""
+        sums = {name: _narrow(v) if name == ROWS else v for name, v in self.sums.items()}
+        return _restored, (self.shape, _narrow(np.diff(self.index, prepend=0)), sums)
+
     def coordinates(self) -> tuple[Ints, ...]:
         """Stratum, group, slot, status and bucket of each cell."""
         return tuple(np.unravel_index(self.index, self.shape)) if len(self) else (self.index,) * 5
@@ -86,6 +91,15 @@ class Cells:
         values: Array = np.zeros(self.shape.size, _type_of(name))
         values[self.index] = self.sums.get(name, 0)
         return values.reshape(self.shape)
+
+
+def _narrow(whole: Array) -> Array:
+    return whole.astype(np.min_scalar_type(whole.max(initial=0)))
+
+
+def _restored(shape: Shape, gaps: Array, sums: dict[str, Array]) -> Cells:
+    wide = {name: values.astype(_type_of(name), copy=False) for name, values in sums.items()}
+    return Cells(shape, gaps.cumsum(dtype=np.int64), wide)
 
 
 class Accumulator:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.errors import UsageError
-from netbenefit_spark.spark import dataframe_feed, parquet_feed
+from netbenefit_spark.spark import dataframe_feed, date_filter, parquet_feed
 from netbenefit_spark.spark.dataframe_feed import PART
 from netbenefit_spark.spark.faults import DirectReadError, explained
 from netbenefit_spark.spark.labels import Labels
@@ -100,7 +100,7 @@ class Counter:
             frame = self.source.frame(partitions)
         found |= match_columns(self._columns, frame.columns, self.source.name)
         if study.date:
-            frame = dataframe_feed.near(frame, found[study.date], window)
+            frame = date_filter.near(frame, found[study.date], window)
         if self.labels:
             frame, added = self.labels.joined(frame, partitions)
             found |= added

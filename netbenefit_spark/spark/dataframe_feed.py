@@ -1,27 +1,31 @@
 """The DataFrame feed: Spark reads the rows, and sends the columns of the study to the kernel."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from netbenefit_spark.arrays import Array
 from netbenefit_spark.counting.columns import check_types
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.spark import tasks
+from netbenefit_spark.spark.session import setting
 from netbenefit_spark.spark.sql import INTERNAL, column
-from netbenefit_spark.study.dates import DATE_TEXT, Window
+from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.study import Study
 
 PART = f"{INTERNAL}part"
+
+_Layout = dict[str, tuple[pa.DataType, pa.DataType]]  # each column as received, and as meant
 
 
 class _Wire(NamedTuple):
@@ -49,11 +53,12 @@ def count(
         # Fewer, longer tasks: each one sends a whole set of counts.
         narrow = narrow.coalesce(most_tasks)
     layout = {name: (wire.received, wire.meant) for name, wire in wires.items()}
+    strata = {stratum.column for stratum in study.strata}
 
     def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
         kernels: dict[int, Kernel] = {}
         batches = _whole_patients(batches, patient) if patient else batches
-        for table in tasks.full_batches(_restored(batch, layout) for batch in batches):
+        for table in tasks.full_batches(_restored(batch, layout, strata) for batch in batches):
             for part, rows in _by_part(table):
                 if part not in kernels:
                     kernels[part] = Kernel(study, window)
@@ -61,7 +66,8 @@ def count(
         for part in list(kernels):
             yield part, kernels.pop(part).counts()
 
-    return tasks.run(narrow, most_tasks, work)
+    with _unmeasured_batches(frame.sparkSession):
+        return tasks.run(narrow, most_tasks, work)
 
 
 def _wire(study: Study, name: str, actual: str, kind: T.DataType) -> _Wire:
@@ -95,15 +101,44 @@ def _wire(study: Study, name: str, actual: str, kind: T.DataType) -> _Wire:
     )
 
 
-def _restored(batch: pd.DataFrame, layout: dict[str, tuple[pa.DataType, pa.DataType]]) -> pa.Table:
-    return pa.table(
-        {
-            name: pa.array(values, received, from_pandas=True, safe=False).cast(meant)
-            for (name, (received, meant)), (_, values) in zip(
-                layout.items(), batch.items(), strict=True
-            )
-        }
-    )
+def _restored(batch: pd.DataFrame, layout: _Layout, strata: set[str]) -> pa.Table:
+    columns = {}
+    for (name, (received, meant)), (_, values) in zip(layout.items(), batch.items(), strict=True):
+        codes = None
+        if name in strata and values.dtype == object:
+            codes, values = _by_identity(values.to_numpy())
+        array = pa.array(values, received, from_pandas=True, safe=False).cast(meant)
+        if codes is not None:
+            coded = array.dictionary_encode()
+            array = pa.DictionaryArray.from_arrays(coded.indices.take(codes), coded.dictionary)
+        columns[name] = array
+    return pa.table(columns)
+
+
+def _by_identity(texts: Array) -> tuple[Array, Array]:
+    """Arrow gives pandas one object for each distinct text, and addresses hash far faster."""
+    codes, addresses = pd.factorize(np.frombuffer(texts.tobytes(), np.intp))
+    example = np.empty(len(addresses), np.intp)
+    example[codes] = np.arange(len(codes))
+    return codes, texts[example]
+
+
+@contextmanager
+def _unmeasured_batches(spark: SparkSession) -> Iterator[None]:
+    """Spark 4 measures a batch after each row, which takes a third of the time.
+
+    Our rows are narrow, so the limit on rows is enough. The setting is put back afterwards.
+    """
+    key, changed = "spark.sql.execution.arrow.maxBytesPerBatch", False
+    with suppress(Exception):  # serverless platforms refuse most settings
+        if not setting(spark, key):
+            spark.conf.set(key, str(2**31 - 1))
+            changed = True
+    try:
+        yield
+    finally:
+        if changed:
+            spark.conf.unset(key)
 
 
 def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
@@ -125,34 +160,3 @@ def _whole_patients(batches: Iterable[pd.DataFrame], patient: str) -> Iterator[p
             yield rows[~last]
     if held is not None:
         yield held
-
-
-def near(frame: DataFrame, date: str, window: Window) -> DataFrame:
-    """Let Spark skip partitions outside the window. The kernel makes the exact cut.
-
-    Rows whose date is null or unreadable pass, so that they are reported.
-    """
-    if not window.bounded:
-        return frame
-    value, kind = column(date), frame.select(column(date)).schema[0].dataType
-    timed = isinstance(kind, T.TimestampType | T.TimestampNTZType)
-    if timed or isinstance(kind, T.DateType):
-        # A timestamp's day depends on the time zone, by up to two days between any two.
-        return frame.where(value.isNull() | _between(value, window, 3 * timed, kind))
-    text = value.cast("string")
-    digits = F.substring(F.replace(text, F.lit("-"), F.lit("")), 1, 8)
-    plain = F.when(F.length(text) <= 10, _between(digits, window, 0)).otherwise(
-        _between(digits, window, 3)
-    )
-    valid = text.rlike(DATE_TEXT) & F.try_to_timestamp(digits, F.lit("yyyyMMdd")).isNotNull()
-    return frame.where(value.isNull() | ~valid | plain)
-
-
-def _between(value: Column, window: Window, margin: int, kind: T.DataType | None = None) -> Column:
-    inside = F.lit(True)
-    for day, sign in ((window.first, -1), (window.last, 1)):
-        if day:
-            text = (day + timedelta(sign * margin)).isoformat()
-            end = F.lit(text).cast(kind) if kind else F.lit(text.replace("-", ""))
-            inside &= value >= end if sign < 0 else value <= end
-    return inside

@@ -29,6 +29,9 @@ def spark_session(conf: Mapping[str, str], debug: bool = False) -> Iterator[Spar
     if active is not None:
         yield active
         return
+    if not debug:
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
+            logging.getLogger(name).disabled = True
     with tempfile.TemporaryDirectory(prefix="netbenefit-", ignore_cleanup_errors=True) as scratch:
         if _launched_elsewhere(conf):
             spark = _start(conf)
@@ -63,9 +66,6 @@ def _start_here(conf: Mapping[str, str], scratch: Path, debug: bool) -> SparkSes
         # Whatever `python` is on the PATH may lack this package.
         environment = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     log = scratch / "spark.log"
-    if not debug:
-        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
-            logging.getLogger(name).disabled = True
     try:
         with _environment(environment), nullcontext() if debug else _output_to(log):
             return _start(settings | dict(conf))

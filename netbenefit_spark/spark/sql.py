@@ -92,12 +92,17 @@ def _as_text(frame: DataFrame, name: str) -> Column:
     )
 
 
+def resolve(frame: DataFrame) -> None:
+    """Spark Connect checks a query only when asked for its schema, and keeps that of a filter."""
+    frame.select("*").schema  # noqa: B018
+
+
 def filtered(frame: DataFrame, where: str | None) -> DataFrame:
     if not where:
         return frame
     with explained("apply --where", UsageError):
         kept = frame.where(where)
-        kept.columns  # noqa: B018 (Spark Connect checks a query only when it is asked for)
+        resolve(kept)
     return kept
 
 

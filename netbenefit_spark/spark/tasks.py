@@ -45,13 +45,10 @@ def _merge(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 def _packed(part: int, counts: Counts) -> Iterator[pd.DataFrame]:
-    sink = pa.BufferOutputStream()
-    with pa.CompressedOutputStream(sink, "lz4") as stream:
-        pickle.dump(counts, stream, protocol=4)
-    content, parcel = sink.getvalue(), uuid.uuid4().hex
-    for piece, start in enumerate(range(0, content.size, _PIECE_BYTES)):
+    content, parcel = pickle.dumps(counts), uuid.uuid4().hex
+    for piece, start in enumerate(range(0, len(content), _PIECE_BYTES)):
         yield pd.DataFrame(
-            [(part, parcel, piece, content[start : start + _PIECE_BYTES].to_pybytes())],
+            [(part, parcel, piece, content[start : start + _PIECE_BYTES])],
             columns=["part", "parcel", "piece", "content"],
         )
 
@@ -63,8 +60,7 @@ def _unpacked(rows: Iterable[tuple[int, str, int, bytes]]) -> dict[int, list[Cou
     counts = defaultdict(list)
     for (part, _), pieces in parcels.items():
         content = b"".join(pieces.pop(piece) for piece in sorted(pieces))
-        with pa.CompressedInputStream(pa.BufferReader(content), "lz4") as stream:
-            counts[part].append(pickle.loads(stream.read()))
+        counts[part].append(pickle.loads(content))
     return dict(counts)
 
 

@@ -18,7 +18,7 @@ from netbenefit_spark.spark.sources.base import (
     digest,
 )
 from netbenefit_spark.spark.sources.delta_log import Snapshot, replay
-from netbenefit_spark.spark.sql import quote
+from netbenefit_spark.spark.sql import quote, resolve
 from netbenefit_spark.study.reading import Reading
 
 # Reader features that leave a data file meaning what it says. Any other sends us through Spark.
@@ -37,7 +37,7 @@ class DeltaTable(Source):
         by_path = isinstance(table, Location)
         name = f"delta.{quote(str(table))}" if by_path else str(table)
         if by_path:
-            spark.read.format("delta").load(str(table)).columns  # noqa: B018 (names a missing connector)
+            resolve(spark.read.format("delta").load(str(table)))  # names a missing connector
         version = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]["version"]
         reader = spark.read.options(**STRICT, versionAsOf=version)
         frame = reader.format("delta").load(str(table)) if by_path else reader.table(name)

@@ -11,7 +11,7 @@ from netbenefit_spark.spark.sources.columnar import ColumnarFiles
 from netbenefit_spark.spark.sources.csv_files import CsvFiles
 from netbenefit_spark.spark.sources.delta import DeltaTable
 from netbenefit_spark.spark.sources.iceberg import IcebergTable, check_readable_by_path
-from netbenefit_spark.spark.sql import table_name
+from netbenefit_spark.spark.sql import resolve, table_name
 from netbenefit_spark.study.reading import Reading
 
 _LAKEHOUSES = {"delta": DeltaTable, "iceberg": IcebergTable}
@@ -75,7 +75,7 @@ def open_table(spark: SparkSession, name: str, reading: Reading) -> Source:
         return open_path(spark, path[1:-1].replace("``", "`"), form.strip("`").lower(), reading)
     with explained(f"read the table {name}", UsageError):
         table = spark.read.options(**STRICT).table(quoted)
-        table.columns  # noqa: B018 (Spark Connect checks a query only when it is asked for)
+        resolve(table)
         if (kind := provider(spark, quoted)) in _LAKEHOUSES:
             return _LAKEHOUSES[kind](spark, quoted, reading)
         return Source(spark, name, table, reading)
