@@ -25,7 +25,7 @@ _DRAWS, _GENERATOR = 1021, (1, 374, 428, 453)
 _QUANTILES = (np.arange(_DRAWS) + 0.5) / _DRAWS
 _NORMAL = special.ndtri(_QUANTILES)
 _SMALL_SHAPE = 30
-_CHUNK = 128
+_CHUNK = 64
 
 
 class Information(NamedTuple):
@@ -115,17 +115,32 @@ def _dirichlet(shapes: Floats, weight: Floats, harm: float, seed: int) -> Inform
         useful | (none_low >= np.maximum(every_high, 0)) | (every_low >= np.maximum(none_high, 0))
     )
     p_useful, evpi = useful.astype(float), np.zeros(len(weight))
-    orders = _orders(seed)
-    for some in _chunks(np.flatnonzero(~settled)):
-        leads = np.zeros((2, len(some), _DRAWS))
-        for cell, order in enumerate(orders):
-            distinct, which = np.unique(shapes[cell, some], return_inverse=True)
-            draws = _gamma(distinct, order)[which]
-            for lead, coefficient in zip(leads, (none[cell, some], every[cell, some]), strict=True):
+    for some in _chunks(np.flatnonzero(~settled), 32 * _CHUNK):
+        p_useful[some], evpi[some] = _drawn(
+            shapes[:, some], np.stack([none, every])[..., some], seed
+        )
+    return Information(p_useful, evpi / shapes.sum(axis=0))
+
+
+def _drawn(shapes: Floats, margins: Floats, seed: int) -> Information:
+    # Distances from the mean are small enough for float32, which halves the time.
+    tables = []
+    for cell, order in zip(shapes, _orders(seed), strict=True):
+        distinct, which = np.unique(cell, return_inverse=True)
+        tables.append(((_gamma(distinct, order) - distinct[:, None]).astype(np.float32), which))
+    means = (margins * shapes).sum(axis=1).astype(np.float32)
+    p_useful, evpi = np.zeros((2, shapes.shape[1]))
+    for some in _chunks(np.arange(shapes.shape[1])):
+        leads = np.repeat(means[:, some, None], _DRAWS, axis=-1)
+        for cell, (table, which) in enumerate(tables):
+            draws = table[which[some]]
+            for lead, coefficient in zip(
+                leads, margins[:, cell, some].astype(np.float32), strict=True
+            ):
                 if coefficient.any():
                     lead += coefficient[:, None] * draws
         p_useful[some], evpi[some] = _tallied(*leads)
-    return Information(p_useful, evpi / shapes.sum(axis=0))
+    return Information(p_useful, evpi)
 
 
 def _normal(p: Floats, covariance: Floats, weight: Floats, harm: float, seed: int) -> Information:
@@ -145,7 +160,7 @@ def _normal(p: Floats, covariance: Floats, weight: Floats, harm: float, seed: in
     return Information(p_useful, evpi)
 
 
-def _tallied(none: Floats, every: Floats) -> Information:
+def _tallied(none: Array, every: Array) -> Information:
     best_mean = np.maximum(np.maximum(none.mean(axis=1), every.mean(axis=1)), 0)
     lead = np.maximum(none, every, out=none)
     useful = np.count_nonzero(lead < 0, axis=1) / _DRAWS
@@ -176,5 +191,5 @@ def _orders(seed: int) -> Ints:
     return np.asarray((np.outer(_GENERATOR, np.arange(_DRAWS)) + shifts) % _DRAWS)
 
 
-def _chunks(positions: Array) -> Iterator[Array]:
-    return (positions[start : start + _CHUNK] for start in range(0, len(positions), _CHUNK))
+def _chunks(positions: Array, size: int = _CHUNK) -> Iterator[Array]:
+    return (positions[start : start + size] for start in range(0, len(positions), size))

@@ -7,6 +7,7 @@ evidence of its rows. So an entry is never updated, and runs that share a store 
 import re
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import date
@@ -26,6 +27,7 @@ from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.study import Study
 
 _AT_ONCE = 16  # partitions in one Spark job, and in the driver's memory
+_READERS = 4
 _SHELF = re.compile(r"[0-9a-f]{32}")
 _ENTRY = re.compile(
     r"(?P<key>(?P<partition>[0-9a-f]{32})-[0-9a-f]{32})-(?P<last>[0-9-]{10}|undated)\.parquet"
@@ -107,7 +109,9 @@ class _Shelf:
         partitions = sorted(partitions, key=lambda partition: keys[partition.name] in self._names)
         for start in range(0, len(partitions), _AT_ONCE):
             some = partitions[start : start + _AT_ONCE]
-            parts = {partition.name: self._load(keys[partition.name]) for partition in some}
+            with ThreadPoolExecutor(_READERS) as readers:
+                loaded = readers.map(self._load, (keys[partition.name] for partition in some))
+                parts = dict(zip((partition.name for partition in some), loaded, strict=True))
             stale = [partition for partition in some if parts[partition.name] is None]
             for partition, counts in zip(
                 stale, self._counter.count_each(stale, self._study), strict=True
