@@ -139,7 +139,9 @@ def _execute(settings: kinds.Settings, debug: bool) -> int:
             "Entries removed: "
             f"{prune(Location.of(settings.store), settings.before, settings.unused_for):,}."
         )
-    print(said)
+    # Under a scheduler the locale may be ASCII, and a name must not fail a finished run.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(said.encode(encoding, "backslashreplace").decode(encoding))
     return BREACH if breached else 0
 
 

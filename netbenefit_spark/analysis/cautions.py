@@ -1,5 +1,8 @@
 """What a reader must know before trusting the curves, in plain words."""
 
+from collections.abc import Iterator
+from unicodedata import normalize
+
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.ledger import Reason
 from netbenefit_spark.counting.tally import model_table
@@ -43,7 +46,22 @@ def data_cautions(counts: Counts) -> list[str]:
         cautions.append(f'No row has the event: check how "{study.outcome}" is coded.')
     elif statuses == {1} and not study.time:
         cautions.append("Every row has the event: the non-events may still be pending.")
-    return cautions
+    return cautions + list(_lookalikes(counts))
+
+
+def _lookalikes(counts: Counts) -> Iterator[str]:
+    """Strata stay as written, but UK and "uk " are more likely a slip than two places."""
+    for name, _ in counts.study.strata:
+        tally = next(tally for tally in counts.tallies if name in tally.columns)
+        values = {key[tally.columns.index(name)] for key in tally.keys}
+        folded = {
+            " ".join(normalize("NFKC", value).casefold().split()).rstrip(".") for value in values
+        }
+        if len(folded) < len(values):
+            yield (
+                f'Some values of "{name}" differ only in letter case, spacing or the like. '
+                "They were kept apart."
+            )
 
 
 def method_cautions(counts: Counts, options: Options) -> list[str]:

@@ -49,8 +49,8 @@ ALL_DATES = Window()
 
 
 def parse_moment(text: str) -> datetime | None:
-    """ISO text or yyyymmdd. None for anything else: 01/02/2024 is two different days."""
-    text = text.strip()
+    """ISO text, yyyy/mm/dd or yyyymmdd. None otherwise: 01/02/2024 is two different days."""
+    text = re.sub(r"^([0-9]{4})/([0-9]{2})/", r"\1-\2-", text.strip())
     try:
         return datetime.fromisoformat(text) if re.match(DATE_TEXT, text) else None
     except ValueError:

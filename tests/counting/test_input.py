@@ -125,6 +125,13 @@ def test_stratum_values_stay_as_written(values, strata):
     assert summary["site"].tolist() == [None, *strata]
 
 
+@pytest.mark.parametrize("twin", ["zürich", " Zürich", "Zu\u0308rich", "Zürich."])
+def test_strata_that_look_alike_stay_apart_with_a_caution(twin):
+    counts = count(rows((1, 0.5, "Zürich"), (0, 0.5, twin), columns=("y", "p", "site")), by="site")
+    with pytest.warns(nb.Caution, match='"site" differ only'):
+        assert len(nb.summary(counts)) == 3
+
+
 def test_wrong_names_are_reported_together_with_their_near_matches():
     with pytest.raises(
         nb.UsageError, match=r'(?s)"ris".*Did you mean "risk".*"sits".*Did you mean "site"'
@@ -151,6 +158,7 @@ def test_every_output_column_is_a_reserved_name():
     ("dates", "zone"),
     [
         (["2024-01-31", "20240201"], "UTC"),
+        (["2024/01/31", "2024/02/01 08:00"], "UTC"),
         ([20240131, 20240201], "UTC"),
         (["2024-02-01T04:59:00Z", "2024-02-01 05:00:00+00:00"], "America/New_York"),
         (pd.to_datetime(["2024-01-31 14:59", "2024-01-31 15:00"], utc=True), "Asia/Tokyo"),

@@ -41,8 +41,9 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
 
-    def opened(analysis, pooling=None, width=1200):
-        file.write_text(html.render_report(analysis, pooling, {}), encoding="utf-8")
+    def opened(analysis=None, pooling=None, width=1200):
+        if analysis:  # or else a command has published it
+            file.write_text(html.render_report(analysis, pooling, {}), encoding="utf-8")
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(file.as_uri())
         return settled(page)
@@ -92,12 +93,14 @@ def trace(page, chart, name):
     return np.array(next(one["y"] for one in traces if one.get("name") == name), float)
 
 
-def test_the_slider_moves_the_sentences_the_tables_and_the_plots(show, demo):
-    page = show(demo)
+def test_the_slider_moves_the_sentences_the_tables_and_the_plots(show, demo, netbenefit, tmp_path):
+    demo.counts.save(tmp_path / "saved.parquet")
+    netbenefit("analyze", tmp_path / "saved.parquet", "--cost-ratio", 9, "--out", tmp_path)
+    page, published = show(), pd.read_parquet(tmp_path / "curves.parquet")
     assert page.inner_text(".answer") == "Yes at a threshold of 10%, but not everywhere"
     for _ in range(4):
         page.press("#threshold", "ArrowRight")
-    at = demo.curves.query("threshold == 0.3 and model == 'vendor'")
+    at = published.query("threshold == 0.3 and model == 'vendor'")
     overall = at.iloc[0]
     assert page.inner_text(".answer") == "No at a threshold of 30%"
     assert numbers(page.inner_text(".text"))[0] == pytest.approx(-100 * overall["gain"], abs=0.05)
