@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date as Date
 from typing import TYPE_CHECKING, Any
@@ -44,7 +44,7 @@ def count(
     horizon: float | None = None,
     time_step: float | None = None,
     weight: str | None = None,
-    patient: str | None = None,
+    patient: str | Sequence[str] | None = None,
     per_patient: str | None = None,
     order_by: str | None = None,
     reference: str | None = None,
@@ -181,6 +181,8 @@ def _analysis(
         raise UsageError(
             f"expected the Counts that count() returns, not a {type(counts).__name__}."
         )
+    if not isinstance(harm, Mapping | None):
+        raise UsageError('harm gives each model its cost, as {"risk": 0.01}.')
     chosen = None if thresholds is None else parse_thresholds(thresholds)
     analysis = Analysis(counts, Options(harm or {}, thresholds=chosen, **settings))
     for caution in data_cautions(counts):

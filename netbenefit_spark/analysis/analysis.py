@@ -16,6 +16,7 @@ from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.counting.acceptance import check_follow_up, check_usable
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.provenance import as_published
 from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally, model_table
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.options import Options
@@ -26,6 +27,7 @@ class Analysis:
         self, counts: Counts, options: Options, tallies: Sequence[Tally] | None = None
     ) -> None:
         """`tallies` are the strata to analyse, overall first. By default, every grouping's."""
+        options = as_published(options, counts.origins)
         options.check(counts.study)
         check_usable(counts)
         check_follow_up(counts)

@@ -1,13 +1,23 @@
 """What a reader must know before trusting the curves, in plain words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
 from unicodedata import normalize
 
+import numpy as np
+
+from netbenefit_spark.analysis.curves import excluded_rows
+from netbenefit_spark.arrays import Array, Bools
+from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.ledger import Reason
-from netbenefit_spark.counting.tally import model_table
+from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.options import Options
 
+_NOTABLE = 30  # rows
+_MOST_NAMED = 5
 _WHY = {
     Reason.missing_outcome: "with no outcome yet",
     Reason.missing_score: "with no score",
@@ -46,7 +56,51 @@ def data_cautions(counts: Counts) -> list[str]:
         cautions.append(f'No row has the event: check how "{study.outcome}" is coded.')
     elif statuses == {1} and not study.time:
         cautions.append("Every row has the event: the non-events may still be pending.")
-    return cautions + list(_lookalikes(counts))
+    if study.per_patient:
+        which = {"max": "highest score"}.get(study.per_patient, f"{study.per_patient} row")
+        kept = counts.rows_used
+        cautions.append(
+            f"{kept + rows[Reason.repeated_patient]:,} rows were taken as {kept:,} "
+            f"patients, each counted once, by their {which}. "
+            "That needs ids that are unique across hospitals."
+        )
+    return [
+        *cautions,
+        *_lookalikes(counts),
+        *_uneven_exclusions(counts),
+        *_repeated_sources(counts),
+    ]
+
+
+def _uneven_exclusions(counts: Counts) -> Iterator[str]:
+    """A site that records only its events, say, looks as if all its patients had one."""
+    for tally in map(counts.tally, counts.study.by):
+        excluded, used = excluded_rows(tally), _rows(tally.tables[model_table(0)])
+        if which := _named(tally, (excluded >= _NOTABLE) & (excluded > used / 2)):
+            yield f"Over a third of the rows were left out for {which}. Figures there may mislead."
+
+
+def _repeated_sources(counts: Counts) -> Iterator[str]:
+    """Hospitals may well use one path, so this cannot be refused."""
+    for one, other in combinations(counts.origins, 2):
+        if replace(one, site=other.site).may_share_rows_with(other):
+            yield (
+                f'The sites "{one.site}" and "{other.site}" were counted from tables of the '
+                "same name, "
+                "over the same dates. If that is one table, its rows count twice."
+            )
+            return
+
+
+def _rows(cells: Cells, lowest_bucket: int = 0) -> Array:
+    stratum, *_, bucket = cells.coordinates()
+    return np.bincount(stratum, cells.sums[ROWS] * (bucket >= lowest_bucket), cells.shape.strata)
+
+
+def _named(tally: Tally, strata: Bools) -> str:
+    names = ["/".join(tally.keys[at]) for at in np.flatnonzero(strata)]
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    return f"{label_of(tally.columns)} {', '.join(names[:_MOST_NAMED])}{more}" * bool(names)
 
 
 def _lookalikes(counts: Counts) -> Iterator[str]:
@@ -73,12 +127,6 @@ def method_cautions(counts: Counts, options: Options) -> list[str]:
             "Rows were taken as independent. If a patient has several, the intervals are "
             "too narrow."
         )
-    if study.per_patient:
-        which = {"max": "highest score"}.get(study.per_patient, f"{study.per_patient} row")
-        repeats = counts.ledger.by_reason()[Reason.repeated_patient]
-        cautions.append(
-            f"Each patient counts once, by their {which}; {repeats:,} other rows were set aside."
-        )
     if options.prevalence is not None:
         cautions.append(
             f"Cases and controls were reweighted to a prevalence of {options.prevalence * 100:g}%, "
@@ -87,4 +135,23 @@ def method_cautions(counts: Counts, options: Options) -> list[str]:
     if study.time:
         within = " within 5% bands of risk" * options.risk_bands
         cautions.append(f"Loss to follow-up was taken to be unrelated to the outcome{within}.")
-    return cautions
+    if study.time_step:
+        cautions.append(f"Times were rounded up to steps of {study.time_step:g}.")
+    return cautions + list(_silent_models(counts, options))
+
+
+def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
+    """A model that never fires ties with treating no one, so no verdict would point it out."""
+    if options.decision_threshold is None:
+        return
+    lowest = counts.study.edges.index(options.decision_threshold) + 1
+    for tally in map(counts.tally, counts.study.by):
+        for model, name in enumerate(counts.study.model_names):
+            cells = tally.tables[model_table(model)]
+            used, flagged = _rows(cells), _rows(cells, lowest)
+            expected = used * flagged.sum() / used.sum()
+            if which := _named(tally, (flagged == 0) & (expected >= _NOTABLE)):
+                yield (
+                    f"At a threshold of {options.decision_threshold * 100:.3g}%, {name} flags "
+                    f"nobody for {which}: check its scores there."
+                )

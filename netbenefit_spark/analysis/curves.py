@@ -80,7 +80,7 @@ def _columns(
             "harmful": gain.high < 0,
             "uncertain": ~np.isnan(gain.low),
         }
-        informed, too_few = information(strategy)
+        informed, too_few = information(strategy, intervals.is_nearly_normal(gain))
         judged = {"verdict": first_of(verdicts), **informed._asdict()}
         why["the separate estimates of risk disagree, so some derived figures are out of range"] = (
             fn < 0

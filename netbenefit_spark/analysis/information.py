@@ -48,13 +48,15 @@ def value_of_information(
     cells = np.array([[tp], [fp], [fn], [tn]], float)
     if not ((cells >= 0).all() and cells.any() and prior >= 0):
         raise UsageError("tp, fp, fn, tn and prior are from 0 up, and the table cannot be empty.")
+    if 0 < min(tp + fp, fn + tn) < FEWEST_ROWS:
+        return dict.fromkeys(Information._fields, np.nan)
     drawn = _dirichlet(
         _shapes(cells, prior), np.array([odds(check_threshold(threshold))]), harm, seed
     )
     return {name: float(value[0]) for name, value in drawn._asdict().items()}
 
 
-def information(strategy: Strategy) -> tuple[Information, Bools]:
+def information(strategy: Strategy, nearly_normal: Bools) -> tuple[Information, Bools]:
     """And where the figures are null for want of rows, in a stratum whose gain is known."""
     block, shares = strategy.block, strategy.shares
     seed, shape = block.setting.options.seed, shares.totals.shape[1:]
@@ -69,7 +71,7 @@ def information(strategy: Strategy) -> tuple[Information, Bools]:
     shapes = _shapes(np.round(shares.totals[:, some]), PRIOR)
     p_useful[some], evpi[some] = _dirichlet(shapes, weights[some], strategy.harm, seed)
 
-    large = (ratio(shares.p, shares.unit) >= FEWEST_EFFECTIVE).all(axis=0)
+    large = nearly_normal & (ratio(shares.p, shares.unit) >= FEWEST_EFFECTIVE).all(axis=0)
     some = ~shares.plain & enough & large & ~np.isnan(shares.covariance).any(axis=(0, 1))
     freedom = np.broadcast_to(shares.freedom, shape)[some]
     covariance = shares.covariance[:, :, some] * (

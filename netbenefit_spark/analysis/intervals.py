@@ -8,7 +8,9 @@ import numpy as np
 from scipy import special
 
 from netbenefit_spark.analysis.shares import Shares
-from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.arrays import Bools, Floats, ratio
+
+_NEARLY = 1.3
 
 Coefficients = Mapping[int, Floats | float]  # by cell
 Widths = dict[int, Floats]
@@ -54,7 +56,7 @@ class Intervals:
             )
             for i, j in combinations(cells, 2)
         }
-        tail = (1 - level) / 2
+        self._tail = tail = (1 - level) / 2
         self._below, self._above = _wilson(shares, variance, tail)
         if exact:
             below, above = _clopper_pearson(shares, variance, tail)
@@ -70,12 +72,21 @@ class Intervals:
         down, up = (
             self._spread(self._widths(coefficients, coefficients, side)) for side in (-1, 1)
         )
-        return Estimate(value, se, value - down, value + up)
+        # The cells are disjoint, so the sum lies between its least and its greatest coefficient.
+        ends = np.broadcast_arrays(0, value + less, *coefficients.values())
+        least, most = np.min(ends, axis=0) - less, np.max(ends, axis=0) - less
+        return Estimate(value, se, np.maximum(value - down, least), np.minimum(value + up, most))
+
+    def is_nearly_normal(self, estimate: Estimate) -> Bools:
+        normal = critical_value(self._shares.freedom, self._tail) * estimate.se
+        widest = np.maximum(estimate.value - estimate.low, estimate.high - estimate.value)
+        return np.asarray(widest <= _NEARLY * normal)
 
     def ratio(self, top: Coefficients, less: float, bottom: Coefficients) -> Estimate:
         """Fieller's interval: the ratios r for which top - r * bottom could be 0."""
         above, size = self.of(top, less), self._value(bottom, 0)
         value = ratio(above.value, np.maximum(size, 0))
+        value = np.where(value > 1 + 1e-9, np.nan, value)  # separate estimates, under censoring
         cells = sorted({*top, *bottom})
 
         def less_times(r: Floats) -> Coefficients:

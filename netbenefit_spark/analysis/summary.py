@@ -34,7 +34,7 @@ def summary(
     why = {
         reasons.NO_ROWS: n == 0,
         reasons.NO_FOLLOW_UP: np.isnan(events),
-        "AUROC and the Brier score are not defined under censoring": timed,
+        "AUROC and the Brier score are not computed for a time-to-event outcome": timed,
         "AUROC needs both events and non-events": (events == 0) | (events == n),
     }
     columns = {

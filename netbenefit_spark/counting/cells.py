@@ -98,7 +98,9 @@ def _narrow(whole: Array) -> Array:
 
 
 def _restored(shape: Shape, gaps: Array, sums: dict[str, Array]) -> Cells:
-    wide = {name: values.astype(_type_of(name), copy=False) for name, values in sums.items()}
+    wide: dict[str, Array] = {
+        name: values.astype(_type_of(name), copy=False) for name, values in sums.items()
+    }
     return Cells(shape, gaps.cumsum(dtype=np.int64), wide)
 
 

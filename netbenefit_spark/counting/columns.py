@@ -153,7 +153,8 @@ def _is_text(kind: pa.DataType) -> bool:
 def check_types(study: Study, types: dict[str, pa.DataType]) -> None:
     """Refuse, before any scan, a column whose type cannot play its part."""
     plain = "text", "number", "boolean"
-    parts = [(study.outcome, "an outcome", plain), (study.patient, "a patient id", plain[:2])]
+    parts: list[tuple[str | None, str, tuple[str, ...]]] = [(study.outcome, "an outcome", plain)]
+    parts += [(column, "a patient id", plain[:2]) for column in study.patient]
     parts += [(column, "a number", plain) for column in study.number_columns]
     parts += [(stratum.column, "a stratum", (*plain, "date")) for stratum in study.strata]
     parts += [

@@ -100,6 +100,7 @@ class Counts:
 
     def as_site(self, site: str) -> "Counts":
         """These counts as one value of a new stratum column, `site`."""
+        site = str(site)
         if SITE in map(str.casefold, self.study.stratum_names):
             raise UsageError(
                 f'these counts have a "{SITE}" column already, so they cannot be named "{site}".'

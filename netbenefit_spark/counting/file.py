@@ -159,7 +159,8 @@ def _study(entry: dict[str, Any]) -> Study:
 
 def _origin(entry: dict[str, Any]) -> Origin:
     window = Window(_day(entry["window"]["first"]), _day(entry["window"]["last"]))
-    return Origin(entry["source"], window, entry["where"], entry["site"])
+    harm = tuple((model, cost) for model, cost in entry["harm"])
+    return Origin(entry["source"], window, entry["where"], entry["site"], entry["prevalence"], harm)
 
 
 def _ledger_header(ledger: Ledger) -> dict[str, Any]:

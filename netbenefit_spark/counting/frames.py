@@ -26,8 +26,15 @@ def count_pandas(frame: pd.DataFrame, study: Study, window: Window) -> Counts:
 def to_arrow(column: pd.Series) -> pa.Array:
     if pd.api.types.is_datetime64_dtype(column) and column.dt.normalize().equals(column):
         return pa.array(column).cast(pa.date32())  # pandas holds dates as midnights
+    kind = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+    if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):  # from pd.cut and to_period
+        return _as_text(column)
     try:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of mixed types, such as 7 and "7b"
-        array = pa.array(column.astype(str).mask(column.isna()), pa.string(), from_pandas=True)
+        array = _as_text(column)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _as_text(column: pd.Series) -> pa.Array:
+    return pa.array(column.astype(str).mask(column.isna()), pa.string(), from_pandas=True)

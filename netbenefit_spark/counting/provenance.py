@@ -1,13 +1,15 @@
 """What Counts were counted from, and whether two Counts may be added."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 from netbenefit_spark.counting.ledger import Ledger
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.names import label_of
+from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.study import Study
 
 
@@ -17,6 +19,9 @@ class Origin:
     window: Window = ALL_DATES
     where: str | None = None
     site: str | None = None
+    # What the counts were published with. Without them, a later analysis would mislead.
+    prevalence: float | None = None
+    harm: tuple[tuple[str, float], ...] = ()
 
     def is_from_the_table_of(self, other: "Origin") -> bool:
         if self.source is None or other.source is None or self.site != other.site:
@@ -38,6 +43,20 @@ def origin_of(
     if days:
         window = Window(window.first or min(days), window.last or max(days))
     return Origin(source, window, where)
+
+
+def as_published(options: Options, origins: Sequence[Origin]) -> Options:
+    """Fill in the prevalence and harm that the counts were published with, where none is given."""
+    stated: dict[str, Any] = {}
+    for name in ("prevalence", "harm"):
+        values = {getattr(origin, name) for origin in origins}
+        if not getattr(options, name) and any(values):
+            if len(values) > 1:
+                raise UsageError(
+                    f"these counts were published with different --{name}: give the one to use."
+                )
+            stated[name] = dict(values.pop()) if name == "harm" else values.pop()
+    return replace(options, **stated)
 
 
 def check_same_study(first: Study, second: Study) -> None:

@@ -1,5 +1,6 @@
 """One batch of a table, read and screened: each row is usable, or has the reason why not."""
 
+import json
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import Array, Bools, Floats
 from netbenefit_spark.counting import columns
@@ -66,8 +68,7 @@ class Screen:
             reasons = Reason.missing_weight, Reason.invalid_weight
             rows.weight = self._numbers(study.weight, _LARGEST, *reasons).values
         if study.patient:
-            rows.patient = columns.texts(self._batch[study.patient])
-            self._mark(rows.patient.mapped(_is_missing, bool), Reason.missing_patient)
+            rows.patient = self._patient()
         if study.per_patient in ("first", "last"):
             rows.order = self._order(study.order_by or study.date or "")
         if DUPLICATED in self._batch:
@@ -82,6 +83,18 @@ class Screen:
         if period := self._study.period:
             strata[PERIOD] = self._day.converted(lambda d: period_of(d, period) if d else MISSING)
         return strata
+
+    def _patient(self) -> Coded:
+        parts = [columns.texts(self._batch[column]) for column in self._study.patient]
+        for part in parts:
+            self._mark(part.mapped(_is_missing, bool), Reason.missing_patient)
+        if len(parts) == 1:
+            return parts[0]
+        # Each part is quoted, so that no two patients' parts can join to one text.
+        quoted = [
+            pa.array(map(json.dumps, part.values), pa.string()).take(part.codes) for part in parts
+        ]
+        return columns.texts(pc.binary_join_element_wise(*quoted, ","))
 
     def _status(self) -> Array:
         outcome = self._study.outcome

@@ -63,7 +63,7 @@ def _check_pair(first_path: str, first: Counts, second_path: str, second: Counts
         check_same_study(first.study, second.study)
     except InputError as error:
         raise InputError(f"{first_path} and {second_path}: {error}") from error
-    if first.origins == second.origins and first == second:
+    if first.rows_used and first == second:
         raise InputError(
             f"{first_path} and {second_path} are the same counts, so every row would count twice."
         )

@@ -4,7 +4,7 @@ import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,7 @@ def analyse_and_publish(
         with steps.step("report", "Drawing the report"):
             _draw(drafts, analysis, pooling, settings, manifest)
         with steps.step("writing", "Writing the tables"):
-            (drafts / COUNTS).write_bytes(to_bytes(counts))
+            (drafts / COUNTS).write_bytes(to_bytes(_as_analysed(analysis)))
             write_csv(analysis.curves, drafts / "curves.csv")
             for name, table in tables.items():
                 write_parquet(table, drafts / f"{name}.parquet")
@@ -100,6 +100,12 @@ def recorded(settings: Settings) -> dict[str, Any]:
 def versions() -> dict[str, str]:
     libraries = {module.__name__: module.__version__ for module in (np, pd, pa)}
     return {"netbenefit_spark": VERSION, "python": platform.python_version(), **libraries}
+
+
+def _as_analysed(analysis: Analysis) -> Counts:
+    prevalence, harm = analysis.options.prevalence, tuple(sorted(analysis.options.harm.items()))
+    origins = (replace(o, prevalence=prevalence, harm=harm) for o in analysis.counts.origins)
+    return replace(analysis.counts, origins=tuple(origins))
 
 
 def _manifest(analysis: Analysis, settings: AnalysisSettings, counting: dict[str, Any]) -> Manifest:

@@ -157,7 +157,9 @@ class RunSettings(AnalysisSettings):
     tolerance: float = flag("N", "leave out up to N invalid rows; under 1, a share", 0, ge=0)
 
     weight: str | None = flag("COL", "sampling weights")
-    patient: str | None = flag("COL", "the patient's id, when patients have several rows")
+    patient: str | list[str] | None = flag(
+        "COL[,COL]", "the patient's id; hospital,mrn if each hospital numbers its own"
+    )
     per_patient: Literal["first", "last", "max"] | None = flag(
         "RULE", "first, last or max: one row each"
     )

@@ -77,6 +77,8 @@ def _ranges(row: dict[str, Any]) -> str:
     useful, harmful = (
         sentences.percent_ranges(row[f"{kind}_thresholds"]) for kind in ("useful", "harmful")
     )
+    if not (useful or harmful or row["uncertain_thresholds"]):
+        return "No verdict at any threshold: the reason column of curves.csv says why."
     said = (
         f"Useful at thresholds of {useful}."
         if useful
@@ -102,10 +104,11 @@ def _at_threshold(
         harmful = strata[strata["verdict"] == "harmful"].sort_values("gain_high", kind="stable")
         names = ["/".join(key) for key in harmful[list(grouping)].to_numpy()[:_MOST_NAMED]]
         which = f" ({', '.join(names)}{', ...' * (len(harmful) > _MOST_NAMED)})" * bool(names)
-        useful = int((strata["verdict"] == "useful").sum())
+        useful, uncertain = ((strata["verdict"] == v).sum() for v in ("useful", "uncertain"))
+        unjudged = int(strata["verdict"].isna().sum())
         yield (
             f"By {label_of(grouping)}: useful in {useful:,}, harmful in {len(harmful):,}{which}, "
-            f"uncertain in {len(strata) - useful - len(harmful):,}."
+            f"uncertain in {uncertain:,}{f', no verdict in {unjudged:,}' * bool(unjudged)}."
         )
     if pooling:
         pooled = pooling.pooled.set_index(["model", "threshold"]).loc[model, threshold]

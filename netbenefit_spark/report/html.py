@@ -71,7 +71,7 @@ def _facts(analysis: Analysis) -> dict[str, Any]:
     cautions = data_cautions(analysis.counts) + method_cautions(analysis.counts, options)
     if study.clustered:
         cautions.append(
-            "A patient can have several rows. The intervals allow for that; "
+            "A patient can have several rows. Any interval shown allows for that; "
             'wherever this page counts "patients", it counts rows.'
         )
     if study.weight:

@@ -17,6 +17,7 @@ from netbenefit_spark.study.study import Study
 _VERDICTS = ["harmful", "uncertain", "useful"]  # in the order of page/data.js
 _GAIN = ["gain", "gain_low", "gain_high"]
 _BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high"]
+_AUROC_ERROR = 0.02
 _MOST_NAMES = 1000  # of joined strata
 
 
@@ -70,11 +71,13 @@ def _summary(shown: Shown, models: int, decimals: int) -> Json:
     def column(name: str, series: int = 1) -> Array:
         return shown.values("summary", name, range(series), [0])
 
+    # The page has no room for the bound, so it shows only an AUROC that is nearly exact.
+    auroc = np.where(column("auroc_bound", models) <= _AUROC_ERROR, column("auroc", models), np.nan)
     return {
         "rows": numbers(column("rows_used"), 0),
         "leftOut": numbers(column("rows_excluded"), 0),
         "prevalence": numbers(column("prevalence"), decimals - 1),
-        "auroc": numbers(column("auroc", models), 2),
+        "auroc": numbers(auroc, 2),
         "observedExpected": numbers(column("observed_expected", models), 2),
     }
 

@@ -44,11 +44,9 @@ def count(
     wires = {name: _wire(study, name, actual, types[actual]) for name, actual in found.items()}
     check_types(study, {name: wire.meant for name, wire in wires.items()})
     narrow = frame.select(*(wire.sent.alias(f"c{i}") for i, wire in enumerate(wires.values())))
-    patient = (
-        f"c{list(wires).index(study.patient)}" if study.per_patient and study.patient else None
-    )
+    patient = [f"c{list(wires).index(name)}" for name in study.patient if study.per_patient]
     if patient:
-        narrow = narrow.repartition(most_tasks, patient).sortWithinPartitions(patient)
+        narrow = narrow.repartition(most_tasks, *patient).sortWithinPartitions(*patient)
     else:
         # Fewer, longer tasks: each one sends a whole set of counts.
         narrow = narrow.coalesce(most_tasks)
@@ -72,7 +70,7 @@ def count(
 
 def _wire(study: Study, name: str, actual: str, kind: T.DataType) -> _Wire:
     value = column(actual)
-    names_things = name == study.patient or name in (stratum.column for stratum in study.strata)
+    names_things = name in study.patient or name in (stratum.column for stratum in study.strata)
     if isinstance(kind, T.LongType) and (names_things or name == study.order_by):
         # With a null in the batch, pandas would round large ones to floats.
         return _Wire(value.cast("string"), pa.string(), pa.int64())
@@ -149,13 +147,15 @@ def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
         yield part, table.filter(pc.equal(table[PART], part))
 
 
-def _whole_patients(batches: Iterable[pd.DataFrame], patient: str) -> Iterator[pd.DataFrame]:
+def _whole_patients(batches: Iterable[pd.DataFrame], patient: list[str]) -> Iterator[pd.DataFrame]:
     """Rows come sorted by patient. A batch's last patient may go on in the next, so they wait."""
     held = None
     for batch in batches:
         rows = batch if held is None else pd.concat([held, batch], ignore_index=True)
         if len(rows):
-            last = np.asarray((rows[patient] == rows[patient].iloc[-1]).fillna(False), bool)
+            last = np.asarray(
+                (rows[patient] == rows[patient].iloc[-1]).fillna(False).all(axis=1), bool
+            )
             held = rows[last] if last.any() else None
             yield rows[~last]
     if held is not None:

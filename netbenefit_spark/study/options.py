@@ -29,6 +29,8 @@ class Options:
             raise UsageError("\n".join(faults))
 
     def _faults(self, study: Study) -> Iterator[str]:
+        if self.seed < 0:
+            yield "--seed is a whole number from 0 up."
         for name, harm in self.harm.items():
             if name not in study.model_names:
                 yield (
@@ -47,7 +49,7 @@ class Options:
         if uncounted := sorted(set(self.grid(study)) - set(study.edges)):
             nearest = min(study.edges, key=lambda edge: abs(edge - uncounted[0]))
             yield (
-                f"these counts have no threshold {uncounted[0]:g}; the nearest is {nearest:g}. "
+                f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "
                 "Use that, or count again with the one you want."
             )
 

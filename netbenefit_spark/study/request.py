@@ -24,14 +24,18 @@ def make_study(
     event: object = None,
     non_event: object = (),
     competing: object = (),
+    patient: str | Iterable[str] | None = None,
     **settings: Any,
 ) -> Study:
     """`settings` are the fields of Study that need no reading."""
-    groupings = _groupings(by)
+    for name in ("time", "weight", "order_by", "date"):
+        _column("" if settings.get(name) is None else settings[name])
+    groupings = _groupings(() if by is None else by)
     decision = own_threshold(cost_ratio, decision_threshold)
     grid = {*parse_thresholds(thresholds), *(() if decision is None else (decision,))}
     return Study(
-        outcome=outcome,
+        outcome=_column(outcome),
+        patient=() if patient is None else tuple(map(_column, _split(patient))),
         models=_models(models),
         strata=tuple(dict.fromkeys(column for grouping in groupings for column in grouping)),
         by=_names(groupings),
@@ -54,10 +58,20 @@ def own_threshold(cost_ratio: float | None, decision_threshold: float | None) ->
 
 def named(text: str) -> Named:
     """`NAME=COLUMN`, or a column under its own name."""
-    name, equals, column = (part.strip() for part in str(text).partition("="))
+    name, equals, column = (part.strip() for part in _column(text).partition("="))
     if not name or (equals and not column):
         raise UsageError(f'cannot read "{text}": write COLUMN or NAME=COLUMN.')
     return Named(name, column or name)
+
+
+def _column(name: object) -> str:
+    if not isinstance(name, str):
+        raise UsageError(f"expected the name of a column, not a {type(name).__name__}.")
+    return name.strip()
+
+
+def _split(columns: str | Iterable[str]) -> Iterable[str]:
+    return columns if isinstance(columns, list | tuple) else _column(columns).split(",")
 
 
 def _models(models: ModelSpec) -> tuple[Named, ...]:
@@ -68,10 +82,7 @@ def _models(models: ModelSpec) -> tuple[Named, ...]:
 
 def _groupings(by: BySpec) -> list[list[Named]]:
     groupings = [by] if isinstance(by, str) else by
-    return [
-        [named(column) for column in (one.split(",") if isinstance(one, str) else one)]
-        for one in groupings
-    ]
+    return [[named(column) for column in _split(one)] for one in groupings]
 
 
 def _names(groupings: list[list[Named]]) -> tuple[Grouping, ...]:

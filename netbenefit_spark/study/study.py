@@ -50,7 +50,7 @@ class Study:
     horizon: float | None = None
     time_step: float | None = None
     weight: str | None = None
-    patient: str | None = None
+    patient: tuple[str, ...] = ()  # the columns that together identify one
     per_patient: str | None = None
     order_by: str | None = None
     reference: str | None = None
@@ -127,7 +127,7 @@ class Study:
         """Every column that is read, once."""
         names = [self.outcome, *self.number_columns, *(s.column for s in self.strata)]
         return list(
-            dict.fromkeys(names + [c for c in (self.patient, self.order_by, self.date) if c])
+            dict.fromkeys(names + [c for c in (*self.patient, self.order_by, self.date) if c])
         )
 
     def _naming_faults(self) -> Iterator[str]:
@@ -149,7 +149,7 @@ class Study:
                     f'a stratum column cannot be called "{name}" in the outputs: '
                     f'give it another name, as --by "NAME={column}".'
                 )
-            if self.patient and column.casefold() == self.patient.casefold():
+            if [column.casefold()] == [part.casefold() for part in self.patient]:
                 yield f'"{column}" identifies patients, so it cannot be a stratum.'
 
     def _outcome_faults(self) -> Iterator[str]:
@@ -163,6 +163,8 @@ class Study:
         for flag, value in (("--horizon", self.horizon), ("--time-step", self.time_step)):
             if value is not None and not 0 < value < math.inf:
                 yield f"{flag} must be a positive number, not {value:g}."
+        if self.horizon and self.time_step and self.time_step > self.horizon:
+            yield "--time-step cannot be longer than --horizon."
         if self.horizon and self.time_step and self.horizon / self.time_step > limits.TIMES:
             yield f"--time-step gives more than {limits.TIMES:,} slots: use a larger one."
 

@@ -230,3 +230,13 @@ def test_bands_remove_the_bias_of_censoring_that_depends_on_risk():
     )
     assert standard.net_benefit_high < truth - 0.01
     assert banded.net_benefit_low < truth < banded.net_benefit_high
+
+
+@pytest.mark.parametrize("horizon", [180, 365])
+def test_thin_follow_up_gives_nothing_impossible_or_contradictory(ist, horizon):
+    counts = nb.count(
+        ist, outcome="died", models="risk_6m", time="days", horizon=horizon, by="country"
+    )
+    curves = nb.curves(counts)
+    assert curves[["net_benefit_high", "standardized_net_benefit"]].max().max() <= 1 + 1e-9
+    assert curves.p_useful[curves.verdict == "uncertain"].max() < 0.999

@@ -144,6 +144,7 @@ def test_few_rows_on_one_side_give_no_probability():
     row = one_row(cells(tp=8, fp=1, fn=20, tn=300), T)
     assert row[["p_useful", "evpi"]].isna().all()
     assert "too few rows" in row.reason
+    assert np.isnan(nb.value_of_information(tp=8, fp=1, fn=20, tn=300, threshold=T)["p_useful"])
 
 
 def test_the_published_evpi():

@@ -116,6 +116,7 @@ def test_no_usable_row_fails(table):
         ([10, 2, None, 2, 2, 2], ["(missing)", "2", "10"]),
         ([2**60, 2**60 + 1] * 3, [str(2**60), str(2**60 + 1)]),
         ([True, False] * 3, ["false", "true"]),
+        (pd.cut([20, 70, 99] * 2, [0, 60, 80]), ["(0, 60]", "(60, 80]", "(missing)"]),
         ([dt.date(2024, 1, 31)] * 6, ["2024-01-31"]),
         (pd.to_datetime(["2024-01-31"] * 6), ["2024-01-31"]),
     ],
@@ -244,3 +245,25 @@ def test_one_row_for_each_patient(rule, expected):
         }
         plain = nb.curves(count(rows(*expected, columns="ypq"), models=["p", "q"]))
         assert nb.curves(counts)[["tp", "fp", "n"]].equals(plain[["tp", "fp", "n"]])
+
+
+def test_ids_that_each_hospital_gives_out_need_the_hospital_too():
+    table = rows(
+        (1, 0.9, "a", "1"),
+        (0, 0.9, "a", "1"),
+        (0, 0.9, "b", "1"),
+        (0, 0.9, "a,b", "1"),
+        (0, 0.9, "a", "b,1"),
+        (0, 0.9, None, "1"),
+        columns=("y", "p", "site", "mrn"),
+    )
+    counts = count(table, by="site", patient="site,mrn", per_patient="max")
+    with pytest.warns(nb.Caution, match="5 rows were taken as 4 patients|left out"):
+        assert row_at(nb.curves(counts), 0.5)[["tp", "fp"]].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("setting", ["outcome", "models", "weight", "by", "patient"])
+def test_a_column_given_in_place_of_its_name_is_refused_without_its_values(setting):
+    table = random_table(0)
+    with pytest.raises(nb.UsageError, match="^expected the name of a column, not a [A-Za-z0-9]+.$"):
+        count(table, **{setting: table.p})

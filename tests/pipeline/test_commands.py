@@ -232,6 +232,29 @@ def test_settings_that_do_not_go_together_are_refused_before_spark(netbenefit, f
     assert (ran.status, said in ran.err) == (2, True), ran.err
 
 
+def test_published_counts_remember_their_prevalence_and_harm(netbenefit):
+    netbenefit(
+        "analyze", saved(random_table(0)), "--prevalence", 0.02, "--harm", "p=0.01", "--out", "a"
+    )
+    netbenefit("analyze", "a", "--out", "b")
+    assert contents("a")["curves.csv"] == contents("b")["curves.csv"]
+    ran = netbenefit("analyze", "a", saved(random_table(1)), "--out", "c")
+    assert (ran.status, "different --prevalence" in ran.err) == (2, True)
+
+
+def test_sites_with_broken_inputs_are_named(netbenefit):
+    table = random_table(0, 3000)
+    table.loc[(table.site == "7") & (table.y == 0), "y"] = None
+    table.loc[table.site == "NA", "p"] /= 1000
+    said = " ".join(
+        netbenefit(
+            "analyze", saved(table, by="site"), "--cost-ratio", 9, "--out", "out"
+        ).out.split()
+    )
+    assert "were left out for site 7." in said
+    assert "p flags nobody for site NA:" in said
+
+
 def test_a_flag_wins_over_the_file(netbenefit):
     Path("job.toml").write_bytes(
         b'\xef\xbb\xbfout = "ignored"\r\ncost-ratio = 9\r\nlevel = 0.9\r\n'

@@ -165,7 +165,11 @@ def test_the_session_s_time_zone_changes_nothing(spark, tmp_path, session_zone, 
 def test_one_row_per_patient_across_batches_and_tasks(spark, tmp_path, rule):
     table = random_table(0, 900, 0.05).astype({"id": "Int64"})
     table.loc[:30, "id"] = None
-    study = BINARY | {"patient": "id", "per_patient": rule, "date": "day"}
+    study = BINARY | {
+        "patient": "site,id" if rule == "last" else "id",
+        "per_patient": rule,
+        "date": "day",
+    }
     with configured(spark, execution_arrow_maxRecordsPerBatch=7):
         assert both_feeds(spark, written(table, tmp_path, 3), **study) == nb.count(table, **study)
 

@@ -58,6 +58,7 @@ function tally(grouping) {
     ` is useful in ${number("useful")} of ${count(total)}, `,
     found.harmful ? bold(harmful) : harmful,
     ` and uncertain in ${number("uncertain")}.`,
+    grouping.joined ? " The small groups count as one here." : "",
     found.unknown ? ` There is no verdict for ${count(found.unknown)}.` : "",
     found.uncertain ? " Uncertain means that the data cannot tell." : "",
     found.harmful ? chanceNote(grouping) : "",
