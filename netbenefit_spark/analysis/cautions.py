@@ -66,10 +66,36 @@ def data_cautions(counts: Counts) -> list[str]:
         )
     return [
         *cautions,
+        *gaps(counts),
         *_lookalikes(counts),
         *_uneven_exclusions(counts),
         *_repeated_sources(counts),
     ]
+
+
+def gaps(counts: Counts) -> Iterator[str]:
+    """Signs that the predictions or the labels have stopped arriving."""
+    ledger = counts.ledger
+    read = {day: rows for day, (rows, _) in ledger.pending_by_day().items()}
+    last = max(
+        (origin.window.last for origin in counts.origins if origin.window.last), default=None
+    )
+    if read and last and max(read) < last:
+        yield f"There is no row after {max(read)}, though the dates run to {last}."
+    if unmatched := ledger.unmatched.total():
+        yield (
+            f"{unmatched:,} of {counts.rows_read:,} rows had no label, and were taken as "
+            "non-events."
+        )
+        matched = 1 - unmatched / counts.rows_read
+        # At the usual rate such a day would have had five labels or more.
+        if bare := [
+            day for day, rows in read.items() if ledger.unmatched[day] == rows >= 5 / matched
+        ]:
+            yield (
+                f"No row has a label on {len(bare):,} of the days, the last being {bare[-1]}. "
+                "If labels are missing there, the figures understate the risk."
+            )
 
 
 def _uneven_exclusions(counts: Counts) -> Iterator[str]:

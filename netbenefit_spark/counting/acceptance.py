@@ -65,6 +65,11 @@ def check_usable(counts: Counts) -> None:
             else ""
         )
         raise InputError(f"no usable row: the table has no rows{scope}.")
+    if counts.ledger.unmatched.total() == counts.rows_read:
+        raise InputError(
+            "no prediction matched a label: check --labels-on, --labels-partition and the "
+            "keys' spelling."
+        )
     if not counts.rows_used:
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in counts.rows_excluded.items())
         raise InputError(f"no usable row: all {counts.rows_read:,} were left out ({reasons}).")

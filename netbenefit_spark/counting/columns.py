@@ -73,7 +73,7 @@ def _as_text(values: pa.Array) -> list[str | None]:
 
 def _number_text(value: "np.floating[Any]") -> str | None:
     # pandas turns integers into floats when one is missing, and 7.0 must still be site 7.
-    return None if math.isnan(value) else np.format_float_positional(value + 0, trim="-")
+    return None if math.isnan(value) else np.format_float_positional(value or abs(value), trim="-")
 
 
 def numbers(column: pa.Array) -> Numbers:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.names import quoted, spellings
 from netbenefit_spark.study.reading import Reading
 
 _HEAD_BYTES = 1 << 20
@@ -35,6 +35,10 @@ class CsvFile:
         candidates = [_fields(line) for line in lines]
         self._skip = max(range(len(lines)), key=lambda i: self._merit(candidates[i][1]))
         self._delimiter, fields = candidates[self._skip]
+        if not self._merit(fields)[0]:  # the line may be a patient's, so it is not shown
+            raise UsageError(
+                f"{location} has no header that names any of {quoted(reading.columns)}."
+            )
         self._padded = len(fields) > 1 and all(field.startswith(" ") for field in fields[1:])
         self.names = [field.strip() for field in fields]
 
@@ -51,7 +55,6 @@ class CsvFile:
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         names = [str(position) for position in range(len(self.names))]
-        last = ""
         with self._explained(), self._open() as stream:
             reader = pyarrow.csv.open_csv(
                 stream,
@@ -70,13 +73,28 @@ class CsvFile:
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
             for number, batch in enumerate(filter(len, reader)):
-                last = batch.columns[-1][-1].as_py()
+                self._check_quotes(batch)
                 yield _without_blank_rows(batch if number else batch.slice(1))
-        swallowed = last.splitlines()[1:]
-        if any(line.count(self._delimiter) == len(names) - 1 for line in swallowed):
-            raise InputError(
-                f"{self._location} has a quote that is never closed, in its last column."
-            )
+
+    def _check_quotes(self, batch: pa.RecordBatch) -> None:
+        """A stray quote turns the rows up to the next one into a single, well-formed cell."""
+        last = batch.num_columns - 1
+        for position, cells in enumerate(batch.columns):
+            for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
+                first, *rest = (
+                    line.count(self._delimiter) for line in cell.rstrip("\r\n").split("\n")
+                )
+                if (
+                    rest
+                    and first == last - position
+                    and set(rest[:-1]) <= {last}
+                    and rest[-1] in (position, last)
+                ):
+                    raise InputError(
+                        f"{self._location} has a quote that is never closed, in column "
+                        f'"{self.names[position]}": '
+                        "it swallows the rows after it."
+                    )
 
     def _open(self) -> pa.NativeFile:
         return self._location.system.open_input_stream(self._location.path)  # unzips by extension

@@ -171,6 +171,7 @@ def _ledger_header(ledger: Ledger) -> dict[str, Any]:
             for (day, reason, column), fault in ledger.faults.items()
         ],
         "other_labels": list(ledger.other_labels),
+        "unmatched": list(ledger.unmatched.items()),
     }
     return {name: sorted(entries, key=str) for name, entries in lists.items()}
 
@@ -185,6 +186,7 @@ def _ledger(entry: dict[str, Any]) -> Ledger:
             for day, reason, column, rows, extremes, examples in entry["faults"]
         },
         {(_day(day), label) for day, label in entry["other_labels"]},
+        Counter({_day(day): rows for day, rows in entry["unmatched"]}),
     )
 
 

@@ -56,6 +56,9 @@ class Ledger:
     faults: dict[tuple[Day, Reason, str], Fault] = field(default_factory=dict)
     # Labels taken as "no event" only because no setting names them. There must be just one.
     other_labels: set[tuple[Day, str]] = field(default_factory=set)
+    unmatched: Counter[Day] = field(
+        default_factory=Counter
+    )  # rows with no label, taken as non-events
 
     def note_fault(self, day: Day, reason: Reason, column: str, fault: Fault) -> None:
         self.faults[day, reason, column] = self.faults.get((day, reason, column), Fault()) + fault
@@ -68,6 +71,7 @@ class Ledger:
         total = Ledger()
         for ledger in ledgers:
             total.rows.update(ledger.rows)
+            total.unmatched.update(ledger.unmatched)
             total.other_labels |= ledger.other_labels
             for key, fault in ledger.faults.items():
                 total.note_fault(*key, fault)
@@ -83,6 +87,7 @@ class Ledger:
             Counter({key: rows for key, rows in self.rows.items() if kept(key[0])}),
             {key: fault for key, fault in self.faults.items() if kept(key[0])},
             {key for key in self.other_labels if kept(key[0])},
+            Counter({day: rows for day, rows in self.unmatched.items() if kept(day)}),
         )
 
     def by_reason(self) -> Counter[Reason]:

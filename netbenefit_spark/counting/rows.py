@@ -15,7 +15,7 @@ from netbenefit_spark.counting import columns
 from netbenefit_spark.counting.columns import Coded, Numbers
 from netbenefit_spark.counting.ledger import EXAMPLES, Day, Fault, Ledger, Reason
 from netbenefit_spark.study.dates import Window, period_of
-from netbenefit_spark.study.labels import MISSING_WORDS, canonical_label
+from netbenefit_spark.study.labels import MISSING_WORDS, canonical_label, missing_ids
 from netbenefit_spark.study.names import MISSING, PERIOD
 from netbenefit_spark.study.study import Study
 
@@ -86,8 +86,10 @@ class Screen:
 
     def _patient(self) -> Coded:
         parts = [columns.texts(self._batch[column]) for column in self._study.patient]
+        words = missing_ids(len(parts))
         for part in parts:
-            self._mark(part.mapped(_is_missing, bool), Reason.missing_patient)
+            missing = part.mapped(lambda text: (text or "").strip().casefold() in words, bool)
+            self._mark(missing, Reason.missing_patient)
         if len(parts) == 1:
             return parts[0]
         # Each part is quoted, so that no two patients' parts can join to one text.
@@ -102,7 +104,8 @@ class Screen:
         meaning = labels.converted(lambda text: _status_of(self._study, text))
         status = meaning.mapped(int, np.intp)
         if NON_EVENT in self._batch:
-            status[self._flags(NON_EVENT)] = 0
+            status[unmatched := self._flags(NON_EVENT)] = 0
+            self._ledger.unmatched.update({day: len(rows) for day, rows in self._by_day(unmatched)})
         if min(meaning.values, default=0) >= 0:
             return status
         self._mark(status == _MISSING, Reason.missing_outcome)
@@ -195,10 +198,6 @@ def _status_of(study: Study, text: str | None) -> int:
     if label in MISSING_WORDS:
         return _MISSING
     return _OTHER if study.event and not study.non_event else _INVALID
-
-
-def _is_missing(text: str | None) -> bool:
-    return text is None or text.strip().casefold() in MISSING_WORDS
 
 
 def _present(column: Coded) -> list[str]:

@@ -1,10 +1,12 @@
 """`netbenefit check`: the alert gate over a published result."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
 from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.analysis.cautions import gaps
 from netbenefit_spark.counting.file import from_bytes
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
@@ -12,7 +14,7 @@ from netbenefit_spark.pipeline.publishing import read_result
 from netbenefit_spark.pipeline.settings import CheckSettings
 from netbenefit_spark.pipeline.terminal import printable
 from netbenefit_spark.report.sentences import per_100, percent
-from netbenefit_spark.study.names import suggestion
+from netbenefit_spark.study.names import PERIOD, label_of, suggestion
 from netbenefit_spark.study.options import Options
 
 
@@ -36,8 +38,14 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
     found = find_breaches(
         current, baseline, models, threshold, settings.false_alarm, settings.max_excluded
     )
+    notes = [*gaps(current.counts), *(_absent(current, baseline) if baseline else ())]
     if settings.as_json:
-        answer = {"threshold": threshold, "false_alarm": settings.false_alarm, **asdict(found)}
+        answer = {
+            "threshold": threshold,
+            "false_alarm": settings.false_alarm,
+            **asdict(found),
+            "notes": notes,
+        }
         return json.dumps(answer, indent=2), bool(found.breaches)
     number = len(found.breaches)
     lines = [
@@ -46,6 +54,7 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
         f"with at most a {percent(settings.false_alarm)} chance of any false alarm.",
         *(f"  {printable(_described(breach))}" for breach in found.breaches),
     ]
+    lines += [f"Note: {printable(note)}" for note in notes]
     if found.unjudged:
         lines.append(
             f"{found.unjudged:,} pairs of a stratum and a model have no interval, and were "
@@ -81,6 +90,20 @@ def _check_comparable(current: Analysis, baseline: Analysis, models: list[str]) 
         raise UsageError(
             f"the baseline answers another question: it differs in {', '.join(differing)}."
         )
+
+
+def _absent(current: Analysis, baseline: Analysis) -> Iterator[str]:
+    """What could not be compared with the baseline."""
+    before = {tally.columns: tally.keys for tally in baseline.tallies}
+    for tally in current.tallies:
+        by = label_of(tally.columns)
+        if PERIOD in tally.columns:
+            continue
+        if tally.columns not in before:
+            yield f"The baseline was not made --by {by}, so no fall was looked for there."
+        elif gone := sorted(set(before[tally.columns]) - set(tally.keys)):
+            names = ", ".join("/".join(key) for key in gone[:10]) + ", ..." * (len(gone) > 10)
+            yield f"The baseline has rows for {by} {names}, and this result has none."
 
 
 def _described(breach: Breach) -> str:

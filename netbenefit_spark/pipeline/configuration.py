@@ -32,7 +32,7 @@ def configure(kind: type[S], flags: Mapping[str, Any], file: str | None = None) 
     values = _read(file) if file else {}
     for one, other in _ALTERNATIVES:
         for given, overruled in ((one, other), (other, one)):
-            if given & set(flags):
+            if given & set(flags) and not overruled & set(flags):
                 values = {key: value for key, value in values.items() if key not in overruled}
     try:
         settings = kind.model_validate(values | dict(flags))

@@ -115,7 +115,12 @@ def _manifest(analysis: Analysis, settings: AnalysisSettings, counting: dict[str
         "rows_used": counts.rows_used,
         "rows_excluded": counts.rows_excluded,
         "pending_by_date": {
-            str(day): {"rows": rows, "pending": pending, "share": pending / rows}
+            str(day): {
+                "rows": rows,
+                "pending": pending,
+                "share": pending / rows,
+                "unmatched": counts.ledger.unmatched[day],
+            }
             for day, (rows, pending) in counts.ledger.pending_by_day().items()
         },
         "uncertainty": uncertainty_basis(counts.study),

@@ -95,9 +95,13 @@ def read_result(folder: Location, name: str) -> tuple[Manifest, bytes]:
 
 
 def _manifest(folder: Location) -> Manifest | None:
-    with suppress(FileNotFoundError, IsADirectoryError, ValueError):
+    with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
         manifest = json.loads((folder / MANIFEST).read())
-        if isinstance(manifest, dict) and manifest.get("product") == _PRODUCT:
+        if (
+            isinstance(manifest, dict)
+            and manifest.get("product") == _PRODUCT
+            and "files" in manifest
+        ):
             return manifest
     return None
 

@@ -84,6 +84,7 @@ def _counter(spark: SparkSession, settings: RunSettings) -> Counter:
         settings.where,
         settings.encoding,
         settings.decimal,
+        settings.dates(),
     )
     labels, reading = None, whole
     if settings.labels or settings.labels_table:

@@ -91,6 +91,7 @@ class _Shelf:
             asdict(study),
             source.name,
             counter.where,
+            source.numeric,
             join,
             reading,
             (counter.where or join) and session,
@@ -172,12 +173,12 @@ def _entries(shelf: Location) -> list[re.Match[str]]:
 
 def prune(store: Location, before: date | None, unused_for: int | None) -> int:
     """Remove old entries, and nothing that the store did not write. Gives how many."""
-    if not store.exists():
+    listed = [] if store.info().is_file else store.listing()
+    shelves = [store.at(info.path) for info in listed if _SHELF.fullmatch(info.base_name)]
+    if not shelves:
         raise UsageError(f"there is no store at {store}.")
     removed = 0
-    for shelf in (
-        store.at(info.path) for info in store.listing() if _SHELF.fullmatch(info.base_name)
-    ):
+    for shelf in shelves:
         ages = {
             info.base_name: (time.time() - (info.mtime_ns or 0) / 1e9) / _A_DAY
             for info in shelf.listing()

@@ -14,7 +14,7 @@ from netbenefit_spark.spark import dataframe_feed, date_filter, parquet_feed
 from netbenefit_spark.spark.dataframe_feed import PART
 from netbenefit_spark.spark.faults import DirectReadError, explained
 from netbenefit_spark.spark.labels import Labels
-from netbenefit_spark.spark.session import parallelism, spark_session
+from netbenefit_spark.spark.session import borrowing, parallelism, spark_session
 from netbenefit_spark.spark.sources.base import Partition, Source
 from netbenefit_spark.spark.sources.opening import open_path
 from netbenefit_spark.study.dates import ALL_DATES, Window
@@ -86,7 +86,7 @@ class Counter:
             except DirectReadError as error:
                 # Spark may have rights or readers that pyarrow lacks. If not, it names the fault.
                 self.indirect = str(error).partition("\n")[0]
-        with explained(doing):
+        with explained(doing), borrowing(spark, dataframe_feed.SETTINGS):
             return self._through_spark(parts, study, window, self.tasks or 2 * tasks)
 
     def _through_spark(
@@ -113,7 +113,7 @@ def _total(parts: list[Counts] | None, study: Study) -> Counts:
 
 def count_data(data: object, study: Study, window: Window) -> tuple[Counts, str | None]:
     """Count a Spark DataFrame or a path. Also gives the path's full name."""
-    reading = Reading(study.columns, study.number_columns, study.date)
+    reading = Reading(study.columns, study.number_columns, study.date, window=window)
     if isinstance(data, str | os.PathLike):
         with spark_session({}) as spark:
             source = open_path(spark, os.fspath(data), None, reading)

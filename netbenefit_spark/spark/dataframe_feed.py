@@ -1,14 +1,13 @@
 """The DataFrame feed: Spark reads the rows, and sends the columns of the study to the kernel."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -18,12 +17,19 @@ from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.spark import tasks
-from netbenefit_spark.spark.session import setting
 from netbenefit_spark.spark.sql import INTERNAL, column
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.study import Study
 
 PART = f"{INTERNAL}part"
+
+SETTINGS = {
+    # Spark 4 measures a batch after each row, which takes a third of the time. Our rows are
+    # narrow, so the limit on rows is enough.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    # pandas writes timestamps in nanoseconds, and Spark otherwise refuses the whole file.
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+}
 
 _Layout = dict[str, tuple[pa.DataType, pa.DataType]]  # each column as received, and as meant
 
@@ -64,8 +70,7 @@ def count(
         for part in list(kernels):
             yield part, kernels.pop(part).counts()
 
-    with _unmeasured_batches(frame.sparkSession):
-        return tasks.run(narrow, most_tasks, work)
+    return tasks.run(narrow, most_tasks, work)
 
 
 def _wire(study: Study, name: str, actual: str, kind: T.DataType) -> _Wire:
@@ -119,24 +124,6 @@ def _by_identity(texts: Array) -> tuple[Array, Array]:
     example = np.empty(len(addresses), np.intp)
     example[codes] = np.arange(len(codes))
     return codes, texts[example]
-
-
-@contextmanager
-def _unmeasured_batches(spark: SparkSession) -> Iterator[None]:
-    """Spark 4 measures a batch after each row, which takes a third of the time.
-
-    Our rows are narrow, so the limit on rows is enough. The setting is put back afterwards.
-    """
-    key, changed = "spark.sql.execution.arrow.maxBytesPerBatch", False
-    with suppress(Exception):  # serverless platforms refuse most settings
-        if not setting(spark, key):
-            spark.conf.set(key, str(2**31 - 1))
-            changed = True
-    try:
-        yield
-    finally:
-        if changed:
-            spark.conf.unset(key)
 
 
 def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:

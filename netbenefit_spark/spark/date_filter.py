@@ -1,6 +1,6 @@
 """A filter on dates that Spark can skip partitions by."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -10,14 +10,14 @@ from netbenefit_spark.spark.sql import column
 from netbenefit_spark.study.dates import DATE_TEXT, Window
 
 
-def near(frame: DataFrame, date: str, window: Window) -> DataFrame:
+def near(frame: DataFrame, name: str, window: Window) -> DataFrame:
     """Let Spark skip partitions outside the window. The kernel makes the exact cut.
 
     Rows whose date is null or unreadable pass, so that they are reported.
     """
     if not window.bounded:
         return frame
-    value, kind = column(date), frame.select(column(date)).schema[0].dataType
+    value, kind = column(name), frame.select(column(name)).schema[0].dataType
     timed = isinstance(kind, T.TimestampType | T.TimestampNTZType)
     if timed or isinstance(kind, T.DateType):
         # A timestamp's day depends on the time zone, by up to two days between any two.
@@ -34,7 +34,7 @@ def near(frame: DataFrame, date: str, window: Window) -> DataFrame:
 def _between(value: Column, window: Window, margin: int, kind: T.DataType | None = None) -> Column:
     inside = F.lit(True)
     for day, sign in ((window.first, -1), (window.last, 1)):
-        if day:
+        if day and date(1, 2, 1) < day < date(9999, 12, 1):  # or else it is no bound
             text = (day + timedelta(sign * margin)).isoformat()
             end = F.lit(text).cast(kind) if kind else F.lit(text.replace("-", ""))
             inside &= value >= end if sign < 0 else value <= end

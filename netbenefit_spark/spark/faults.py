@@ -41,9 +41,11 @@ def in_task() -> Iterator[None]:
     try:
         yield
     except NetBenefitError as error:
-        raise RuntimeError(
-            f"netbenefit<{type(error).__name__}:{str(error).encode().hex()}>"
-        ) from error
+        raise RuntimeError(carried(error)) from error
+
+
+def carried(error: NetBenefitError) -> str:
+    return f"netbenefit<{type(error).__name__}:{str(error).encode().hex()}>"
 
 
 @contextmanager
@@ -53,19 +55,30 @@ def explained(doing: str, analysis: type[NetBenefitError] = InputError) -> Itera
         yield
     except (PySparkException, Py4JError) as error:
         text = str(error)
-        if carried := re.search(r"netbenefit<(\w+):([0-9a-f]*)>", text):
-            raise _KINDS[carried[1]](bytes.fromhex(carried[2]).decode()) from error
+        if ours := re.search(r"netbenefit<(\w+):([0-9a-f]*)>", text):
+            raise _KINDS[ours[1]](bytes.fromhex(ours[2]).decode()) from error
         for pattern, message in _KNOWN.items():
             if known := re.search(pattern, text):
                 raise InputError(f"cannot {doing}: {message.format(known[1])}") from error
-        kind = analysis if isinstance(error, AnalysisException) else InputError
-        raise kind(f"cannot {doing}: {_cause(text)}") from error
+        if isinstance(error, AnalysisException):
+            raise analysis(f"cannot {doing}: {_cause(text)}") from error
+        raise InputError(f"cannot {doing}: {_without_values(text)}") from error
 
 
 def _cause(text: str) -> str:
     coded = re.search(r"\[[A-Z][A-Z_.]+\].*", text)
     raised = re.findall(r"(?:Exception|Error): (.+)", text)
     line = coded[0] if coded else raised[-1] if raised else text.strip().partition("\n")[0]
-    # A failed cast quotes the row's value, which must not reach a log.
-    line = re.sub(r"The value .* of the type", "A value of the type", line)
     return re.sub(r" ?SQLSTATE.*|; line \d+ pos \d+;?", "", line)[:500]
+
+
+def _without_values(text: str) -> str:
+    """An error in a running query may quote a row, which must not reach a log."""
+    if damaged := re.search(r"Encountered error while reading file \S+", text):
+        return damaged[0]
+    cause = _cause(text)
+    if (coded := re.match(r"\[[A-Z_.]+\]", cause)) and not re.search(
+        "FILE|PATH|PARQUET|DELTA", coded[0]
+    ):
+        return f"a row's value caused {coded[0]}. Check --where; --debug shows the value."
+    return re.sub(r"""(['"]).*\1""", "...", cause)

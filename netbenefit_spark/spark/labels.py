@@ -9,11 +9,14 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.counting.rows import DUPLICATED, NON_EVENT
 from netbenefit_spark.errors import UsageError
+from netbenefit_spark.spark.faults import carried
 from netbenefit_spark.spark.sources.base import Partition, Source
-from netbenefit_spark.spark.sql import INTERNAL, column
+from netbenefit_spark.spark.sql import INTERNAL, as_text, column
 from netbenefit_spark.study.dates import parse_day
+from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.names import match_columns, spellings
 
+_LOOSE = T.StringType | T.FloatType | T.DoubleType  # with several spellings of "missing"
 _MATCHES = f"{INTERNAL}matches"
 
 
@@ -90,26 +93,38 @@ class Labels:
         )
         if key == self.partition:
             return _partition_text(ours), _partition_text(theirs)
-        if ours.dataType == theirs.dataType:
+        if ours.dataType == theirs.dataType and not isinstance(ours.dataType, _LOOSE):
             return column(ours.name), column(theirs.name)
-        return _text(ours), _text(theirs)
+        numeric = any(isinstance(field.dataType, T.NumericType) for field in (ours, theirs))
+        missing = missing_ids(len(self.keys))
+        return _text(ours, missing, numeric), _text(theirs, missing, numeric)
 
 
-def _text(field: T.StructField) -> Column:
-    """Spark would compare text with a number as floats, which makes long ids equal."""
-    if isinstance(
-        field.dataType, T.TimestampType | T.TimestampNTZType | T.FloatType | T.DoubleType
-    ):
-        raise UsageError(
-            f'the key "{field.name}" is a {field.dataType.simpleString()}, which cannot be matched '
-            "exactly with the other table's key. Give both the same type."
-        )
-    return column(field.name).cast("string")
+def _text(field: T.StructField, missing: Sequence[str], numeric: bool = False) -> Column:
+    """One spelling for 7, 7.0 and "7", and null for a missing key.
+
+    Spark would compare text with a number as floats, which makes long ids equal.
+    """
+    inexact = UsageError(
+        f'the key "{field.name}" is a {field.dataType.simpleString()}, which cannot be matched '
+        "exactly with the other table's key. Store both as whole numbers or as text."
+    )
+    if isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):
+        raise inexact
+    value = column(field.name)
+    text = as_text(value, field.dataType)
+    if isinstance(field.dataType, T.FloatType | T.DoubleType):
+        bits = 24 if isinstance(field.dataType, T.FloatType) else 53
+        rounded = ~F.isnan(value) & (F.abs(value) >= 2**bits)
+        text = F.when(rounded, F.raise_error(carried(inexact))).otherwise(text)
+    zeros = "0*" if numeric else ""  # a number has lost the leading zeros that its text has kept
+    whole = F.regexp_replace(text, rf"^{zeros}([0-9]+)(\.0+)?$", "$1")
+    return F.when(~F.lower(F.trim(text)).isin(*missing), whole)
 
 
 def _partition_text(field: T.StructField) -> Column:
     """2024-01-31 and 20240131 are one day."""
-    return F.regexp_replace(_text(field), r"^([0-9]{4})-([0-9]{2})-([0-9]{2})$", "$1$2$3")
+    return F.regexp_replace(_text(field, [""]), r"^([0-9]{4})-([0-9]{2})-([0-9]{2})$", "$1$2$3")
 
 
 def _value(partition: Partition, name: str) -> object:

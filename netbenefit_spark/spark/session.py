@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from pyspark.sql import SparkSession
@@ -16,7 +16,7 @@ from pyspark.sql import SparkSession
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import s3_endpoint
 
-__all__ = ["SparkSession", "parallelism", "setting", "spark_session"]
+__all__ = ["SparkSession", "borrowing", "parallelism", "setting", "spark_session"]
 
 _OLDEST_JAVA = 17
 _INSTALL_JAVA = f"Install Java {_OLDEST_JAVA} or later, or point JAVA_HOME at it."
@@ -150,6 +150,18 @@ def setting(spark: SparkSession, key: str, default: str = "") -> str:
         return spark.conf.get(key, None) or default
     except Exception:  # serverless platforms refuse to show most settings
         return default
+
+
+@contextmanager
+def borrowing(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    """Apply those that the user has not set, and take them back afterwards."""
+    with ExitStack() as undo:
+        for key, value in settings.items():
+            with suppress(Exception):  # serverless platforms refuse most settings
+                if not setting(spark, key):
+                    spark.conf.set(key, value)
+                    undo.callback(spark.conf.unset, key)
+        yield
 
 
 def parallelism(spark: SparkSession) -> int:

@@ -78,18 +78,21 @@ def _with_common_types(frames: list[DataFrame]) -> list[DataFrame]:
             raise InputError(
                 f'column "{field.name}" is a timestamp in some files and not in others.'
             )
-        frames = [frame.withColumn(field.name, _as_text(frame, field.name)) for frame in frames]
+        frames = [
+            frame.withColumn(
+                field.name, as_text(column(field.name), frame.schema[field.name].dataType)
+            )
+            for frame in frames
+        ]
     return frames
 
 
-def _as_text(frame: DataFrame, name: str) -> Column:
-    text = column(name).cast("string")
-    if not isinstance(frame.schema[name].dataType, T.FractionalType):
+def as_text(value: Column, kind: T.DataType) -> Column:
+    text = value.cast("string")
+    if not isinstance(kind, T.FractionalType):
         return text
-    whole = (F.abs(column(name)) < 1e18) & (column(name) % 1 == 0)  # 7.0 is site 7
-    return F.when(whole, column(name).cast("long").cast("string")).when(
-        ~F.isnan(column(name)), text
-    )
+    whole = (F.abs(value) < 1e18) & (value % 1 == 0)  # 7.0 is site 7
+    return F.when(whole, value.cast("long").cast("string")).when(~F.isnan(value), text)
 
 
 def resolve(frame: DataFrame) -> None:

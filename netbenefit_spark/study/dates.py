@@ -61,7 +61,10 @@ def parse_day(text: str, time_zone: str) -> date | None:
     moment = parse_moment(text)
     if moment is None:
         return None
-    return (moment.astimezone(ZoneInfo(time_zone)) if moment.tzinfo else moment).date()
+    try:
+        return (moment.astimezone(ZoneInfo(time_zone)) if moment.tzinfo else moment).date()
+    except OverflowError:  # 0001-01-01, as a stand-in for no date
+        return None
 
 
 def as_day(value: date | str | int) -> date:

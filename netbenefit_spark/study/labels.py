@@ -9,6 +9,11 @@ YES_WORDS = ("true", "yes")
 NO_WORDS = ("false", "no")
 
 
+def missing_ids(parts: int) -> tuple[str, ...]:
+    """In a key of several columns, one may be a site or a country that is coded NA."""
+    return tuple(word for word in MISSING_WORDS if parts == 1 or word != "na")
+
+
 def canonical_label(value: object) -> str:
     """One spelling for 1, 1.0, TRUE and Yes; other text only loses its case and padding."""
     text = str(value).strip().casefold()

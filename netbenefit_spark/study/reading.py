@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from netbenefit_spark.study.dates import ALL_DATES, Window
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -14,3 +16,4 @@ class Reading:
     where: str | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
+    window: Window = ALL_DATES

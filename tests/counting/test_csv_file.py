@@ -70,6 +70,8 @@ def test_a_bad_byte_deep_in_the_file_is_found(tmp_path):
     ("ending", "said"),
     [
         ("Jane Doe,0.5,1,extra\n", "row 5 .* has 4 fields"),
+        ('a,0.5,"1\nJane Doe,0.5,1\nb,0.5,"1\nc,0.5,1\n', "never closed"),
+        ('"a,0.5,1\nJane Doe,0.5,1\n"b,0.5,1\n', "never closed"),
         ("Jane Doe,0.5\n", "row 5 .* has 2 fields"),
         ('a,0.5,"1\nJane Doe,0.5,1\n', "never closed"),
         ('a,0.5,"1\nJane Doe,0.5,1', "never closed"),
@@ -86,3 +88,9 @@ def test_a_mark_that_could_be_either_is_not_guessed(tmp_path):
     assert read(tmp_path, content)[1] == ["1,234"]  # which is then refused as no number
     assert read(tmp_path, content, decimal=",")[1] == ["1.234"]
     assert read(tmp_path, content, decimal=".")[1] == ["1234"]
+
+
+def test_a_file_with_no_header_does_not_show_its_first_row(tmp_path):
+    with pytest.raises(nb.UsageError, match="no header") as raised:
+        read(tmp_path, "Jane Doe,0.5,1\n")
+    assert "Jane" not in str(raised.value)

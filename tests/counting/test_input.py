@@ -251,7 +251,7 @@ def test_ids_that_each_hospital_gives_out_need_the_hospital_too():
     table = rows(
         (1, 0.9, "a", "1"),
         (0, 0.9, "a", "1"),
-        (0, 0.9, "b", "1"),
+        (0, 0.9, "NA", "1"),
         (0, 0.9, "a,b", "1"),
         (0, 0.9, "a", "b,1"),
         (0, 0.9, None, "1"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
+from netbenefit_spark.analysis.cautions import data_cautions
 from tests.jobs import counted
 from tests.tables import BINARY, TIMED, random_table
 
@@ -67,3 +68,28 @@ def test_a_duplicate_key_is_refused_if_a_prediction_in_the_window_meets_it(joine
 def test_a_wrong_name_in_the_labels_gets_its_near_matches(joined):
     with pytest.raises(nb.UsageError, match='labels\' table .* Did you mean "keys"'):
         joined(TABLE.rename(columns={"key": "keys"}))
+
+
+@pytest.mark.parametrize("spelled", ["{}.0", "00{}"])
+def test_a_key_matches_however_its_number_is_spelled(joined, spelled):
+    table = TABLE.assign(key=range(400))
+    assert joined(table.assign(key=table.key.map(spelled.format)), table) == nb.count(
+        table, **BINARY
+    )
+    assert joined(table, table.astype({"key": float})) == nb.count(table, **BINARY)
+
+
+def test_a_float_key_that_has_lost_digits_is_refused(joined):
+    with pytest.raises(nb.UsageError, match="cannot be matched exactly"):
+        joined(TABLE, TABLE.astype({"key": float}))
+
+
+def test_missing_keys_stay_pending_and_days_with_no_label_are_pointed_out(joined):
+    table = TABLE.assign(key=["", "NULL", *map(str, range(398))])
+    labels = table[(table.y == 1) & (table.day < "2024-02-05") | (table.index < 2)]
+    counts = joined(labels, table, unmatched="non-event", **MATURE)
+    assert counts.rows_excluded == {"missing_outcome": 2}
+    assert counts.ledger.unmatched.total() == 400 - len(labels)
+    assert "No row has a label on 1 of the days, the last being 2024-02-05" in " ".join(
+        data_cautions(counts)
+    )

@@ -1,7 +1,9 @@
 """Files, folders and catalog tables."""
 
 import datetime as dt
+import shutil
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.orc
@@ -140,7 +142,8 @@ def test_a_missing_connector_is_named(spark, tmp_path):
 @pytest.mark.parametrize("dash", ["-", ""])
 def test_partitions_outside_the_window_are_not_read(spark, tmp_path, feed, dash):
     root = hive(tmp_path, TABLE.assign(day=TABLE.day.str.replace("-", dash)), "day")
-    (root / f"day=2024{dash}01{dash}25" / "part.parquet").write_bytes(b"PAR1 broken")
+    for day in ("2024-01-25", "2024-02-05"):
+        (root / f"day={day.replace('-', dash)}" / "part.parquet").write_bytes(b"PAR1 broken")
     counts, how = counted(
         spark, input=root, feed=feed, date="day", as_of="2024-02-05", window="3d", maturity="4d"
     )
@@ -176,3 +179,39 @@ def test_an_unreadable_date_is_not_filtered_out_in_silence(spark, tmp_path, bad)
     TABLE.assign(day=[bad, *TABLE.day[1:]]).to_parquet(tmp_path / "rows.parquet")
     with pytest.raises(nb.InputError, match=bad):
         counted(spark, input=tmp_path, feed="dataframe", date="day", **{"from": "2024-01-31"})
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_a_filter_is_right_when_a_column_s_type_drifts(spark, tmp_path, form):
+    for name, ages in (("a", [9, 70]), ("b", [9.5, 100.0]), ("c", [np.nan, np.nan])):
+        WRITERS[form](random_table(0, 2).assign(age=ages), tmp_path / f"{name}.{form}")
+    assert [
+        counted(spark, input=tmp_path, where=w)[0].rows_read for w in ("age > 9", "age >= '65'")
+    ] == [3, 2]
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_timestamps_in_nanoseconds_as_pandas_writes_them(spark, tmp_path, zone):
+    table = TABLE.assign(at=pd.to_datetime(TABLE.day + " 23:59:59.999999999").dt.tz_localize(zone))
+    table.to_parquet(tmp_path / "rows.parquet", version="2.6")
+    counts, _ = counted(
+        spark, input=tmp_path, where="at IS NOT NULL", date="at", period="day", to="9999-12-31"
+    )
+    assert counts.tally(("period",)).keys == [(day,) for day in sorted(set(TABLE.day))]
+
+
+def test_a_failing_filter_does_not_quote_the_row(spark, tmp_path):
+    TABLE.assign(name="Jane Doe").to_parquet(tmp_path / "rows.parquet")
+    with pytest.raises(nb.InputError) as raised:
+        counted(spark, input=tmp_path, where="to_number(name, '999') > 1")
+    assert "Jane" not in str(raised.value)
+
+
+def test_a_dead_link_and_a_copy_inside_a_partition_are_refused(spark, tmp_path):
+    (hive(tmp_path) / "site=gone").symlink_to(tmp_path / "nowhere")
+    with pytest.raises(nb.InputError, match="site=gone is a link"):
+        counted(spark, input=tmp_path)
+    (tmp_path / "site=gone").unlink()
+    shutil.copytree(tmp_path / "site=NA", tmp_path / "site=7/backup")
+    with pytest.raises(nb.InputError, match="may be a copy"):
+        counted(spark, input=tmp_path)

@@ -51,6 +51,7 @@ class Source:
     indirect: str | None = "it is a DataFrame or a catalog table, which only Spark can read"
     unproven: str | None = "the table gives no evidence of which rows have changed"
     root: Location | None = None
+    numeric: Sequence[str] = ()  # text columns that the filter compares as numbers
 
     def __init__(self, spark: SparkSession, name: str, table: DataFrame, reading: Reading) -> None:
         self.spark, self.name, self._table = spark, name, table
@@ -91,8 +92,9 @@ class Files(Source):
         self.spark, self.name, self.partitions = spark, str(root), partitions
         self._folder, self._reading = root, reading
         self._keys = list(partitions[0].values)
-        # Columns get added over time, so the last file has the best list of them.
-        self._sample = root.at(partitions[-1].files[-1].path)
+        # Columns get added over time, so the window's last file has the best list of them.
+        inside = [p for p in partitions if p.may_hold(reading.date, reading.window, "UTC")]
+        self._samples = [root.at(f.path) for p in inside or partitions for f in p.files][::-1]
 
     def _with_keys(self, stored: Sequence[str]) -> list[str]:
         """As in Spark, a folder's value wins over a column of the same name in its files."""

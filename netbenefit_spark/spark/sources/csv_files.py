@@ -20,7 +20,7 @@ from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.faults import in_task
 from netbenefit_spark.spark.sources.base import Files, Partition
 from netbenefit_spark.spark.sql import INTERNAL, column, filtered, mentioned
-from netbenefit_spark.study.names import match_columns
+from netbenefit_spark.study.names import match_columns, spellings
 from netbenefit_spark.study.reading import Reading
 
 _MOST_TASKS = 1000
@@ -33,14 +33,16 @@ class CsvFiles(Files):
         self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
     ) -> None:
         super().__init__(spark, root, partitions, reading)
-        self.columns = self._with_keys(CsvFile(self._sample, reading).names)
+        self.columns = self._with_keys(CsvFile(self._samples[0], reading).names)
+        compared = mentioned(reading.where, self.columns)
+        self.numeric = [c for c in compared if c not in self._keys and self._holds_numbers(c)]
 
     def frame(self, partitions: Sequence[Partition]) -> DataFrame:
         counted = list(
             dict.fromkeys(match_columns(self._reading.columns, self.columns, self.name).values())
         )
         compared = mentioned(self._reading.where, self.columns)
-        numeric = self._numeric([name for name in compared if name not in self._keys])
+        numeric = list(self.numeric)
         files = [
             (file.path, partition.values) for partition in partitions for file in partition.files
         ]
@@ -65,24 +67,30 @@ class CsvFiles(Files):
             *(column(f"{INTERNAL}{i}").alias(name) for i, name in enumerate(counted))
         )
 
-    def _numeric(self, names: list[str]) -> list[str]:
-        if not names:
-            return []
-        file = CsvFile(self._sample, _with_numbers(self._reading, names))
-        sample = next(file.tables(names), None)
-        return [name for name in names if sample and _holds_numbers(sample[name].combine_chunks())]
+    def _holds_numbers(self, name: str) -> bool:
+        """Judged by the newest rows that have a value there."""
+        for location in self._samples:
+            file = CsvFile(location, _with_numbers(self._reading, [name]))
+            for table in file.tables(spellings(name, file.names)[:1]):
+                if (
+                    table.num_columns
+                    and (found := _are_numbers(table[0].combine_chunks())) is not None
+                ):
+                    return found
+        return False
 
 
 def _with_numbers(reading: Reading, names: list[str]) -> Reading:
     return replace(reading, numbers=[*reading.numbers, *names])
 
 
-def _holds_numbers(text: pa.Array) -> bool:
+def _are_numbers(text: pa.Array) -> bool | None:
+    """None if all are missing. Words, codes such as 007, and ids too long for a float are text."""
     read = numbers(text)
-    # Words, codes such as 007, and ids too long for a float stay text.
     other = pc.match_substring_regex(text, r"(?i)^(true|false|yes|no|0[0-9]+|[0-9]{16,})$")
-    unreadable = read.unreadable is not None and read.unreadable.any()
-    return not (unreadable or pc.any(other).as_py() or pd.isna(read.values).all())
+    if pc.any(other).as_py() or (read.unreadable is not None and read.unreadable.any()):
+        return False
+    return None if pd.isna(read.values).all() else True
 
 
 def _rows(

@@ -1,9 +1,10 @@
 """Listing a folder of plain files as Hive-style partitions, with their values as written."""
 
+import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from urllib.parse import unquote
 
@@ -76,14 +77,22 @@ def list_partitions(root: Location) -> list[Partition]:
             f"{root} holds a {kind} table, whose files include deleted rows.\n"
             "Give that table's own folder, or its name with --table."
         )
+    if root.is_local:
+        _check_links(root, entries)
     folders = defaultdict(list)
     for path, entry in entries.items():
-        if entry.is_file and not any(map(_is_hidden, path.split("/"))):
+        if entry.is_file and not _is_hidden(path):
             folders[posixpath.dirname(path)].append(entry)
     if not folders:
         raise InputError(f"there is no data file in {root}.")
     partitions = [_partition(name, _values(name), files) for name, files in folders.items()]
     for other in partitions:
+        if partitions[0].values and (outer := posixpath.dirname(other.name)) in folders:
+            raise InputError(
+                f"{root / outer} holds both files and the folder "
+                f"{posixpath.basename(other.name)}, which may be a copy of them. "
+                "Move it, or start its name with _."
+            )
         if list(other.values) != list(partitions[0].values):
             raise InputError(
                 f"the folders of {root} are not partitioned alike: "
@@ -92,12 +101,22 @@ def list_partitions(root: Location) -> list[Partition]:
     return partitions
 
 
-def _is_hidden(name: str) -> bool:
+def _check_links(root: Location, listed: Collection[str]) -> None:
+    """pyarrow's listing leaves out a link whose target is gone."""
+    for folder, _, files in os.walk(root.path, followlinks=True):
+        for name in files:
+            path = posixpath.join(folder, name)[len(root.path) :].lstrip("/")
+            if path not in listed and not _is_hidden(path) and not (root / path).exists():
+                raise InputError(f"{root / path} is a link to a file or folder that is gone.")
+
+
+def _is_hidden(path: str) -> bool:
     """Spark's own rule for markers, checksums and unfinished output."""
-    return (
+    return any(
         name.startswith(".")
         or (name.startswith("_") and "=" not in name)
         or name.endswith(("._COPYING_", "_$folder$"))
+        for name in path.split("/")
     )
 
 
