@@ -78,10 +78,8 @@ class Labels:
             keyed = F.lit(True)
             for ours, _ in pairs:
                 keyed &= ours.isNotNull()
-            joined, added[NON_EVENT] = (
-                joined.withColumn(NON_EVENT, keyed & (matches == 0)),
-                NON_EVENT,
-            )
+            joined = joined.withColumn(NON_EVENT, keyed & (matches == 0))
+            added[NON_EVENT] = NON_EVENT
         return joined, added
 
     def _key(
