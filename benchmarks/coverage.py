@@ -26,6 +26,8 @@ class Scenario:
     censoring: float = 0  # its hazard, with the horizon at time 1
     competing: float = 0
     case_control: bool = False
+    time_step: float | None = None
+    risk_bands: bool = False
 
 
 SCENARIOS = [
@@ -49,6 +51,8 @@ SCENARIOS = [
     Scenario("Censored, competing risk, 300 patients", 300, -1.5, censoring=0.5, competing=0.3),
     Scenario("Censored, weighted, 300 patients", 300, -1.5, censoring=0.5, weights="lognormal"),
     Scenario("Censored, 100 patients x 4 rows", 100, -1.5, censoring=0.5, rows_each=4),
+    Scenario("Censored, 12 time steps, 500 patients", 500, -1.5, censoring=0.5, time_step=1 / 12),
+    Scenario("Censored, risk bands, 500 patients", 500, -1.5, censoring=0.5, risk_bands=True),
     Scenario("20 cases and 40 controls", 60, -2.7, case_control=True),
 ]
 
@@ -113,10 +117,12 @@ def intervals(
         thresholds=THRESHOLDS,
         weight="weight" if scenario.weights else None,
         patient="patient" if scenario.rows_each > 1 else None,
+        time_step=scenario.time_step,
         **settings,
     )
-    curves = nb.curves(counts, prevalence=prevalence).query("model == 'a'").reset_index(drop=True)
-    differences = nb.comparisons(counts, prevalence=prevalence).filter(like="difference")
+    options = {"prevalence": prevalence, "risk_bands": scenario.risk_bands}
+    curves = nb.curves(counts, **options).query("model == 'a'").reset_index(drop=True)
+    differences = nb.comparisons(counts, **options).filter(like="difference")
     return curves.join(differences).query("by != 'overall'" if not prevalence else "n > 0")
 
 
@@ -159,7 +165,9 @@ def main() -> None:
         "|\n|---|---|---|---|---|---|"
     )
     for scenario in SCENARIOS:
-        shares = " | ".join(f"{share:.1%}" for share in coverage(scenario, 4000))
+        shares = " | ".join(
+            f"{share:.1%}".replace("nan%", "none") for share in coverage(scenario, 4000)
+        )
         print(f"| {scenario.name} | {shares} |", flush=True)
 
 

@@ -81,16 +81,17 @@ def cluster(tmp_path_factory):
 
         start("master", "master.Master", "127.0.0.1", "--port", port)
         wait_until(lambda: is_open(port))
-        # Two loopback addresses, since Spark speculates only on another host.
+        # Two loopback addresses, since Spark speculates only on another host. The first has two
+        # executors, so that both hosts still have one after the kill.
         workers = [
             start(
                 f"worker{i}",
                 "worker.Worker",
                 f"127.0.0.{i}",
                 "--cores",
-                1,
+                3 - i,
                 "--memory",
-                "1g",
+                "2g",
                 "--work-dir",
                 folder / f"work{i}",
                 url,
@@ -123,7 +124,7 @@ def submit(cluster, bare_python, folder, *arguments):
         cluster[0],
         "--py-files",
         package,
-        *conf_flags(LOOPBACK | SPECULATION | events),
+        *conf_flags(LOOPBACK | SPECULATION | events | {"spark.executor.cores": 1}),
     ]
     command = [
         SPARK_BIN / "spark-submit",
