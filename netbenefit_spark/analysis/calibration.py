@@ -23,7 +23,7 @@ _FINE = np.array([0, *CALIBRATION_EDGES, 1])
 def calibration(setting: Setting, tallies: Sequence[Tally], overall: Tally) -> pd.DataFrame:
     setting = replace(setting, options=replace(setting.options, risk_bands=False))
     study = setting.study
-    fine_of_bucket = np.searchsorted(CALIBRATION_EDGES, (0, *study.edges), side="right")
+    fine_of_bucket = np.array(study.calibration_bins)
     strata = stratum_columns(study, tallies)
     frames = []
     for model, name in enumerate(study.model_names):

@@ -7,9 +7,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from netbenefit_spark.analysis.curves import excluded_rows
-from netbenefit_spark.arrays import Array, Bools
-from netbenefit_spark.counting.cells import ROWS, Cells
+from netbenefit_spark.analysis.row_counts import excluded_rows, used_rows
+from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.ledger import Reason
 from netbenefit_spark.counting.tally import Tally, model_table
@@ -45,12 +44,11 @@ def data_cautions(counts: Counts) -> list[str]:
             f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}) "
             f"{'was' if total == 1 else 'were'} left out: {listed}."
         )
-    statuses = set(counts.tallies[0].tables[model_table(0)].coordinates()[3].tolist())
+    statuses = set(np.unique(counts.tallies[0].tables[model_table(0)].coordinates()[3]).tolist())
     if 1 not in statuses and study.time:
         cautions.append(
             f"No event precedes the horizon {study.horizon:g}: check the time unit of "
-            f'"{study.time}", '
-            "and the value given as the event."
+            f'"{study.time}", and the value given as the event.'
         )
     elif 1 not in statuses:
         cautions.append(f'No row has the event: check how "{study.outcome}" is coded.')
@@ -101,7 +99,7 @@ def gaps(counts: Counts) -> Iterator[str]:
 def _uneven_exclusions(counts: Counts) -> Iterator[str]:
     """A site that records only its events, say, looks as if all its patients had one."""
     for tally in map(counts.tally, counts.study.by):
-        excluded, used = excluded_rows(tally), _rows(tally.tables[model_table(0)])
+        excluded, used = excluded_rows(tally), used_rows(tally)
         if which := _named(tally, (excluded >= _NOTABLE) & (excluded > used / 2)):
             yield f"Over a third of the rows were left out for {which}. Figures there may mislead."
 
@@ -112,15 +110,9 @@ def _repeated_sources(counts: Counts) -> Iterator[str]:
         if replace(one, site=other.site).may_share_rows_with(other):
             yield (
                 f'The sites "{one.site}" and "{other.site}" were counted from tables of the '
-                "same name, "
-                "over the same dates. If that is one table, its rows count twice."
+                "same name, over the same dates. If that is one table, its rows count twice."
             )
             return
-
-
-def _rows(cells: Cells, lowest_bucket: int = 0) -> Array:
-    stratum, *_, bucket = cells.coordinates()
-    return np.bincount(stratum, cells.sums[ROWS] * (bucket >= lowest_bucket), cells.shape.strata)
 
 
 def _named(tally: Tally, strata: Bools) -> str:
@@ -172,9 +164,9 @@ def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
         return
     lowest = counts.study.edges.index(options.decision_threshold) + 1
     for tally in map(counts.tally, counts.study.by):
+        used = used_rows(tally)
         for model, name in enumerate(counts.study.model_names):
-            cells = tally.tables[model_table(model)]
-            used, flagged = _rows(cells), _rows(cells, lowest)
+            flagged = used_rows(tally, model, lowest)
             expected = used * flagged.sum() / used.sum()
             if which := _named(tally, (flagged == 0) & (expected >= _NOTABLE)):
                 yield (

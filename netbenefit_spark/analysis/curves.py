@@ -10,12 +10,11 @@ from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.blocks import Setting, blocks
 from netbenefit_spark.analysis.information import information
 from netbenefit_spark.analysis.intervals import Intervals, smaller
+from netbenefit_spark.analysis.row_counts import excluded_rows
 from netbenefit_spark.analysis.strategies import Strategy, default_strategy, model_strategy
 from netbenefit_spark.analysis.tables import Grid, first_of, stratum_columns, uncertainty_basis
 from netbenefit_spark.arrays import Array, Floats, Ints, ratio
-from netbenefit_spark.counting.cells import ROWS
-from netbenefit_spark.counting.ledger import Reason
-from netbenefit_spark.counting.tally import EXCLUDED, Tally
+from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import LimitError
 from netbenefit_spark.study import limits
 from netbenefit_spark.study.decision import cost_ratio_from_threshold
@@ -51,14 +50,6 @@ def curves(setting: Setting, tallies: Sequence[Tally]) -> pd.DataFrame:
                 grid.put(strata, series, block.part, columns)
         first += len(tally.keys)
     return grid.frame()
-
-
-def excluded_rows(tally: Tally, reason: Reason | None = None) -> Ints:
-    """By stratum. A patient's other rows, set aside on request, are not among them."""
-    rows = tally.tables[EXCLUDED].dense(ROWS).reshape(len(tally.keys), len(Reason))
-    return np.asarray(
-        rows[:, reason] if reason else rows[:, Reason.repeated_patient + 1 :].sum(axis=1)
-    )
 
 
 def _columns(
@@ -113,7 +104,7 @@ def _columns(
 
 def _confusion(strategy: Strategy) -> dict[str, Array]:
     setting, n = strategy.block.setting, strategy.shares.n
-    events = events_of(strategy)
+    events = _events_of(strategy)
     tp, fp, fn, tn = map(_valid, strategy.shares.totals)
     whole = not (setting.study.weight or setting.study.time or setting.reweighting)
     kind = np.int64 if whole else np.float64
@@ -132,7 +123,7 @@ def _confusion(strategy: Strategy) -> dict[str, Array]:
     }
 
 
-def events_of(strategy: Strategy) -> Floats:
+def _events_of(strategy: Strategy) -> Floats:
     everyone = strategy.everyone
     return np.asarray((strategy.block.event_worth(everyone) * everyone.weight).sum(axis=-1).clip(0))
 

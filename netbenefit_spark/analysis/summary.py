@@ -7,7 +7,7 @@ import pandas as pd
 
 from netbenefit_spark.analysis import accuracy, reasons
 from netbenefit_spark.analysis.blocks import Setting
-from netbenefit_spark.analysis.curves import excluded_rows
+from netbenefit_spark.analysis.row_counts import excluded_rows
 from netbenefit_spark.analysis.tables import first_of, stratum_columns, uncertainty_basis
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.counting.ledger import Reason

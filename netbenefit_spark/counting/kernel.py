@@ -62,7 +62,7 @@ class Kernel:
             (PERIOD,) if study.period else (),
             {tally.rank_table(model): Shape(1, 1, 1, 2, RANKS) for model in ranked},
         )
-        self._bin_of_bucket = np.searchsorted(CALIBRATION_EDGES, (0, *study.edges), side="right")
+        self._bin_of_bucket = np.array(study.calibration_bins)
 
     def add(self, batch: Batch) -> None:
         """With `per_patient`, a batch must hold all the rows of each patient in it."""

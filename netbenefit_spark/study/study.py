@@ -1,6 +1,7 @@
 """A study: everything that decides what is counted."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,6 +97,11 @@ class Study:
         """A row's bucket is the number of edges at or below its score."""
         own = CALIBRATION_EDGES if self.time else CALIBRATION_EDGES + RANKING_EDGES
         return tuple(sorted({*self.thresholds, *own}))
+
+    @cached_property
+    def calibration_bins(self) -> tuple[int, ...]:
+        """The fixed calibration bin that each bucket lies in."""
+        return tuple(bisect_right(CALIBRATION_EDGES, floor) for floor in (0, *self.edges))
 
     @cached_property
     def slot_ends(self) -> tuple[float, ...]:
