@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date as Date
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,10 @@ import pandas as pd
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions import data_cautions
 from netbenefit_spark.analysis.pooling import Pooling
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.counting.acceptance import check_values
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.frames import count_pandas
+from netbenefit_spark.counting.frames import count_pandas, identity_of
 from netbenefit_spark.counting.provenance import origin_of
 from netbenefit_spark.errors import Caution, UsageError
 from netbenefit_spark.study.dates import Window, as_day
@@ -26,20 +27,22 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Harm = Mapping[str, float] | None
+Label = str | float | bool
 
 
+@checked
 def count(
     data: "pd.DataFrame | DataFrame | str | os.PathLike[str]",
     *,
     outcome: str,
     models: ModelSpec,
-    by: BySpec = (),
+    by: BySpec | None = (),
     thresholds: ThresholdSpec | None = None,
     cost_ratio: float | None = None,
     decision_threshold: float | None = None,
-    event: object = None,
-    non_event: object = (),
-    competing: object = (),
+    event: Label | None = None,
+    non_event: Label | Iterable[Label] | None = (),
+    competing: Label | Iterable[Label] | None = (),
     time: str | None = None,
     horizon: float | None = None,
     time_step: float | None = None,
@@ -49,8 +52,8 @@ def count(
     order_by: str | None = None,
     reference: str | None = None,
     date: str | None = None,
-    date_from: Date | str | None = None,
-    date_to: Date | str | None = None,
+    date_from: Date | str | int | None = None,
+    date_to: Date | str | int | None = None,
     period: str | None = None,
     time_zone: str = "UTC",
     tolerance: float = 0,
@@ -86,18 +89,31 @@ def count(
     window = Window(*(None if day is None else as_day(day) for day in (date_from, date_to)))
     if window.bounded and not date:
         raise UsageError("date_from and date_to need date, the column that dates each row.")
-    name = None
+    if not tolerance >= 0:
+        raise UsageError(f"tolerance is a number of rows or a share, from 0 up, not {tolerance:g}.")
     if isinstance(data, pd.DataFrame):
-        counts = count_pandas(data, study, window)
-    else:
-        from netbenefit_spark.spark.counter import count_data
+        counts, identity = count_pandas(data, study, window), identity_of(data)
+    elif isinstance(data, str | os.PathLike):
+        from netbenefit_spark.spark.counter import count_path
 
-        counts, name = count_data(data, study, window)
+        counts, name = count_path(os.fspath(data), study, window)
+        source, identity = source or name, 0
+    elif hasattr(data, "mapInPandas"):  # Spark Connect has its own DataFrame class
+        from netbenefit_spark.spark.counter import count_frame
+
+        counts, identity = count_frame(data, study, window)
+    else:
+        raise UsageError(
+            f"count(): data is a pandas or Spark DataFrame, or a path, not a {type(data).__name__}."
+        )
     check_values(counts, tolerance)
-    origin = origin_of(counts.ledger, source or name, window)
+    origin = origin_of(counts.ledger, source, window)
+    if source is None:
+        origin = replace(origin, fingerprint=counts.fingerprint(identity))
     return replace(counts, origins=(origin,))
 
 
+@checked
 def curves(
     counts: Counts,
     *,
@@ -124,6 +140,7 @@ def curves(
     ).curves
 
 
+@checked
 def summary(
     counts: Counts,
     *,
@@ -139,6 +156,7 @@ def summary(
     ).summary
 
 
+@checked
 def comparisons(
     counts: Counts,
     *,
@@ -154,6 +172,7 @@ def comparisons(
     ).comparisons
 
 
+@checked
 def calibration(
     counts: Counts, *, prevalence: float | None = None, level: float = 0.95
 ) -> pd.DataFrame:
@@ -161,6 +180,7 @@ def calibration(
     return _analysis(counts, None, None, prevalence=prevalence, level=level).calibration
 
 
+@checked
 def pool(
     counts: Counts,
     by: str,
@@ -177,12 +197,6 @@ def pool(
 def _analysis(
     counts: Counts, harm: Harm, thresholds: ThresholdSpec | None, **settings: Any
 ) -> Analysis:
-    if not isinstance(counts, Counts):
-        raise UsageError(
-            f"expected the Counts that count() returns, not a {type(counts).__name__}."
-        )
-    if not isinstance(harm, Mapping | None):
-        raise UsageError('harm gives each model its cost, as {"risk": 0.01}.')
     chosen = None if thresholds is None else parse_thresholds(thresholds)
     analysis = Analysis(counts, Options(harm or {}, thresholds=chosen, **settings))
     for caution in data_cautions(counts):

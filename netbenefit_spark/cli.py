@@ -1,156 +1,36 @@
-"""The `netbenefit` command."""
+"""The `netbenefit` command: any fault becomes one message and an exit status."""
 
-import argparse
-import inspect
 import sys
 import traceback
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NoReturn, get_origin
 
-from netbenefit_spark.errors import NetBenefitError, UsageError
-from netbenefit_spark.locations import Location
-from netbenefit_spark.pipeline import settings as kinds
-from netbenefit_spark.pipeline.configuration import configure
-from netbenefit_spark.pipeline.console import Steps
-from netbenefit_spark.study.names import suggestion
-from netbenefit_spark.version import VERSION
+from netbenefit_spark.errors import NetBenefitError, is_interruption, without_secrets
 
-BREACH = 3
-
-_COMMANDS: dict[str, tuple[type[kinds.Settings], str]] = {
-    "demo": (kinds.DemoSettings, "make a table of twelve hospitals, and run the job on it"),
-    "run": (kinds.RunSettings, "count a table on Spark, analyse it, and publish the results"),
-    "analyze": (kinds.AnalyzeSettings, "add saved counts and analyse them, with no Spark"),
-    "pool": (kinds.PoolSettings, "pool a published table of TP, FP, FN and TN by site"),
-    "check": (kinds.CheckSettings, "exit with status 3 if a published result needs attention"),
-    "prune": (kinds.PruneSettings, "remove old entries from a store"),
-}
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\nSee {self.prog} --help.")
+_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Returns on success, since Databricks takes even sys.exit(0) for a failure."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        status = _execute(*_parse(arguments))
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        status = 130
-    except Exception as error:
+        # Imported here, so that Ctrl-C during the imports gets its message too.
+        from netbenefit_spark.commands import execute
+
+        status = execute(arguments)
+    except (Exception, KeyboardInterrupt) as error:
         if "--debug" in arguments:
             traceback.print_exc()
-        known = isinstance(error, NetBenefitError | OSError)
-        said = (
-            error
-            if known
-            else f"unexpected {type(error).__name__}. Run again with --debug to see where."
-        )
-        print(f"error: {said}", file=sys.stderr)
-        status = getattr(error, "exit_status", 1)
+        status = _report(error)
     if status:
         sys.exit(status)
 
 
-def _parse(arguments: list[str]) -> tuple[kinds.Settings, bool]:
-    parser = _Parser(
-        prog="netbenefit", description="Decision curve analysis by hospital and subgroup, on Spark."
-    )
-    parser.add_argument("--version", action="version", version=VERSION)
-    listed = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    parsers = {
-        name: listed.add_parser(name, help=about, description=about, allow_abbrev=False)
-        for name, (_, about) in _COMMANDS.items()
-    }
-    if not arguments or arguments[0] not in parsers:
-        parser.parse_args(arguments)  # shows the help or the version, or says what is wrong
-    command, kind = parsers[arguments[0]], _COMMANDS[arguments[0]][0]
-    known = _add_flags(command, kind)
-    given, unknown = command.parse_known_intermixed_args(arguments[1:])
-    if unknown:
-        hint = f" {suggestion(unknown[0], known)}" if unknown[0].startswith("-") else ""
-        command.error(f'cannot place "{unknown[0]}".{hint}')
-    flags = {key: value for key, value in vars(given).items() if value not in (None, [])}
-    debug, file = flags.pop("debug", False), flags.pop("config", None)
-    return configure(kind, flags, file), debug
-
-
-def _add_flags(parser: argparse.ArgumentParser, kind: type[kinds.Settings]) -> list[str]:
-    names = ["--config", "--debug"]
-    parser.add_argument(
-        "--config", metavar="FILE", help="a TOML file of settings; a flag wins over it"
-    )
-    parser.add_argument("--debug", action="store_true", help="show tracebacks, and Spark's own log")
-    # A command's own settings are declared last, and matter most.
-    for owner in kind.__mro__:
-        for name in inspect.get_annotations(owner):
-            if field := kind.model_fields.get(name):
-                names.append(_add_flag(parser, field.alias or name, field, name == kind.positional))
-    return names
-
-
-def _add_flag(parser: argparse.ArgumentParser, key: str, field: Any, positional: bool) -> str:
-    many = get_origin(field.annotation) in (list, dict)
-    about = field.description + "; repeatable" * (many and not positional)
-    if not field.is_required() and field.default:
-        about += f" (default: {field.default})"
-    about, flag = about.replace("%", "%%"), "--" + key.replace("_", "-")
-    if positional:
-        parser.add_argument(key, nargs="*" if many else "?", metavar=field.title, help=about)
-    elif field.annotation is bool:
-        parser.add_argument(flag, dest=key, action=argparse.BooleanOptionalAction, help=about)
-    else:
-        parser.add_argument(
-            flag, dest=key, action="append" if many else "store", metavar=field.title, help=about
-        )
-    return flag
-
-
-def _execute(settings: kinds.Settings, debug: bool) -> int:
-    # Imported late, so that only the commands that need Spark or plots pay for them.
-    steps, breached = Steps(plain=debug), False
-    if isinstance(settings, kinds.DemoSettings):
-        settings = _demo(settings.out, steps)
-    if isinstance(settings, kinds.RunSettings):
-        from netbenefit_spark.pipeline.run import run
-
-        said = run(settings, steps, debug)
-    elif isinstance(settings, kinds.AnalyzeSettings):
-        from netbenefit_spark.pipeline.analyze import analyze
-
-        said = analyze(settings, steps)
-    elif isinstance(settings, kinds.PoolSettings):
-        from netbenefit_spark.pipeline.analyze import pool
-
-        said = pool(settings, steps)
-    elif isinstance(settings, kinds.CheckSettings):
-        from netbenefit_spark.pipeline.check import check
-
-        said, breached = check(settings)
-    else:
-        from netbenefit_spark.pipeline.store import prune
-
-        assert isinstance(settings, kinds.PruneSettings)
-        said = (
-            "Entries removed: "
-            f"{prune(Location.of(settings.store), settings.before, settings.unused_for):,}."
-        )
-    # Under a scheduler the locale may be ASCII, and a name must not fail a finished run.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(said.encode(encoding, "backslashreplace").decode(encoding))
-    return BREACH if breached else 0
-
-
-def _demo(out: str, steps: Steps) -> kinds.RunSettings:
-    from netbenefit_spark.pipeline import demo
-
-    if not Location.of(out).is_local:
-        raise UsageError("the demo's --out is a local folder.")
-    table = Path(Location.of(out).path, "predictions")
-    with steps.step("demo", "Making the demo's table"):
-        demo.write_table(table)
-    return configure(kinds.RunSettings, demo.SETTINGS | {"input": str(table), "out": out})
+def _report(error: BaseException) -> int:
+    if is_interruption(error):
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    said = f"unexpected {type(error).__name__}. Run again with --debug to see where."
+    if isinstance(error, NetBenefitError | OSError):
+        said = without_secrets(str(error))
+    print(f"error: {said}", file=sys.stderr)
+    return getattr(error, "exit_status", 1)

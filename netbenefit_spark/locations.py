@@ -2,53 +2,100 @@
 
 import os
 import posixpath
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
 
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.errors import InputError, UsageError
 
 TEMPORARY = ".netbenefit-"
+
+# A scheme has two letters or more, so that C:/data stays a local path.
+_URI = re.compile(
+    r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+):(?=/)(?://(?P<authority>[^/?]*))?(?P<path>[^?]*)"
+    r"(?P<query>.*)",
+    re.DOTALL,
+)
+_PASSWORD = re.compile(r"[^/]*//[^/:@]*:(?![0-9]+/).*@")
 
 
 @dataclass(frozen=True)
 class Location:
     system: fs.FileSystem
     path: str
-    prefix: str = ""  # what goes before `path` in a URI that Spark reads
+    prefix: str = ""  # the scheme and authority of a URI that Spark reads
+    bucket: str = ""  # the start of `path`, where the authority already names it
 
     @classmethod
     def of(cls, where: str | os.PathLike[str]) -> "Location":
         text = os.fspath(where)
-        scheme, is_uri, rest = text.partition("://")
-        if text.startswith("file:"):
-            text, is_uri = "/" + text.removeprefix("file:").lstrip("/"), ""
-        if not is_uri:
-            return cls(fs.LocalFileSystem(), os.path.realpath(os.path.expanduser(text)))
+        uri = _URI.fullmatch(text)
+        if text.lower().startswith("jdbc:"):
+            raise UsageError(
+                "a JDBC URL is not a path. Declare the database as a Spark catalog, and give its "
+                "table with --table."
+            )
+        if uri and uri["scheme"].lower() != "file":
+            return cls._remote(uri["scheme"].lower(), uri["authority"], uri["path"], uri["query"])
+        if uri and uri["authority"] not in (None, "", "localhost"):
+            raise UsageError(f"{text} names another machine. A local path is file:///PATH.")
+        path = uri["path"] + uri["query"] if uri else text
+        return cls(fs.LocalFileSystem(), os.path.realpath(os.path.expanduser(path)))
+
+    @classmethod
+    def _remote(cls, scheme: str, authority: str | None, path: str, query: str) -> "Location":
+        path, prefix = path.rstrip("/"), f"{scheme}://{authority or ''}"
+        if scheme == "dbfs":
+            raise UsageError(
+                f"only Spark can open dbfs:{path}. Give it as a local path, under /Volumes or "
+                "/dbfs, or read it as a --table."
+            )
+        if _PASSWORD.match(prefix + path):
+            raise UsageError(
+                f"a {scheme}:// URI cannot hold a password or key, since paths are logged and "
+                "recorded. Give the credentials in the environment."
+            )
         if scheme in ("s3", "s3a"):
+            if not authority:
+                raise UsageError(f"{scheme}:{path} names no bucket: write {scheme}://BUCKET/PATH.")
             # Given outright, since from_uri would ask AWS for the region of any bucket.
             system = fs.S3FileSystem(
                 endpoint_override=s3_endpoint(),
                 region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
             )
-            return cls(system, rest.rstrip("/"), "s3a://")
+            return cls(system, authority + path + query, f"s3a://{authority}", authority)
         try:
-            system, path = fs.FileSystem.from_uri(text.rstrip("/"))
+            # Quoted, since Spark takes a path as it is written.
+            system, inner = fs.FileSystem.from_uri(prefix + quote(path) + query)
         except (pa.ArrowException, OSError) as error:
             raise InputError(
-                f"cannot open {text}: {error}\nIf only Spark can reach it, read it as a --table."
+                f"cannot open {prefix}{path}: {error}\n"
+                "If only Spark can reach it, read it as a --table."
             ) from error
-        return cls(system, path, text.rstrip("/").removesuffix(path))
+        if not inner.endswith(path):  # pyarrow has dropped the leading slash
+            return cls(system, inner, f"{prefix}/")
+        return cls(system, inner, prefix, inner.removesuffix(path))
 
     def __truediv__(self, name: str) -> "Location":
         return self.at(posixpath.join(self.path, name))
 
     def __str__(self) -> str:
-        return self.prefix + self.path
+        return self.prefix + self.path.removeprefix(self.bucket)
+
+    def path_of(self, uri: str) -> str | None:
+        """The path of a URI that Spark gave, or None if it may be on another file system."""
+        if self.is_local:
+            local = re.fullmatch(r"(?:file:(?://)?)?(/.*)", uri)
+            return local and local[1]
+        uri = re.sub(r"^s3n?:", "s3a:", uri)
+        inside = uri.startswith(self.prefix.removesuffix("/") + "/")
+        return self.bucket + uri.removeprefix(self.prefix) if inside else None
 
     def at(self, path: str) -> "Location":
         return replace(self, path=path)
@@ -68,6 +115,13 @@ class Location:
     def info(self) -> fs.FileInfo:
         return self.system.get_file_info(self.path)
 
+    def change_mark(self) -> str:
+        """Differs after a rewrite, even one that keeps the size and the modification time."""
+        if self.is_local:
+            return str(os.stat(self.path).st_ctime_ns)
+        with self.system.open_input_file(self.path) as file:
+            return str({key.lower(): value for key, value in file.metadata().items()}.get("etag"))
+
     def exists(self) -> bool:
         return bool(self.info().type != fs.FileType.NotFound)
 
@@ -81,12 +135,33 @@ class Location:
             return bytes(stream.read())
 
     def make_folder(self) -> None:
-        if self.is_local:  # an object store has no folders to make
+        if not self.bucket:  # an object store has no folders to make
             self.system.create_dir(self.path)
+
+    def check_writable(self) -> None:
+        """Raises OSError unless files can be made here. It leaves nothing, not even the folder."""
+        folder = self
+        while folder.path and not folder.bucket and not folder.exists():
+            folder = folder.parent
+        probe = folder / f"{TEMPORARY}{uuid.uuid4().hex}.probe"
+        try:
+            with self.system.open_output_stream(probe.path, compression=None) as stream:
+                stream.write(b"\n")
+        finally:
+            with suppress(OSError):
+                probe.remove()
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
             self.system.delete_file(self.path)
+
+    def move_to(self, target: "Location") -> None:
+        try:
+            self.system.move(self.path, target.path)
+        except OSError as error:
+            if self.exists():
+                raise
+            raise FileNotFoundError(str(error)) from error  # an object store gives a plain OSError
 
     @contextmanager
     def replaced(self) -> Iterator[pa.NativeFile]:
@@ -95,7 +170,7 @@ class Location:
         try:
             with self.system.open_output_stream(draft.path, compression=None) as stream:
                 yield stream
-            self.system.move(draft.path, self.path)
+            draft.move_to(self)
         except BaseException:
             draft.remove()
             raise

@@ -17,6 +17,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", default="0:1", help="the differential test's seeds, as START:STOP")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames and "differential" in str(metafunc.definition.path):
+        metafunc.parametrize("seed", range(*map(int, metafunc.config.option.seeds.split(":"))))
+
+
 class Ran(NamedTuple):
     status: int
     out: str

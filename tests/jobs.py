@@ -1,5 +1,6 @@
 """The counting half of `netbenefit run`, for tests that need no published files."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,19 @@ def counted(spark, **keys):
     keys = {"outcome": "y", "model": ["p", "q"], "by": ["site", "sex,site"], "out": "unused"} | keys
     flags = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
     return run.count(spark, configure(RunSettings, flags), lambda done, total: None)
+
+
+@contextmanager
+def configured(spark, **changes):
+    keys = {f"spark.sql.{name.replace('_', '.')}": value for name, value in changes.items()}
+    before = {key: spark.conf.get(key) for key in keys}
+    try:
+        for key, value in keys.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key, value in before.items():
+            spark.conf.set(key, value)
 
 
 def write_warehouse(folder):

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from netbenefit_spark.analysis.strategies import FN, FP, TN, TP, Strategy
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.decision import odds
@@ -33,12 +34,13 @@ class Information(NamedTuple):
     evpi: Floats
 
 
+@checked
 def value_of_information(
     *,
-    tp: int,
-    fp: int,
-    fn: int,
-    tn: int,
+    tp: float,
+    fp: float,
+    fn: float,
+    tn: float,
     threshold: float,
     harm: float = 0,
     prior: float = PRIOR,
@@ -46,13 +48,16 @@ def value_of_information(
 ) -> dict[str, float]:
     """P(useful) and EVPI of one 2 x 2 table, with `prior` added to each of its cells."""
     cells = np.array([[tp], [fp], [fn], [tn]], float)
-    if not ((cells >= 0).all() and cells.any() and prior >= 0):
-        raise UsageError("tp, fp, fn, tn and prior are from 0 up, and the table cannot be empty.")
+    weight = odds(check_threshold(threshold))
+    given = {"tp": tp, "fp": fp, "fn": fn, "tn": tn, "harm": harm, "prior": prior, "seed": seed}
+    for name, value in given.items():
+        if not 0 <= value < np.inf:
+            raise UsageError(f"{name} is a number from 0 up, not {value:g}.")
+    if not cells.any():
+        raise UsageError("the table is empty: tp, fp, fn and tn are all 0.")
     if 0 < min(tp + fp, fn + tn) < FEWEST_ROWS:
         return dict.fromkeys(Information._fields, np.nan)
-    drawn = _dirichlet(
-        _shapes(cells, prior), np.array([odds(check_threshold(threshold))]), harm, seed
-    )
+    drawn = _dirichlet(_shapes(cells, prior), np.array([weight]), harm, seed)
     return {name: float(value[0]) for name, value in drawn._asdict().items()}
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from netbenefit_spark.analysis.accuracy import weight_by_bucket
 from netbenefit_spark.analysis.blocks import Setting
-from netbenefit_spark.analysis.pooling import Pooling, pool_table
+from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
+from netbenefit_spark.analysis.pooling.tables import read_table
 from netbenefit_spark.analysis.tables import Grid
 from netbenefit_spark.counting.tally import Tally, model_table
 from netbenefit_spark.study.names import MISSING, SITE
@@ -37,9 +38,8 @@ def pool_sites(
             slice(None),
             {"tp": events - fn, "fp": others - tn, "fn": fn, "tn": tn},
         )
-    pooling = pool_table(
-        grid.frame(), harm=options.harm, level=options.level, seed=options.seed, progress=progress
-    )
+    counts = read_table(grid.frame(), None, None, options.harm)
+    pooling = pool_counts(counts, options.level, options.seed, progress)
     (column,) = tally.columns
     labels = {name: pooling.sites[SITE] if name == column else None for name in study.stratum_names}
     shrunken = pd.DataFrame({"by": column, **labels}).join(pooling.sites.drop(columns=SITE))

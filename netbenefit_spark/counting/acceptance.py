@@ -134,8 +134,6 @@ def _shown(value: float) -> str:
 
 
 def _likely_cause(reason: Reason, fault: Fault) -> str:
-    if any("%" in text for text in fault.examples):
-        return "They look like percentages: store 12% as 0.12."
     if any("," in text for text in fault.examples):
         return "They seem to have a decimal or thousands comma: for a CSV file, set --decimal."
     if not fault.extremes:

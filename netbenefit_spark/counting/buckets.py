@@ -2,7 +2,7 @@
 
 Positive floats sort as their bits do. A score's leading bits are its rank, one of 512 steps in each
 power of two. A table gives the bucket at the foot of that step, and a comparison with the next edge
-corrects it. No arithmetic touches the score, so none can round it across an edge.
+corrects it. Nothing is multiplied or rounded, which could carry a score across an edge.
 """
 
 from collections.abc import Sequence

@@ -10,6 +10,7 @@ from netbenefit_spark.counting.columns import Coded, Numbers
 from netbenefit_spark.counting.tally import Key
 from netbenefit_spark.errors import LimitError
 from netbenefit_spark.study import limits
+from netbenefit_spark.study.edges import NOISE
 from netbenefit_spark.study.names import PERIOD, label_of
 from netbenefit_spark.study.study import Grouping, Study
 
@@ -84,11 +85,13 @@ class TimeBook:
         codes, times = pd.factorize(time.values)
         if time.single:
             times = times.astype(np.float32).astype(str).astype(np.float64)  # the decimals meant
-        horizon = self._study.horizon
-        beyond, at_horizon = times > horizon, times == horizon
+        horizon = self._study.horizon or math.inf
+        noise = horizon * NOISE  # 3 * 0.1 is just past a horizon of 0.3
+        at_horizon = np.abs(times - horizon) <= noise
+        times = np.where(at_horizon, horizon, times)
         if ends := self._study.slot_ends:
-            times = np.array([*ends, math.inf])[np.searchsorted(ends, times)]
-        times = np.where(beyond, math.inf, times + 0.0)
+            times = np.array([*ends, math.inf])[np.searchsorted(ends, times - noise)]
+        times = np.where(times > horizon, math.inf, times + 0.0)
         known = self._numbers
         slots = np.array([known.setdefault(t, len(known)) for t in times.tolist()], np.int64)
         slot = slots.take(codes)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import Array, Bools, Floats
+from netbenefit_spark.counting.arrow_types import is_text
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import parse_day, parse_moment
 from netbenefit_spark.study.labels import MISSING_WORDS, NO_WORDS, YES_WORDS
-from netbenefit_spark.study.study import Study
 
 NUMBER_TEXT = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-_DECIMAL_PLACES = 15  # a float64 tells all such decimals apart
+_EPOCH = date(1970, 1, 1).toordinal()
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Coded:
 
     def converted(self, convert: Callable[[Any], object]) -> "Coded":
         return Coded(self.codes, [convert(value) for value in self.values])
+
+    def decoded(self) -> pa.Array:
+        """For values that are text."""
+        return pa.array(self.values, pa.string()).take(self.codes)
 
     def __getitem__(self, rows: Array | slice) -> "Coded":
         return Coded(self.codes[rows], self.values)
@@ -52,8 +57,6 @@ def texts(column: pa.Array) -> Coded:
             codes = column.fill_null(high + 1) if column.null_count else column
             values = [*map(str, range(high + 1)), *[None] * bool(column.null_count)]
             return Coded(codes.to_numpy().astype(np.intp), values)
-    if pa.types.is_null(column.type):
-        column = column.cast(pa.string())
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     values = _as_text(column.dictionary)
@@ -67,8 +70,13 @@ def _as_text(values: pa.Array) -> list[str | None]:
     if pa.types.is_floating(values.type):
         return [_number_text(value) for value in values.to_numpy(zero_copy_only=False)]
     if pa.types.is_decimal(values.type):
-        return [v if v is None else format(v.normalize(), "f") for v in values.to_pylist()]
+        return [v if v is None else _decimal_text(v) for v in values.to_pylist()]
     return [text or None for text in values.cast(pa.string()).to_numpy(zero_copy_only=False)]
+
+
+def _decimal_text(value: Decimal) -> str:
+    text = format(value, "f")  # Decimal.normalize would round to 28 digits
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def _number_text(value: "np.floating[Any]") -> str | None:
@@ -79,24 +87,16 @@ def _number_text(value: "np.floating[Any]") -> str | None:
 def numbers(column: pa.Array) -> Numbers:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if _is_text(column.type):
+    if is_text(column.type):
         return _parsed(column)
     if pa.types.is_decimal(column.type):
-        return Numbers(_floats(_decimal_text(column)))
+        # Arrow's own cast from decimal to float is off by a step at times; its parser is exact.
+        return Numbers(_floats(column.cast(pa.string())))
     return Numbers(_floats(column), pa.types.is_float32(column.type))
 
 
 def _floats(column: pa.Array) -> Floats:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-
-
-def _decimal_text(column: pa.Array) -> pa.Array:
-    """Arrow's own cast from decimal to float is off by a step at times; its parser is exact."""
-    if column.type.scale > _DECIMAL_PLACES:
-        # Cut, not rounded, so that 0.289999999999999999 stays under 0.29.
-        wide = column.cast(pa.decimal256(76, column.type.scale))
-        column = pc.round(wide, _DECIMAL_PLACES, round_mode="down")
-    return column.cast(pa.string())
 
 
 def _parsed(column: pa.Array) -> Numbers:
@@ -106,6 +106,7 @@ def _parsed(column: pa.Array) -> Numbers:
         text = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))).fill_null("")
     for words, number in ((YES_WORDS, "1"), (NO_WORDS, "0")):
         text = pc.if_else(pc.is_in(text, pa.array(words)), number, text)
+    text = pc.replace_substring_regex(text, r"^([+-]?[0-9.]+)\pZ?%$", r"\1e-2")
     readable = pc.match_substring_regex(text, NUMBER_TEXT)
     known = pc.or_(readable, pc.is_in(text, pa.array(MISSING_WORDS)))
     values = _floats(pc.if_else(readable, text, None))
@@ -114,11 +115,21 @@ def _parsed(column: pa.Array) -> Numbers:
 
 def days(column: pa.Array, time_zone: str) -> Coded:
     """Each value is a date, None if missing, or the text that could not be read."""
-    if pa.types.is_timestamp(column.type) and column.type.tz:
-        column = pc.local_timestamp(column.cast(pa.timestamp(column.type.unit, time_zone)))
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.date32())
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        since_1970 = _wall_clock(column, time_zone).cast(pa.date32(), safe=False).view(pa.int32())
+        return texts(since_1970).converted(lambda text: text and _day_number(int(text)))
     return texts(column).converted(lambda text: _day(text, time_zone))
+
+
+def _wall_clock(column: pa.Array, time_zone: str) -> pa.Array:
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        return pc.local_timestamp(column.cast(pa.timestamp(column.type.unit, time_zone)))
+    return column
+
+
+def _day_number(since_1970: int) -> date:
+    # A time zone can push the stand-ins 0001-01-01 and 9999-12-31 off the calendar.
+    return date.fromordinal(min(max(_EPOCH + since_1970, 1), date.max.toordinal()))
 
 
 def _day(text: str | None, time_zone: str) -> date | str | None:
@@ -127,64 +138,48 @@ def _day(text: str | None, time_zone: str) -> date | str | None:
     return parse_day(text, time_zone) or text
 
 
+def stratum_values(column: pa.Array, name: str, time_zone: str) -> Coded:
+    """As `texts`, but a timestamp at midnight is its date: pandas and SAS store dates so."""
+    if not pa.types.is_timestamp(column.type):
+        return texts(column)
+    clock = _wall_clock(column, time_zone)
+    if pc.any(pc.not_equal(clock, pc.floor_temporal(clock, unit="day"))).as_py():
+        zone = f" in {time_zone} (see --time-zone)" * bool(column.type.tz)
+        raise UsageError(
+            f'column "{name}" holds times that are not midnight{zone}, so it cannot be a '
+            "stratum. For curves over time, use --date and --period."
+        )
+    return days(clock, time_zone).converted(lambda day: day and day.isoformat())
+
+
 def positions(column: pa.Array) -> Numbers:
-    """Numbers that sort as the column's times or numbers do."""
+    """Numbers that sort, within this column, as its times or numbers do."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("s"))
-    if pa.types.is_timestamp(column.type):
-        return numbers(column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64()))
+    if pa.types.is_timestamp(column.type):  # to the microsecond, which is all that Spark keeps
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+        column = column.view(pa.int64())
     read = numbers(column)
-    if read.unreadable is None:
+    if read.unreadable is not None and read.unreadable.any():
+        moments = texts(column).mapped(_seconds, np.float64)
+        values = np.where(np.isnan(moments), read.values, moments)
+        return Numbers(values, unreadable=read.unreadable & np.isnan(moments))
+    long = np.isfinite(read.values) & (np.abs(read.values) >= 2**53)
+    if not long.any():
         return read
-    moments = texts(column).mapped(_seconds, np.float64)
-    values = np.where(read.unreadable, moments, read.values)
-    return Numbers(values, unreadable=read.unreadable & np.isnan(moments))
+    # Floats cannot tell such long numbers apart, so the rows are ranked by their exact values.
+    written = texts(column)
+    exact = [
+        Decimal(written.values[code]) if is_long else value
+        for code, is_long, value in zip(written.codes, long, read.values.tolist(), strict=True)
+    ]
+    known = ~np.isnan(read.values)
+    ranks = np.full(len(known), np.nan)
+    ranks[known] = np.unique(np.array(exact, object)[known], return_inverse=True)[1]
+    return Numbers(ranks)
 
 
 def _seconds(text: str | None) -> float:
     moment = parse_moment(text or "")
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else math.nan
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
-
-
-def check_types(study: Study, types: dict[str, pa.DataType]) -> None:
-    """Refuse, before any scan, a column whose type cannot play its part."""
-    plain = "text", "number", "boolean"
-    parts: list[tuple[str | None, str, tuple[str, ...]]] = [(study.outcome, "an outcome", plain)]
-    parts += [(column, "a patient id", plain[:2]) for column in study.patient]
-    parts += [(column, "a number", plain) for column in study.number_columns]
-    parts += [(stratum.column, "a stratum", (*plain, "date")) for stratum in study.strata]
-    parts += [
-        (column, "a date or order", ("text", "number", "date", "instant"))
-        for column in (study.date, study.order_by)
-    ]
-    faults = []
-    for column, part, allowed in parts:
-        if column and _family(types[column]) not in allowed:
-            hint = " For curves over time, use --date and --period." * (
-                part == "a stratum" and _family(types[column]) == "instant"
-            )
-            faults.append(
-                f'column "{column}" has type {types[column]}, which cannot be {part}.{hint}'
-            )
-    if faults:
-        raise UsageError("\n".join(faults))
-
-
-def _family(kind: pa.DataType) -> str:
-    if pa.types.is_dictionary(kind):
-        return _family(kind.value_type)
-    if _is_text(kind) or pa.types.is_null(kind):
-        return "text"
-    if (
-        pa.types.is_integer(kind)
-        or pa.types.is_decimal(kind)
-        or kind in (pa.float32(), pa.float64())
-    ):
-        return "number"
-    if pa.types.is_timestamp(kind):
-        return "instant"
-    return "boolean" if pa.types.is_boolean(kind) else "date" if pa.types.is_date(kind) else "other"

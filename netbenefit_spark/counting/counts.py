@@ -1,5 +1,6 @@
 """Counts: all that is kept of the rows. count(a) + count(b) == count(a ∪ b)."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from datetime import date
 
 import numpy as np
 
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.counting import provenance
 from netbenefit_spark.counting.capacity import check_capacity
 from netbenefit_spark.counting.cells import ROWS, Cells
@@ -40,6 +42,18 @@ class Counts:
     def rows_excluded(self) -> dict[str, int]:
         """By reason."""
         return {r.name: rows for r, rows in sorted(self.ledger.by_reason().items()) if r and rows}
+
+    def fingerprint(self, identity: int = 0) -> str | None:
+        """A hash of the numbers of rows, and of what identifies their table. None with no row."""
+        digest = hashlib.sha256(
+            repr((identity, sorted(map(str, self.ledger.rows.items())))).encode()
+        )
+        for tally in (*self.tallies, self.ranks):
+            digest.update(repr((tally.keys, tally.times.tolist())).encode())
+            for cells in tally.tables.values():
+                if len(cells) and ROWS in cells.sums:
+                    digest.update(cells.index.tobytes() + cells.sums[ROWS].tobytes())
+        return digest.hexdigest()[:32] if self.rows_read else None
 
     def tally(self, grouping: Grouping) -> Tally:
         """The counts of one grouping, summed from the smallest tally that contains it."""
@@ -86,6 +100,7 @@ class Counts:
         groupings = [label_of(grouping) for grouping in self.study.groupings]
         return f"<Counts of {self.rows_used:,} rows: {self.study.model_names} by {groupings}>"
 
+    @checked
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one Parquet file, to a local path or a URI."""
         from netbenefit_spark.counting.file import save
@@ -93,12 +108,14 @@ class Counts:
         save(self, path)
 
     @staticmethod
+    @checked
     def load(path: str | os.PathLike[str]) -> "Counts":
         from netbenefit_spark.counting.file import load
 
         return load(path)
 
-    def as_site(self, site: str) -> "Counts":
+    @checked
+    def as_site(self, site: str | int) -> "Counts":
         """These counts as one value of a new stratum column, `site`."""
         site = str(site)
         if SITE in map(str.casefold, self.study.stratum_names):
@@ -121,8 +138,14 @@ class Counts:
         origins = tuple(replace(origin, site=site) for origin in self.origins)
         return Counts(study, tuple(tallies), self.ranks, self.ledger, origins)
 
+    @checked
     def within(self, window: Window, period: str | None) -> "Counts":
         """From counts by day: those of a window, by a longer period or by none."""
+        if self.study.period != "day" or self.study.per_patient:
+            raise UsageError(
+                'only counts made with period="day", and without per_patient, can be cut to other '
+                "dates. Count again, with date_from and date_to."
+            )
 
         def cut(tally: Tally) -> Tally:
             at = tally.columns.index(PERIOD)
@@ -135,7 +158,8 @@ class Counts:
 
         tallies = tuple(sorted(map(cut, self.tallies), key=lambda tally: tally.columns))
         study = replace(self.study, period=period)
-        return Counts(study, tallies, cut(self.ranks), self.ledger.within(window), self.origins)
+        origins = tuple(filter(None, (origin.within(window) for origin in self.origins)))
+        return Counts(study, tallies, cut(self.ranks), self.ledger.within(window), origins)
 
 
 def _period_key(day: str, window: Window, period: str | None) -> Key | None:

@@ -1,80 +1,119 @@
 """Reading one CSV file strictly, with every cell as the text that was written."""
 
-import csv
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.counting.csv_layout import Layout, find_layout
+from netbenefit_spark.counting.decimal_mark import first_in_doubt, shown_mark, with_point
+from netbenefit_spark.counting.file_format import check_not_another_format
+from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.study.names import quoted, spellings
+from netbenefit_spark.study.names import spellings
 from netbenefit_spark.study.reading import Reading
 
 _HEAD_BYTES = 1 << 20
-_TITLE_LINES = 50
-_GROUPED = r"^-?[1-9][0-9]{0,2}(\%s[0-9]{3})+(\%s[0-9]+)?$"
 
 
 class CsvFile:
+    """A blank file has no names and no rows: Spark writes one for an empty partition."""
+
     def __init__(self, location: Location, reading: Reading) -> None:
         self._location, self._reading = location, reading
         self._malformed: str | None = None
-        with self._explained(), self._open() as stream:
-            head = pa.transcoding_input_stream(stream, reading.encoding, "utf-8").read(_HEAD_BYTES)
-            whole_lines = head if len(head) < _HEAD_BYTES else head[: head.rfind(b"\n")]
-            lines = [line.decode("utf-8-sig") for line in whole_lines.splitlines()[:_TITLE_LINES]]
-        if not any(line.strip() for line in lines):
-            raise InputError(f"{location} is empty.")
-        if "\0" in lines[0]:
+        with self._explained():
+            check_not_another_format(location)
+            head = self._head() if location.info().size else b""
+            lines = [line.decode("utf-8-sig") for line in head.splitlines(keepends=True)]
+        if lines and "\0" in lines[0]:
             raise InputError(self._not_text())
-        # A title may stand above the header. The header names the most of the wanted columns.
-        candidates = [_fields(line) for line in lines]
-        self._skip = max(range(len(lines)), key=lambda i: self._merit(candidates[i][1]))
-        self._delimiter, fields = candidates[self._skip]
-        if not self._merit(fields)[0]:  # the line may be a patient's, so it is not shown
-            raise UsageError(
-                f"{location} has no header that names any of {quoted(reading.columns)}."
-            )
-        self._padded = len(fields) > 1 and all(field.startswith(" ") for field in fields[1:])
-        self.names = [field.strip() for field in fields]
+        self._layout = Layout([], len(lines), ",")
+        if any(line.strip() for line in lines):
+            self._layout = find_layout(lines, reading.columns, str(location))
+        self._has_rows = any(line.strip() for line in lines[self._layout.first_row :])
+        self.names = self._layout.names
 
-    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        """These columns of the header. Numbers come with a decimal point."""
-        numbers = {c for name in self._reading.numbers for c in spellings(name, columns)}
+    def tables(
+        self, columns: Sequence[str], as_numbers: Mapping[str, str] | None = None
+    ) -> Iterator[pa.Table]:
+        """These columns of the header, with a decimal point in those that hold numbers.
+
+        `as_numbers` adds copies that hold numbers too: each copy's name, and its column's.
+        """
+        numeric = {c: c for name in self._reading.numbers for c in spellings(name, columns)}
+        numeric |= as_numbers or {}
         mark = self._reading.decimal
-        for batch in self._batches():
+        for cells in self._cells([*columns, *numeric.values()]):
+            numbers = {column: cells[column] for column in numeric.values()}
+            mark = mark or self._decimal_mark(numbers)
+            yield pa.table(
+                {name: cells[name] for name in columns}
+                | {name: with_point(cells[column], mark) for name, column in numeric.items()}
+            )
+
+    def _decimal_mark(self, numbers: dict[str, pa.Array]) -> str | None:
+        """None while these numbers read the same with either mark."""
+        if mark := shown_mark(list(numbers.values())):
+            return mark
+        # A point groups thousands only where the decimal mark is a comma, and so no delimiter.
+        marks = "," if self._layout.delimiter in ", " else ".,"
+        for name, text in numbers.items():
+            if doubtful := first_in_doubt(text, marks):
+                shown = (shown_mark(list(cells.values())) for cells in self._cells(list(numbers)))
+                if mark := next(filter(None, shown), None):
+                    return mark
+                raise InputError(
+                    f'column "{name}" of {self._location} is ambiguous: in {doubtful} the '
+                    f'"{doubtful[-4]}" may mark decimals or thousands, and no other number shows '
+                    "which.\nGive the decimal mark: --decimal . or --decimal ,"
+                )
+        return None
+
+    def _cells(self, columns: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
+        for batch in self._batches() if self._has_rows else ():
             cells = {name: batch.column(self.names.index(name)) for name in columns}
-            if self._padded:
+            if self._layout.padded:
                 cells = {name: pc.utf8_trim_whitespace(text) for name, text in cells.items()}
-            mark = mark or _decimal_mark([cells[name] for name in numbers])
-            yield pa.table(cells | {name: with_point(cells[name], mark) for name in numbers})
+            yield cells
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        names = [str(position) for position in range(len(self.names))]
+        layout = self._layout
+        names = [str(position) for position in range(layout.fields)]
+        ragged: list[list[str]] = []  # with more or fewer trailing delimiters than most rows
         with self._explained(), self._open() as stream:
             reader = pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
                     use_threads=False,  # or a malformed row's number is unknown
                     block_size=1 << 22,
-                    skip_rows=self._skip,
+                    skip_rows=layout.first_row,
                     column_names=names,
                     encoding=self._reading.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self._delimiter,
+                    delimiter=layout.delimiter,
+                    escape_char=layout.escape or False,
                     newlines_in_values=True,
-                    invalid_row_handler=self._on_malformed,
+                    invalid_row_handler=lambda row: self._on_other_width(row, ragged),
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
-            for number, batch in enumerate(filter(len, reader)):
-                self._check_quotes(batch)
-                yield _without_blank_rows(batch if number else batch.slice(1))
+            for batch in reader:
+                yield from self._checked(batch)
+                yield from self._checked(_drained(ragged, names))
+            yield from self._checked(_drained(ragged, names))
+
+    def _checked(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        if not len(batch):
+            return
+        self._check_quotes(batch)
+        for spare in batch.columns[len(self.names) :]:
+            if pc.any(pc.not_equal(pc.utf8_trim_whitespace(spare), "")).as_py():
+                raise InputError(self._too_wide_or_narrow("a row", batch.num_columns))
+        yield _without_blank_rows(batch)
 
     def _check_quotes(self, batch: pa.RecordBatch) -> None:
         """A stray quote turns the rows up to the next one into a single, well-formed cell."""
@@ -82,7 +121,7 @@ class CsvFile:
         for position, cells in enumerate(batch.columns):
             for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
                 first, *rest = (
-                    line.count(self._delimiter) for line in cell.rstrip("\r\n").split("\n")
+                    line.count(self._layout.delimiter) for line in cell.rstrip("\r\n").split("\n")
                 )
                 if (
                     rest
@@ -91,30 +130,36 @@ class CsvFile:
                     and rest[-1] in (position, last)
                 ):
                     raise InputError(
-                        f"{self._location} has a quote that is never closed, in column "
-                        f'"{self.names[position]}": '
-                        "it swallows the rows after it."
+                        f"{self._location} has a quote that is never closed, in field "
+                        f"{position + 1}: it swallows the rows after it."
                     )
 
     def _open(self) -> pa.NativeFile:
         return self._location.system.open_input_stream(self._location.path)  # unzips by extension
 
-    def _merit(self, fields: list[str]) -> tuple[int, int]:
-        named = sum(bool(spellings(name, fields)) for name in self._reading.columns)
-        return named, sum(bool(field.strip()) for field in fields)
+    def _head(self) -> bytes:
+        """The file's first whole lines, as UTF-8."""
+        with self._open() as stream:
+            text = pa.transcoding_input_stream(stream, self._reading.encoding, "utf-8")
+            head = bytes(text.read(_HEAD_BYTES))
+        return head if len(head) < _HEAD_BYTES else b"".join(head.splitlines(keepends=True)[:-1])
 
-    def _on_malformed(self, row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.replace(self._delimiter, "").strip(" \t\r\n\x1a"):
-            return "skip"
-        # The row's own text stays out of the message: it may name a patient.
-        self._malformed = (
-            f"row {row.number:,} of {self._location} has {row.actual_columns} fields, and "
-            "the header "
-            f'has {row.expected_columns}.\nLook for a "{self._delimiter}" or a quote inside '
-            "a value, "
+    def _on_other_width(self, row: pyarrow.csv.InvalidRow, ragged: list[list[str]]) -> str:
+        fields = next(self._layout.rows(row.text.splitlines(keepends=True)), [])
+        if self._layout.fits(fields):
+            ragged.append(fields)
+        elif row.text.replace(self._layout.delimiter, "").strip(" \t\r\n\x1a"):
+            self._malformed = self._too_wide_or_narrow(f"row {row.number:,}", row.actual_columns)
+            return "error"
+        return "skip"
+
+    def _too_wide_or_narrow(self, row: str, fields: int) -> str:
+        """The row's own text stays out of the message: it may name a patient."""
+        return (
+            f"{row} of {self._location} has {fields} fields, and the header has "
+            f'{len(self.names)}.\nLook for a "{self._layout.delimiter}" or a quote inside a value, '
             "a note below the table, or a file cut short."
         )
-        return "error"
 
     def _not_text(self) -> str:
         return (
@@ -134,12 +179,11 @@ class CsvFile:
             raise InputError(self._malformed or f"cannot read {self._location}: {cause}") from None
 
 
-def _fields(line: str) -> tuple[str, list[str]]:
-    try:
-        delimiter = csv.Sniffer().sniff(re.sub(r'"[^"]*"|\'', "x", line), ",;\t|").delimiter
-        return delimiter, next(csv.reader([line], delimiter=delimiter))
-    except csv.Error:
-        return ",", [line.strip('"')]
+def _drained(rows: list[list[str]], names: list[str]) -> pa.RecordBatch:
+    """Take the rows out of the list, cut or padded to the names' number."""
+    taken = [rows.pop() for _ in range(len(rows))]
+    columns = [[row[at] if at < len(row) else "" for row in taken] for at in range(len(names))]
+    return pa.record_batch([pa.array(cells, pa.string()) for cells in columns], names=names)
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -149,27 +193,3 @@ def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
         if not filled.false_count:
             return batch
     return batch.filter(filled)
-
-
-def _decimal_mark(columns: list[pa.Array]) -> str | None:
-    """The mark that some number shows beyond doubt. 1,234 could be either; 0,25 cannot."""
-    for mark in ".,":
-        for text in columns:
-            decimal = pc.match_substring_regex(
-                text, rf"^ *-?[0-9]*\{mark}[0-9]+([eE][+-]?[0-9]+)? *$"
-            )
-            grouped = pc.match_substring_regex(text, _GROUPED % (mark, "#"))
-            if pc.any(pc.and_not(decimal, grouped)).as_py():
-                return mark
-    return None
-
-
-def with_point(text: pa.Array, mark: str | None) -> pa.Array:
-    """Drop thousands separators, and write the decimal mark as a point."""
-    if mark is None:
-        return text
-    thousands = "," if mark == "." else "."
-    if pc.any(pc.match_substring(text, thousands)).as_py():
-        grouped = pc.match_substring_regex(text, _GROUPED % (thousands, mark))
-        text = pc.if_else(grouped, pc.replace_substring(text, thousands, ""), text)
-    return pc.replace_substring(text, ",", ".") if mark == "," else text

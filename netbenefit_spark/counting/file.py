@@ -5,7 +5,7 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date
 from typing import Any
 
@@ -96,13 +96,11 @@ def from_bytes(content: bytes, name: str) -> Counts:
     except (ValueError, KeyError, OSError, StopIteration, pa.ArrowException) as error:
         raise InputError(f"{name} is damaged, or is not a counts file: {error}") from error
     origins = tuple(_origin(entry) for entry in header["origins"])
-    return Counts(
-        _study(header["study"]),
-        tuple(tallies[:-1]),
-        tallies[-1],
-        _ledger(header["ledger"]),
-        origins,
-    )
+    study, ledger = _study(header["study"]), _ledger(header["ledger"])
+    counts = Counts(study, tuple(tallies[:-1]), tallies[-1], ledger, origins)
+    if len(origins) == 1 and not (origins[0].source or origins[0].fingerprint):  # from 0.1.0
+        return replace(counts, origins=(replace(origins[0], fingerprint=counts.fingerprint()),))
+    return counts
 
 
 def _check_version(metadata: dict[bytes, bytes], name: str) -> None:
@@ -160,7 +158,7 @@ def _study(entry: dict[str, Any]) -> Study:
 def _origin(entry: dict[str, Any]) -> Origin:
     window = Window(_day(entry["window"]["first"]), _day(entry["window"]["last"]))
     harm = tuple((model, cost) for model, cost in entry["harm"])
-    return Origin(entry["source"], window, entry["where"], entry["site"], entry["prevalence"], harm)
+    return replace(Origin(**entry), window=window, harm=harm)
 
 
 def _ledger_header(ledger: Ledger) -> dict[str, Any]:

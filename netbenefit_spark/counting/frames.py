@@ -1,14 +1,18 @@
 """Counting a pandas DataFrame, which goes straight to the kernel."""
 
+import zlib
+
 import pandas as pd
 import pyarrow as pa
 
-from netbenefit_spark.counting.columns import check_types
+from netbenefit_spark.counting.arrow_types import check_types, printed
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import BATCH_ROWS, Kernel
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.names import match_columns
 from netbenefit_spark.study.study import Study
+
+_SMALL = 20_000  # cells
 
 
 def count_pandas(frame: pd.DataFrame, study: Study, window: Window) -> Counts:
@@ -23,18 +27,19 @@ def count_pandas(frame: pd.DataFrame, study: Study, window: Window) -> Counts:
     return Counts.sum([kernel.counts()])
 
 
+def identity_of(frame: pd.DataFrame) -> int:
+    """Tells two tables apart whose rows happen to count alike, as small ones can."""
+    if frame.size > _SMALL:
+        return int(pd.util.hash_pandas_object(frame.index).to_numpy().sum())
+    return sum(zlib.crc32(repr(row).encode()) for row in frame.itertuples(name=None))
+
+
 def to_arrow(column: pd.Series) -> pa.Array:
-    if pd.api.types.is_datetime64_dtype(column) and column.dt.normalize().equals(column):
-        return pa.array(column).cast(pa.date32())  # pandas holds dates as midnights
     kind = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):  # from pd.cut and to_period
-        return _as_text(column)
+        return printed(column)
     try:
         array = pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of mixed types, such as 7 and "7b"
-        array = _as_text(column)
+    except (pa.ArrowException, OverflowError):  # objects of mixed types, or integers past 64 bits
+        array = printed(column)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def _as_text(column: pd.Series) -> pa.Array:
-    return pa.array(column.astype(str).mask(column.isna()), pa.string(), from_pandas=True)

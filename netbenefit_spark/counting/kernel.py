@@ -17,7 +17,7 @@ from netbenefit_spark.counting.patients import keep_one_row_each
 from netbenefit_spark.counting.rows import Batch, Rows, Screen, patient_group
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.dates import ALL_DATES, Window
-from netbenefit_spark.study.edges import CALIBRATION_EDGES
+from netbenefit_spark.study.edges import CALIBRATION_EDGES, NOISE
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.study import Grouping, Study
 
@@ -135,8 +135,9 @@ class Kernel:
         cells: list[list[Ints]] = [[] for _ in self._sheets]
         for model, column in enumerate(rows.scores):
             score = column.values
-            rank = ranks_of(score)
-            bucket = _buckets(self._study.edges, column.single).of(score, rank)
+            raised = score + NOISE
+            rank = ranks_of(raised)
+            bucket = _buckets(self._study.edges, column.single).of(raised, rank)
             if self._ranks.tables:
                 self._ranks.tables[tally.rank_table(model)].add(rank + rank_start, each)
             weighted = score if weight is None else weight * score

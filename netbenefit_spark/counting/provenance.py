@@ -22,12 +22,28 @@ class Origin:
     # What the counts were published with. Without them, a later analysis would mislead.
     prevalence: float | None = None
     harm: tuple[tuple[str, float], ...] = ()
+    fingerprint: str | None = None  # of counts that have no source, to tell if they are met again
 
     def is_from_the_table_of(self, other: "Origin") -> bool:
         if self.source is None or other.source is None or self.site != other.site:
             return False
         shorter, longer = sorted((f"{self.source}/", f"{other.source}/"), key=len)
         return longer.startswith(shorter)
+
+    def is_repeated_by(self, other: "Origin") -> bool:
+        same = (self.fingerprint, self.site) == (other.fingerprint, other.site)
+        return bool(self.fingerprint and same and self.window.overlaps(other.window))
+
+    def within(self, window: Window) -> "Origin | None":
+        """None if it has no day there."""
+        if not self.window.overlaps(window):
+            return None
+        firsts, lasts = (self.window.first, window.first), (self.window.last, window.last)
+        first, last = (
+            max(filter(None, firsts), default=None),
+            min(filter(None, lasts), default=None),
+        )
+        return replace(self, window=Window(first, last))
 
     def may_share_rows_with(self, other: "Origin") -> bool:
         # Two different filters are taken to split the table: there is no way to tell.
@@ -105,6 +121,11 @@ def check_disjoint(study: Study, origins: Sequence[Origin]) -> None:
                 f"two of these counts come from {one.source} and their dates overlap "
                 f"({one.window}, and {other.window}), so rows would count twice. If they are "
                 "different hospitals, name them: north=a.parquet south=b.parquet."
+            )
+        if one.is_repeated_by(other):
+            raise InputError(
+                "two of these hold the same counts of a DataFrame, so its rows would count twice. "
+                "If they are different tables that count alike, give each its own source=."
             )
         unnamed = one.site == other.site and None in (one.source, other.source)
         if study.per_patient and (unnamed or one.is_from_the_table_of(other)):

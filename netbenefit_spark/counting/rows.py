@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -12,9 +12,12 @@ import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import Array, Bools, Floats
 from netbenefit_spark.counting import columns
+from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import Coded, Numbers
+from netbenefit_spark.counting.ids import ids
 from netbenefit_spark.counting.ledger import EXAMPLES, Day, Fault, Ledger, Reason
 from netbenefit_spark.study.dates import Window, period_of
+from netbenefit_spark.study.edges import NOISE
 from netbenefit_spark.study.labels import MISSING_WORDS, canonical_label, missing_ids
 from netbenefit_spark.study.names import MISSING, PERIOD
 from netbenefit_spark.study.study import Study
@@ -47,7 +50,7 @@ class Screen:
 
     def __init__(self, study: Study, window: Window, ledger: Ledger, batch: Batch) -> None:
         self._study, self._ledger = study, ledger
-        self._batch, self._dates = _dated(study, window, batch)
+        self._batch, self._dates = _dated(study, window, _in_common_types(study, batch))
         self._day = self._dates.converted(lambda day: day if isinstance(day, date) else None)
         self._reason = np.zeros(len(self._day.codes), np.int8)
 
@@ -77,7 +80,9 @@ class Screen:
 
     def _strata(self) -> dict[str, Coded]:
         strata = {
-            name: columns.texts(self._batch[column]).converted(lambda text: text or MISSING)
+            name: columns.stratum_values(
+                self._batch[column], column, self._study.time_zone
+            ).converted(lambda text: text or MISSING)
             for name, column in self._study.strata
         }
         if period := self._study.period:
@@ -85,11 +90,11 @@ class Screen:
         return strata
 
     def _patient(self) -> Coded:
-        parts = [columns.texts(self._batch[column]) for column in self._study.patient]
-        words = missing_ids(len(parts))
+        names = self._study.patient
+        missing = missing_ids(len(names))
+        parts = [columns.texts(ids(self._batch[name], name, missing)) for name in names]
         for part in parts:
-            missing = part.mapped(lambda text: (text or "").strip().casefold() in words, bool)
-            self._mark(missing, Reason.missing_patient)
+            self._mark(part.mapped(lambda text: text is None, bool), Reason.missing_patient)
         if len(parts) == 1:
             return parts[0]
         # Each part is quoted, so that no two patients' parts can join to one text.
@@ -121,13 +126,13 @@ class Screen:
             return read
         self._mark(np.isnan(values), missing)
         self._refuse(
-            (values < 0) | (values > highest),
+            (values < -NOISE) | (values > highest + NOISE),
             invalid,
             column,
             lambda rows: Fault(len(rows), (float(values[rows].min()), float(values[rows].max()))),
         )
         self._refuse_unreadable(read, invalid, column)
-        return read
+        return replace(read, values=values.clip(0, highest))
 
     def _order(self, column: str) -> Floats:
         read = columns.positions(self._batch[column])
@@ -171,6 +176,14 @@ class Screen:
         for some in np.split(positions[order], np.flatnonzero(np.diff(ordinals[order])) + 1):
             if len(some):
                 yield self._day.values[self._day.codes[some[0]]], some
+
+
+def _in_common_types(study: Study, batch: Batch) -> Batch:
+    only_ids = set(study.patient) - {stratum.column for stratum in study.strata}  # may be any bytes
+    return {
+        name: column if name in only_ids else as_utf8(to_common_type(column), name)
+        for name, column in batch.items()
+    }
 
 
 def _dated(study: Study, window: Window, batch: Batch) -> tuple[Batch, Coded]:

@@ -1,5 +1,7 @@
 """`netbenefit analyze` and `netbenefit pool`: results from counts, with no Spark."""
 
+import warnings
+
 import pyarrow as pa
 from pyarrow import fs
 
@@ -7,13 +9,15 @@ from netbenefit_spark.analysis.pooling import pool_table
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.csv_file import CsvFile
 from netbenefit_spark.counting.provenance import check_same_study
-from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.errors import Caution, InputError, UsageError, without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import outputs
 from netbenefit_spark.pipeline.console import Steps
+from netbenefit_spark.pipeline.drafts import drafting
 from netbenefit_spark.pipeline.publishing import check_writable, publish
 from netbenefit_spark.pipeline.settings import AnalyzeSettings, PoolSettings
 from netbenefit_spark.pipeline.table_files import write_parquet
+from netbenefit_spark.pipeline.terminal import printable
 from netbenefit_spark.study.reading import Reading
 
 _CELLS = ["tp", "fp", "fn", "tn"]
@@ -74,13 +78,19 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
     check_writable(out, outputs.POOLED_FILES)
     file = CsvFile(
         Location.of(settings.input),
-        Reading(_CELLS, [*_CELLS, "threshold"], encoding=settings.encoding),
+        Reading(
+            _CELLS, [*_CELLS, "threshold"], encoding=settings.encoding, decimal=settings.decimal
+        ),
     )
     names = [name for name in dict.fromkeys(file.names) if name]
-    table = pa.concat_tables(file.tables(names)).to_pandas()
-    with steps.step("pooling", "Pooling sites") as advance:
+    if not (tables := list(file.tables(names))):
+        raise InputError(f"{settings.input} has no rows.")
+    with (
+        steps.step("pooling", "Pooling sites") as advance,
+        warnings.catch_warnings(record=True, action="always", category=Caution) as warned,
+    ):
         pooling = pool_table(
-            table,
+            pa.concat_tables(tables).to_pandas(),
             threshold=settings.threshold,
             site=settings.site,
             harm=settings.harm,
@@ -88,13 +98,15 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
             seed=settings.seed,
             progress=advance,
         )
-    with outputs.drafts_folder() as drafts:
+    cautions = [str(warning.message) for warning in warned or () if warning.category is Caution]
+    with drafting() as drafts:
         for name, result in zip(outputs.POOLED_FILES, (pooling.pooled, pooling.sites), strict=True):
-            write_parquet(result, drafts / name)
+            write_parquet(result, drafts.new(name))
         publish(
             out,
             drafts,
             {
+                "cautions": cautions,
                 "settings": outputs.recorded(settings),
                 "versions": outputs.versions(),
                 "timings": steps.seconds,
@@ -103,4 +115,5 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
     shown = pooling.pooled.loc[:, :"p_useful_new_site"].to_string(
         index=False, float_format="{:.3f}".format, max_rows=30
     )
-    return f"{shown}\nResults are in {settings.out}."
+    notes = [f"Note: {printable(caution)}" for caution in cautions]
+    return "\n".join([shown, *notes, f"Results are in {without_secrets(settings.out)}."])

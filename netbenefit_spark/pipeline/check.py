@@ -4,18 +4,36 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from pydantic import BaseModel
+
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions import gaps
 from netbenefit_spark.counting.file import from_bytes
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
+from netbenefit_spark.pipeline.manifest import MANIFEST, validated
 from netbenefit_spark.pipeline.publishing import read_result
 from netbenefit_spark.pipeline.settings import CheckSettings
 from netbenefit_spark.pipeline.terminal import printable
 from netbenefit_spark.report.sentences import per_100, percent
 from netbenefit_spark.study.names import PERIOD, label_of, suggestion
 from netbenefit_spark.study.options import Options
+
+
+class _Options(BaseModel):
+    """Those that decide an alert. None has a default, which could differ from the run's."""
+
+    harm: dict[str, float]
+    prevalence: float | None
+    decision_threshold: float | None
+    level: float
+    risk_bands: bool
+    seed: int
+
+
+class _Recorded(BaseModel):
+    analysis: _Options
 
 
 def check(settings: CheckSettings) -> tuple[str, bool]:
@@ -65,7 +83,8 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
 
 def _analysis(folder: str, threshold: float | None) -> Analysis:
     manifest, content = read_result(Location.of(folder), "counts.parquet")
-    options = Options(**manifest["analysis"] | {"thresholds": None, "pool": None})
+    recorded = validated(Location.of(folder) / MANIFEST, manifest, _Recorded).analysis
+    options = Options(**dict(recorded))
     if threshold is not None:
         options = replace(options, decision_threshold=threshold)
     return Analysis(from_bytes(content, f"{folder}/counts.parquet"), options)

@@ -1,11 +1,8 @@
 """From Counts to a published folder: the part that `run` and `analyze` share."""
 
 import platform
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,9 +15,12 @@ from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.analysis.tables import uncertainty_basis
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.file import to_bytes
+from netbenefit_spark.errors import without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.console import Steps
-from netbenefit_spark.pipeline.publishing import Manifest, publish
+from netbenefit_spark.pipeline.drafts import Drafts, drafting
+from netbenefit_spark.pipeline.manifest import Manifest
+from netbenefit_spark.pipeline.publishing import publish
 from netbenefit_spark.pipeline.settings import AnalysisSettings, Settings
 from netbenefit_spark.pipeline.table_files import write_csv, write_parquet
 from netbenefit_spark.pipeline.terminal import closing_summary
@@ -70,31 +70,32 @@ def analyse_and_publish(
             pooling = analysis.pool(settings.pool, advance)
         tables |= {"pooled": pooling.pooled, "sites": pooling.sites}
     manifest = _manifest(analysis, settings, counting)
-    with drafts_folder() as drafts:
+    with drafting() as drafts:
         with steps.step("report", "Drawing the report"):
             _draw(drafts, analysis, pooling, settings, manifest)
         with steps.step("writing", "Writing the tables"):
-            (drafts / COUNTS).write_bytes(to_bytes(_as_analysed(analysis)))
-            write_csv(analysis.curves, drafts / "curves.csv")
+            drafts.new(COUNTS).write(to_bytes(_as_analysed(analysis)))
+            write_csv(analysis.curves, drafts.new("curves.csv"))
             for name, table in tables.items():
-                write_parquet(table, drafts / f"{name}.parquet")
+                write_parquet(table, drafts.new(f"{name}.parquet"))
         if also_publish:
             also_publish(analysis.curves)
         publish(Location.of(settings.out), drafts, manifest | {"timings": steps.seconds})
     return closing_summary(analysis, pooling, settings, manifest)
 
 
-@contextmanager
-def drafts_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="netbenefit-") as folder:
-        yield Path(folder)
-
-
 def recorded(settings: Settings) -> dict[str, Any]:
     """Spark's settings are left out: they may hold keys and passwords."""
-    return settings.model_dump(
+    given = settings.model_dump(
         mode="json", by_alias=True, exclude_none=True, exclude={"spark_conf"}
     )
+    return {key: _cleaned(value) for key, value in given.items()}
+
+
+def _cleaned(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_cleaned, value))
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 def versions() -> dict[str, str]:
@@ -140,16 +141,14 @@ def _manifest(analysis: Analysis, settings: AnalysisSettings, counting: dict[str
 
 
 def _draw(
-    drafts: Path,
+    drafts: Drafts,
     analysis: Analysis,
     pooling: Pooling | None,
     settings: AnalysisSettings,
     manifest: Manifest,
 ) -> None:
     overall = analysis.curves[analysis.curves["by"] == label_of(())]
-    (drafts / "curves.png").write_bytes(
-        figures.png(figures.plot(overall, threshold=settings.threshold))
-    )
+    drafts.new("curves.png").write(figures.png(figures.plot(overall, threshold=settings.threshold)))
     page = render_report(
         analysis,
         pooling,
@@ -158,7 +157,7 @@ def _draw(
         event_name=settings.event_name,
         title=settings.name,
     )
-    (drafts / "report.html").write_text(page, encoding="utf-8")
+    drafts.new("report.html").write(page.encode())
 
 
 def _how_it_was_made(analysis: Analysis, manifest: Manifest) -> dict[str, str]:

@@ -18,7 +18,7 @@ from netbenefit_spark.pipeline.settings import RunSettings
 from netbenefit_spark.pipeline.store import Counted, count_with_store
 from netbenefit_spark.spark.counter import Counter
 from netbenefit_spark.spark.labels import Labels
-from netbenefit_spark.spark.out_table import OutTable
+from netbenefit_spark.spark.out_table import OutTable, path_of_table
 from netbenefit_spark.spark.session import SparkSession, spark_session
 from netbenefit_spark.spark.sources.base import Source
 from netbenefit_spark.spark.sources.opening import open_path, open_table
@@ -33,9 +33,18 @@ def run(settings: RunSettings, steps: Steps, debug: bool = False) -> str:
     with ExitStack() as session:
         with steps.step("start", "Starting Spark"):
             spark = session.enter_context(spark_session(settings.spark_conf, debug))
-        table = settings.out_table and OutTable(
-            spark, settings.out_table, settings.out_table_format, study.stratum_names
-        )
+        table = None
+        if settings.out_table:
+            day = settings.as_of or settings.last
+            assert day  # the settings refuse --out-table without a day
+            table = OutTable(
+                spark,
+                settings.out_table,
+                settings.out_table_format,
+                study,
+                settings.name or "",
+                day,
+            )
         with steps.step("counting", "Counting") as advance:
             counts, counting = count(spark, settings, advance)
         if not table:
@@ -43,10 +52,8 @@ def run(settings: RunSettings, steps: Steps, debug: bool = False) -> str:
             return outputs.analyse_and_publish(counts, settings, steps, counting)
 
         def to_table(curves: pd.DataFrame) -> None:
-            day = settings.as_of or settings.last
-            assert day  # the settings refuse --out-table without a day
             with steps.step("out_table", "Writing --out-table"):
-                table.replace(curves, settings.name or "", day)
+                table.replace(curves)
 
         return outputs.analyse_and_publish(counts, settings, steps, counting, to_table)
 
@@ -113,12 +120,16 @@ def _open(
 
 def _check_places(settings: RunSettings) -> None:
     """Faults that need no Spark to find."""
+    table = path_of_table(settings.out_table or "")
+    places = {"--out": settings.out, "--store": settings.store}
+    places["--out-table"] = None if not table or table.startswith("dbfs:") else table
+    written = {flag: Location.of(place) for flag, place in places.items() if place}
     for path in filter(None, (settings.input, settings.labels)):
         rows = Location.of(path)
         if rows.is_local and not rows.exists():
             raise InputError(f"there is no file or folder {path}.")
-        for flag, place in (("--out", settings.out), ("--store", settings.store)):
-            if place and f"{Location.of(place)}/".startswith(f"{rows}/"):
+        for flag, place in written.items():
+            if f"{place}/".startswith(f"{rows}/"):
                 raise UsageError(
                     f"{flag} {place} lies inside {path}, so the next run would read it as rows."
                 )

@@ -195,7 +195,9 @@ class RunSettings(AnalysisSettings):
     )
 
     store: Place | None = flag("DIR", "keep each partition's counts, and recount only what changed")
-    out_table: str | None = flag("NAME", "also publish the curves to this Delta or Iceberg table")
+    out_table: str | None = flag(
+        "NAME", "also publish the curves to this table, or Delta table's path"
+    )
     out_table_format: Literal["delta", "iceberg"] | None = flag(
         "F", "the format to create --out-table in"
     )
@@ -272,6 +274,7 @@ class PoolSettings(Estimation):
     input: Place = flag("TABLE", "a CSV file with tp, fp, fn and tn for each site", ...)
     site: str | None = flag("COL", "the column of site names, if it is not called site")
     encoding: Encoding = flag("NAME", "the file's encoding", "utf-8")
+    decimal: Literal[".", ","] | None = flag("MARK", "the file's decimal mark, if ambiguous")
 
 
 class CheckSettings(Preference):

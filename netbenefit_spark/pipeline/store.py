@@ -4,36 +4,30 @@ An entry's path is made from all that decides its content: the settings, the par
 evidence of its rows. So an entry is never updated, and runs that share a store cannot disagree.
 """
 
-import re
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from datetime import date
 
 from netbenefit_spark.counting import file
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.counting.provenance import Origin
-from netbenefit_spark.errors import InputError, LimitError, UsageError
-from netbenefit_spark.locations import TEMPORARY, Location
+from netbenefit_spark.errors import InputError, LimitError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.pipeline import store_folders
 from netbenefit_spark.pipeline.console import Advance
+from netbenefit_spark.pipeline.store_folders import Key
+from netbenefit_spark.spark.conf import setting
 from netbenefit_spark.spark.counter import Counter
-from netbenefit_spark.spark.session import setting
 from netbenefit_spark.spark.sources.base import Partition, digest
 from netbenefit_spark.spark.sql import is_steady
 from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.reading import READING_RULES
 from netbenefit_spark.study.study import Study
 
 _AT_ONCE = 16  # partitions in one Spark job, and in the driver's memory
 _READERS = 4
-_SHELF = re.compile(r"[0-9a-f]{32}")
-_ENTRY = re.compile(
-    r"(?P<key>(?P<partition>[0-9a-f]{32})-[0-9a-f]{32})-(?P<last>[0-9-]{10}|undated)\.parquet"
-)
-_LAST_USED = "last-used"
-_A_DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -56,8 +50,6 @@ def count_with_store(
             return _Shelf(counter, by_day, store, reading).count(partitions, window, advance)
         except LimitError:
             obstacle = "a partition's counts by day are past the limits"
-        except OSError as error:
-            raise InputError(f"cannot use the store {store}: {error}") from error
     note = f"nothing was reused or kept, because {obstacle}"
     return Counted(counter.count(window), len(partitions), 0, note)
 
@@ -78,9 +70,9 @@ class _Shelf:
     """The entries of one set of settings."""
 
     def __init__(self, counter: Counter, study: Study, store: Location, reading: object) -> None:
-        self._counter, self._study = counter, study
+        self._counter, self._study, self._store = counter, study, store
         source, labels = counter.source, counter.labels
-        # What a filter or a join makes of a timestamp or a cast depends on these.
+        # What Spark makes of a timestamp or a cast depends on these.
         session = [
             setting(source.spark, f"spark.sql.{key}")
             for key in ("session.timeZone", "ansi.enabled")
@@ -88,18 +80,27 @@ class _Shelf:
         join = labels and (labels.source.name, labels.all_keys, labels.unmatched_is_non_event)
         self._folder = store / digest(
             file.FORMAT_VERSION,
+            READING_RULES,
             asdict(study),
             source.name,
-            counter.where,
-            source.numeric,
+            source.where,
             join,
             reading,
-            (counter.where or join) and session,
+            session,
         )
-        self._folder.make_folder()
-        (self._folder / _LAST_USED).write(b"")
-        self._entries = _entries(self._folder)
-        self._names = {entry["key"]: entry[0] for entry in self._entries}
+        self._fault: OSError | None = None
+        self._files: dict[Key, Location] = {}
+        with self._as_a_cache():
+            self._files = {entry.key: entry.file for entry in store_folders.entries(self._folder)}
+            store_folders.mark_used(self._folder, digest(source.name))
+
+    @contextmanager
+    def _as_a_cache(self) -> Iterator[None]:
+        """A store that is full or out of reach slows the night, and does not fail it."""
+        try:
+            yield
+        except OSError as error:
+            self._fault = self._fault or error
 
     def count(self, partitions: Sequence[Partition], window: Window, advance: Advance) -> Counted:
         asked = self._counter.study
@@ -107,7 +108,7 @@ class _Shelf:
         keys = {partition.name: self._key(partition) for partition in partitions}
         counted = 0
         # Those to be counted come first, so that they share Spark jobs.
-        partitions = sorted(partitions, key=lambda partition: keys[partition.name] in self._names)
+        partitions = sorted(partitions, key=lambda partition: keys[partition.name] in self._files)
         for start in range(0, len(partitions), _AT_ONCE):
             some = partitions[start : start + _AT_ONCE]
             with ThreadPoolExecutor(_READERS) as readers:
@@ -123,72 +124,55 @@ class _Shelf:
             cut = [c.within(window, asked.period) if asked.date else c for c in parts.values() if c]
             total = Counts.sum([total, *cut])
             advance(start + len(some), len(partitions))
-        self._drop_outdated(set(keys.values()))
+        with self._as_a_cache():
+            self._drop_outdated()
         reused = len(partitions) - counted
-        return Counted(
-            total,
-            counted,
-            reused,
-            f"{counted:,} of {len(partitions):,} partitions counted, {reused:,} reused",
-        )
+        note = f"{counted:,} of {len(partitions):,} partitions counted, {reused:,} reused"
+        if self._fault:
+            note += f"; the store could not be kept up to date: {str(self._fault).rstrip('.')}"
+        return Counted(total, counted, reused, note)
 
-    def _key(self, partition: Partition) -> str:
+    def _key(self, partition: Partition) -> Key:
         labels = self._counter.labels
-        matching = labels and [(p.name, p.evidence) for p in labels.partitions_for([partition])]
-        return (
-            f"{digest(partition.name)}-{digest(partition.evidence, matching and sorted(matching))}"
+        matching = labels and sorted(
+            (p.name, labels.source.evidence(p)) for p in labels.partitions_for([partition])
         )
+        rows = self._counter.source.evidence(partition)
+        return Key(digest(partition.name), digest(rows)[:16], digest(matching)[:16])
 
-    def _load(self, key: str) -> Counts | None:
+    def _load(self, key: Key) -> Counts | None:
         """None if it is missing or damaged."""
-        if key in self._names:
-            with suppress(InputError, FileNotFoundError):
-                counts = file.from_bytes((self._folder / self._names[key]).read(), key)
+        if key in self._files:
+            with suppress(InputError, OSError):
+                counts = file.from_bytes(self._files[key].read(), str(key))
                 if counts.origins == self._stamp(key):
                     return replace(counts, origins=())
         return None
 
-    def _save(self, key: str, counts: Counts) -> None:
-        last = max((day for day, _ in counts.ledger.rows if day), default="undated")
-        (self._folder / f"{key}-{last}.parquet").write(
-            file.to_bytes(replace(counts, origins=self._stamp(key)))
-        )
+    def _save(self, key: Key, counts: Counts) -> None:
+        last = max((day for day, _ in counts.ledger.rows if day), default=None)
+        with self._as_a_cache():
+            store_folders.entry_file(self._folder, key, last).write(
+                file.to_bytes(replace(counts, origins=self._stamp(key)))
+            )
 
-    def _stamp(self, key: str) -> tuple[Origin, ...]:
+    def _stamp(self, key: Key) -> tuple[Origin, ...]:
         """Shows up a whole file that was copied to the wrong name."""
         return (Origin(f"{self._folder.name}/{key}"),)
 
-    def _drop_outdated(self, current: set[str]) -> None:
-        """Those of partitions that are gone or were replaced. Other days' stay, for backfills."""
-        seen = {key.partition("-")[0] for key in current}
-        unseen = {digest(partition.name) for partition in self._counter.source.partitions} - seen
-        for entry in self._entries:
-            if entry["key"] not in current and entry["partition"] not in unseen:
-                (self._folder / entry[0]).remove()
+    def _drop_outdated(self) -> None:
+        """Remove the entries of this table's partitions that have changed or gone.
 
-
-def _entries(shelf: Location) -> list[re.Match[str]]:
-    return [entry for info in shelf.listing() if (entry := _ENTRY.fullmatch(info.base_name))]
-
-
-def prune(store: Location, before: date | None, unused_for: int | None) -> int:
-    """Remove old entries, and nothing that the store did not write. Gives how many."""
-    listed = [] if store.info().is_file else store.listing()
-    shelves = [store.at(info.path) for info in listed if _SHELF.fullmatch(info.base_name)]
-    if not shelves:
-        raise UsageError(f"there is no store at {store}.")
-    removed = 0
-    for shelf in shelves:
-        ages = {
-            info.base_name: (time.time() - (info.mtime_ns or 0) / 1e9) / _A_DAY
-            for info in shelf.listing()
-        }
-        unused = unused_for is not None and ages.get(_LAST_USED, 0) >= unused_for
-        old = [
-            e[0] for e in _entries(shelf) if unused or (before and e["last"] < before.isoformat())
-        ]
-        drafts = [name for name, age in ages.items() if name.startswith(TEMPORARY) and age > 1]
-        for name in (*old, *drafts, *[_LAST_USED] * unused):
-            (shelf / name).remove()
-        removed += len(old)
-    return removed
+        They may describe patients who were deleted, so this covers all days and all settings.
+        """
+        source = self._counter.source
+        partitions = {digest(partition.name): partition for partition in source.partitions}
+        for folder in store_folders.folders(self._store):
+            own = folder.path == self._folder.path
+            if own or store_folders.is_of_table(folder, digest(source.name)):
+                for entry in store_folders.entries(folder):
+                    partition = partitions.get(entry.key.partition)
+                    key = partition and self._key(partition)
+                    # Other settings may join other labels, which this run cannot judge.
+                    if not key or key.rows != entry.key.rows or (own and key != entry.key):
+                        entry.file.remove()

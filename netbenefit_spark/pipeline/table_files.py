@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
@@ -22,18 +22,18 @@ def schema_of(frame: pd.DataFrame) -> pa.Schema:
     )
 
 
-def write_parquet(frame: pd.DataFrame, path: Path) -> None:
+def write_parquet(frame: pd.DataFrame, file: IO[bytes]) -> None:
     schema = schema_of(frame)
     texts = [field.name for field in schema if field.type == pa.string()]
-    with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=texts) as writer:
+    with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=texts) as writer:
         for table in _pieces(frame, schema):
             writer.write_table(table)
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(frame: pd.DataFrame, file: IO[bytes]) -> None:
     schema = schema_of(frame)
     header = pa.schema((as_cell(field.name), field.type) for field in schema)
-    with pyarrow.csv.CSVWriter(str(path), header) as writer:
+    with pyarrow.csv.CSVWriter(file, header) as writer:
         for table in _pieces(frame, schema):
             columns = [_as_cells(c) if c.type == pa.string() else c for c in table.columns]
             writer.write_table(pa.table(columns, schema=header))

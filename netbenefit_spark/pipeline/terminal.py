@@ -8,6 +8,7 @@ import pandas as pd
 
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.pooling import Pooling
+from netbenefit_spark.errors import without_secrets
 from netbenefit_spark.pipeline.settings import AnalysisSettings
 from netbenefit_spark.report import sentences
 from netbenefit_spark.study.names import OVERALL, label_of
@@ -65,7 +66,9 @@ def closing_summary(
         textwrap.fill(printable(line), 100, subsequent_indent="    ", break_on_hyphens=False)
         for line in lines
     ]
-    return "\n".join([*wrapped, f"Results are in {settings.out}. Start with report.html."])
+    return "\n".join(
+        [*wrapped, f"Results are in {without_secrets(settings.out)}. Start with report.html."]
+    )
 
 
 def printable(text: str) -> str:

@@ -1,20 +1,18 @@
 """Counting a source on Spark, through whichever feed is sure to be right."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from pyspark.sql import DataFrame
 
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import Kernel
-from netbenefit_spark.errors import UsageError
 from netbenefit_spark.spark import dataframe_feed, date_filter, parquet_feed
+from netbenefit_spark.spark.conf import borrowing, parallelism
 from netbenefit_spark.spark.dataframe_feed import PART
 from netbenefit_spark.spark.faults import DirectReadError, explained
 from netbenefit_spark.spark.labels import Labels
-from netbenefit_spark.spark.session import borrowing, parallelism, spark_session
+from netbenefit_spark.spark.session import spark_session
 from netbenefit_spark.spark.sources.base import Partition, Source
 from netbenefit_spark.spark.sources.opening import open_path
 from netbenefit_spark.study.dates import ALL_DATES, Window
@@ -82,7 +80,9 @@ class Counter:
         if not self.indirect and self.source.root:
             try:
                 with explained(doing):
-                    return parquet_feed.count(spark, self.source.root, parts, study, window, tasks)
+                    return parquet_feed.count(
+                        self.source, self.source.root, parts, study, window, tasks
+                    )
             except DirectReadError as error:
                 # Spark may have rights or readers that pyarrow lacks. If not, it names the fault.
                 self.indirect = str(error).partition("\n")[0]
@@ -93,36 +93,35 @@ class Counter:
         self, parts: list[tuple[int, Partition]], study: Study, window: Window, tasks: int
     ) -> dict[int, list[Counts]]:
         partitions = [partition for _, partition in parts]
-        found = {}
+        found = match_columns(self._columns, self.source.columns, self.source.name)
         if any(part for part, _ in parts):
-            frame, found = self.source.numbered(partitions, PART), {PART: PART}
+            frames, found[PART] = self.source.numbered(partitions, PART), PART
         else:
-            frame = self.source.frame(partitions)
-        found |= match_columns(self._columns, frame.columns, self.source.name)
+            frames = self.source.frames(partitions)
         if study.date:
-            frame = date_filter.near(frame, found[study.date], window)
+            frames = [date_filter.near(frame, found[study.date], window) for frame in frames]
         if self.labels:
-            frame, added = self.labels.joined(frame, partitions)
-            found |= added
-        return dataframe_feed.count(frame, found, study, window, tasks)
+            frames, found = self.labels.joined(frames, partitions), found | self.labels.added
+        return dataframe_feed.count(frames, found, study, window, tasks)
 
 
 def _total(parts: list[Counts] | None, study: Study) -> Counts:
     return Counts.sum(parts or [Kernel(study).counts()])
 
 
-def count_data(data: object, study: Study, window: Window) -> tuple[Counts, str | None]:
-    """Count a Spark DataFrame or a path. Also gives the path's full name."""
-    reading = Reading(study.columns, study.number_columns, study.date, window=window)
-    if isinstance(data, str | os.PathLike):
-        with spark_session({}) as spark:
-            source = open_path(spark, os.fspath(data), None, reading)
-            return Counter(source, study).count(window), source.name
-    if not hasattr(data, "mapInPandas"):  # Spark Connect has its own DataFrame class
-        raise UsageError(
-            f"expected a pandas or Spark DataFrame, or a path, not a {type(data).__name__}."
-        )
-    frame = cast(DataFrame, data)
-    return Counter(Source(frame.sparkSession, "the DataFrame", frame, reading), study).count(
-        window
-    ), None
+def count_path(path: str, study: Study, window: Window) -> tuple[Counts, str]:
+    """The counts, and the path's full name."""
+    with spark_session({}) as spark:
+        source = open_path(spark, path, None, _reading(study, window))
+        return Counter(source, study).count(window), source.name
+
+
+def count_frame(frame: DataFrame, study: Study, window: Window) -> tuple[Counts, int]:
+    """The counts, and a hash of the DataFrame's query."""
+    with explained("read the DataFrame"):
+        source = Source(frame.sparkSession, "the DataFrame", frame, _reading(study, window))
+        return Counter(source, study).count(window), frame.semanticHash()
+
+
+def _reading(study: Study, window: Window) -> Reading:
+    return Reading(study.columns, study.number_columns, study.date, window=window)

@@ -1,24 +1,27 @@
 """The DataFrame feed: Spark reads the rows, and sends the columns of the study to the kernel."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.arrays import Array
-from netbenefit_spark.counting.columns import check_types
+from netbenefit_spark.counting.arrow_types import check_types
+from netbenefit_spark.counting.columns import Coded, stratum_values, texts
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.ids import ids
 from netbenefit_spark.counting.kernel import Kernel
-from netbenefit_spark.errors import UsageError
 from netbenefit_spark.spark import tasks
+from netbenefit_spark.spark.sources.base import VERIFY_CHECKSUMS
 from netbenefit_spark.spark.sql import INTERNAL, column
+from netbenefit_spark.spark.wire import Wire, as_text, union, wired
 from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.study import Study
 
 PART = f"{INTERNAL}part"
@@ -29,35 +32,70 @@ SETTINGS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     # pandas writes timestamps in nanoseconds, and Spark otherwise refuses the whole file.
     "spark.sql.legacy.parquet.nanosAsLong": "true",
+    **VERIFY_CHECKSUMS,  # for a view or a caller's DataFrame, whose options we cannot set
 }
-
-_Layout = dict[str, tuple[pa.DataType, pa.DataType]]  # each column as received, and as meant
-
-
-class _Wire(NamedTuple):
-    """How a column crosses to Python, and back to Arrow, with no loss."""
-
-    sent: Column
-    received: pa.DataType
-    meant: pa.DataType
 
 
 def count(
-    frame: DataFrame, found: Mapping[str, str], study: Study, window: Window, most_tasks: int
+    frames: list[DataFrame], found: Mapping[str, str], study: Study, window: Window, most_tasks: int
 ) -> dict[int, list[Counts]]:
-    """`found` maps each column of the kernel's batch, and PART if any, to its name in `frame`."""
-    types = {field.name: field.dataType for field in frame.schema}
-    wires = {name: _wire(study, name, actual, types[actual]) for name, actual in found.items()}
-    check_types(study, {name: wire.meant for name, wire in wires.items()})
-    narrow = frame.select(*(wire.sent.alias(f"c{i}") for i, wire in enumerate(wires.values())))
-    patient = [f"c{list(wires).index(name)}" for name in study.patient if study.per_patient]
+    """`found` maps each column of the kernel's batch, and PART if any, to its name in `frames`."""
+    for frame in frames:
+        check_types(study, {name: wired(frame.schema[a])[1].meant for name, a in found.items()})
+    patient = [f"{INTERNAL}patient{i}" for i in range(len(study.patient)) if study.per_patient]
     if patient:
-        narrow = narrow.repartition(most_tasks, *patient).sortWithinPartitions(*patient)
+        together = _with_patients(frames, found, study, patient)
+        frames = [together.repartition(most_tasks, *patient).sortWithinPartitions(*patient)]
     else:
         # Fewer, longer tasks: each one sends a whole set of counts.
-        narrow = narrow.coalesce(most_tasks)
-    layout = {name: (wire.received, wire.meant) for name, wire in wires.items()}
+        frames = [frame.coalesce(most_tasks) for frame in frames]
+    counts: dict[int, list[Counts]] = {}
+    for frame in frames:
+        for part, some in _count(frame, found, patient, study, window, most_tasks).items():
+            counts.setdefault(part, []).extend(some)
+    return counts
+
+
+def _with_patients(
+    frames: list[DataFrame], found: Mapping[str, str], study: Study, patient: list[str]
+) -> DataFrame:
+    """One frame, with the patient's id as the kernel reads it in the columns named `patient`."""
+    strata = {found[stratum.column] for stratum in study.strata}
+
+    def read(values: pa.Array, name: str) -> Coded:
+        return stratum_values(values, name, study.time_zone) if name in strata else texts(values)
+
+    def spelled(field: T.StructField) -> Column:
+        if isinstance(field.dataType, T.IntegralType):
+            return column(field.name).cast("string")
+        return as_text(field, partial(ids, name=field.name, missing=missing_ids(len(patient))))
+
+    parts = dict(zip(patient, (found[name] for name in study.patient), strict=True))
+    return union(
+        [
+            frame.select(
+                *map(column, dict.fromkeys(found.values())),
+                *(spelled(frame.schema[actual]).alias(name) for name, actual in parts.items()),
+            )
+            for frame in frames
+        ],
+        read,
+    )
+
+
+def _count(
+    frame: DataFrame,
+    found: Mapping[str, str],
+    patient: list[str],
+    study: Study,
+    window: Window,
+    most_tasks: int,
+) -> dict[int, list[Counts]]:
     strata = {stratum.column for stratum in study.strata}
+    exact = {*strata, *study.patient, study.order_by}
+    wires = {name: wired(frame.schema[actual], name in exact) for name, actual in found.items()}
+    sent = [value.alias(f"c{i}") for i, (value, _) in enumerate(wires.values())]
+    layout = {name: wire for name, (_, wire) in wires.items()}
 
     def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
         kernels: dict[int, Kernel] = {}
@@ -70,60 +108,29 @@ def count(
         for part in list(kernels):
             yield part, kernels.pop(part).counts()
 
-    return tasks.run(narrow, most_tasks, work)
+    return tasks.run(frame.select(*sent, *patient), most_tasks, work)
 
 
-def _wire(study: Study, name: str, actual: str, kind: T.DataType) -> _Wire:
-    value = column(actual)
-    names_things = name in study.patient or name in (stratum.column for stratum in study.strata)
-    if isinstance(kind, T.LongType) and (names_things or name == study.order_by):
-        # With a null in the batch, pandas would round large ones to floats.
-        return _Wire(value.cast("string"), pa.string(), pa.int64())
-    if isinstance(kind, T.DecimalType):
-        return _Wire(value.cast("string"), pa.string(), pa.decimal128(kind.precision, kind.scale))
-    if isinstance(kind, T.DateType):
-        return _Wire(F.unix_date(value), pa.int32(), pa.date32())
-    # Timestamps cross as numbers or text, or the session's time zone would shift them.
-    if isinstance(kind, T.TimestampType):
-        return _Wire(F.unix_micros(value), pa.int64(), pa.timestamp("us", "UTC"))
-    if isinstance(kind, T.TimestampNTZType):
-        return _Wire(value.cast("string"), pa.string(), pa.timestamp("us"))
-    if isinstance(kind, T.BooleanType):
-        return _Wire(value.cast("byte"), pa.int8(), pa.bool_())
-    if isinstance(kind, T.StringType | T.CharType | T.VarcharType | T.NullType):
-        return _Wire(value.cast("string"), pa.string(), pa.string())
-    if isinstance(kind, T.IntegralType):
-        return _Wire(value, pa.int64(), pa.int64())
-    if isinstance(kind, T.FloatType | T.DoubleType):
-        floats = pa.float32() if isinstance(kind, T.FloatType) else pa.float64()
-        return _Wire(value, floats, floats)
-    listed = isinstance(kind, T.ArrayType | T.UserDefinedType)
-    hint = " Select the event's probability into a column of its own." * listed
-    raise UsageError(
-        f'column "{name}" has type {kind.simpleString()}, which cannot be counted.{hint}'
-    )
-
-
-def _restored(batch: pd.DataFrame, layout: _Layout, strata: set[str]) -> pa.Table:
+def _restored(batch: pd.DataFrame, layout: dict[str, Wire], strata: set[str]) -> pa.Table:
     columns = {}
-    for (name, (received, meant)), (_, values) in zip(layout.items(), batch.items(), strict=True):
-        codes = None
+    for position, (name, wire) in enumerate(layout.items()):
+        values = batch[f"c{position}"]
         if name in strata and values.dtype == object:
-            codes, values = _by_identity(values.to_numpy())
-        array = pa.array(values, received, from_pandas=True, safe=False).cast(meant)
-        if codes is not None:
-            coded = array.dictionary_encode()
-            array = pa.DictionaryArray.from_arrays(coded.indices.take(codes), coded.dictionary)
-        columns[name] = array
+            codes, distinct = _by_identity(values.to_numpy())
+            coded = wire.restored(distinct).dictionary_encode()
+            indices = coded.indices.take(codes)
+            columns[name] = pa.DictionaryArray.from_arrays(indices, coded.dictionary)
+        else:
+            columns[name] = wire.restored(values)
     return pa.table(columns)
 
 
-def _by_identity(texts: Array) -> tuple[Array, Array]:
+def _by_identity(objects: Array) -> tuple[Array, Array]:
     """Arrow gives pandas one object for each distinct text, and addresses hash far faster."""
-    codes, addresses = pd.factorize(np.frombuffer(texts.tobytes(), np.intp))
+    codes, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp))
     example = np.empty(len(addresses), np.intp)
     example[codes] = np.arange(len(codes))
-    return codes, texts[example]
+    return codes, objects[example]
 
 
 def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:

@@ -7,7 +7,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.spark.sql import column
-from netbenefit_spark.study.dates import DATE_TEXT, Window
+from netbenefit_spark.study.dates import Window
+
+# Text that the kernel is sure to read as the day that it starts with, give or take a time zone.
+_PLAIN_DATE = (
+    r"^([0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    r"([T ]([01][0-9]|2[0-3])(:[0-5][0-9]){1,2}(\.[0-9]+)?"
+    r"(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])?)?)$"
+)
 
 
 def near(frame: DataFrame, name: str, window: Window) -> DataFrame:
@@ -22,12 +29,14 @@ def near(frame: DataFrame, name: str, window: Window) -> DataFrame:
     if timed or isinstance(kind, T.DateType):
         # A timestamp's day depends on the time zone, by up to two days between any two.
         return frame.where(value.isNull() | _between(value, window, 3 * timed, kind))
+    if not isinstance(kind, T.StringType | T.IntegralType):
+        return frame
     text = value.cast("string")
     digits = F.substring(F.replace(text, F.lit("-"), F.lit("")), 1, 8)
     plain = F.when(F.length(text) <= 10, _between(digits, window, 0)).otherwise(
         _between(digits, window, 3)
     )
-    valid = text.rlike(DATE_TEXT) & F.try_to_timestamp(digits, F.lit("yyyyMMdd")).isNotNull()
+    valid = text.rlike(_PLAIN_DATE) & F.try_to_timestamp(digits, F.lit("yyyyMMdd")).isNotNull()
     return frame.where(value.isNull() | ~valid | plain)
 
 

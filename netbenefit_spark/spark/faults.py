@@ -7,21 +7,36 @@ from contextlib import contextmanager
 from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 
-from netbenefit_spark.errors import InputError, LimitError, NetBenefitError, UsageError
+from netbenefit_spark.errors import (
+    InputError,
+    LimitError,
+    NetBenefitError,
+    UsageError,
+    is_interruption,
+)
 
 
 class DirectReadError(InputError):
     """An executor could not read a Parquet file by itself, though Spark may be able to."""
 
 
+SPARK_ERRORS = PySparkException, Py4JError
+
 _KINDS = {kind.__name__: kind for kind in (InputError, LimitError, UsageError, DirectReadError)}
 
 _CONNECTOR = "Add its connector to Spark, as docs/nightly.md shows."
+_VALUE_FAULTS = "CAST|PARSE|INVALID_FORMAT|OVERFLOW|OUT_OF_|BY_ZERO|INVALID_.*INDEX|MALFORMED"
 _KNOWN = {
     r"No module named '(netbenefit_spark|pandas|pyarrow|numpy)'": (
         "the executors' Python has no module {0}. Set PYSPARK_PYTHON to a Python that has it, or "
         "ship this package with --py-files."
     ),
+    r"(\w+) >= ([0-9.]+) must be installed; however, your version (?:is|was) ([0-9][\w.]*\w)": (
+        "this pyspark needs {0} {1} or later, and {2} is installed. Upgrade {0}, or install an "
+        "older pyspark."
+    ),
+    r"(\w+) >= ([0-9.]+) must be installed": "this pyspark needs {0} {1} or later. Install it.",
+    r"(No space left on device)": "Spark's temporary folder is full: {0}.",
     r"(?i)Failed to find (?:the )?data source:? (delta|iceberg)": (
         "this Spark cannot read or write {0} tables. " + _CONNECTOR
     ),
@@ -53,13 +68,15 @@ def explained(doing: str, analysis: type[NetBenefitError] = InputError) -> Itera
     """On the driver. `analysis` is the fault to raise when Spark rejects the query itself."""
     try:
         yield
-    except (PySparkException, Py4JError) as error:
+    except (*SPARK_ERRORS, ImportError) as error:
+        if is_interruption(error):
+            raise KeyboardInterrupt from error
         text = str(error)
         if ours := re.search(r"netbenefit<(\w+):([0-9a-f]*)>", text):
             raise _KINDS[ours[1]](bytes.fromhex(ours[2]).decode()) from error
         for pattern, message in _KNOWN.items():
             if known := re.search(pattern, text):
-                raise InputError(f"cannot {doing}: {message.format(known[1])}") from error
+                raise InputError(f"cannot {doing}: {message.format(*known.groups())}") from error
         if isinstance(error, AnalysisException):
             raise analysis(f"cannot {doing}: {_cause(text)}") from error
         raise InputError(f"cannot {doing}: {_without_values(text)}") from error
@@ -75,10 +92,12 @@ def _cause(text: str) -> str:
 def _without_values(text: str) -> str:
     """An error in a running query may quote a row, which must not reach a log."""
     if damaged := re.search(r"Encountered error while reading file \S+", text):
-        return damaged[0]
+        return damaged[0] + (": a checksum shows that it is damaged." * ("hecksum" in text))
     cause = _cause(text)
     if (coded := re.match(r"\[[A-Z_.]+\]", cause)) and not re.search(
         "FILE|PATH|PARQUET|DELTA", coded[0]
     ):
-        return f"a row's value caused {coded[0]}. Check --where; --debug shows the value."
+        if re.search(_VALUE_FAULTS, coded[0]):
+            return f"a row's value caused {coded[0]}. Check --where; --debug shows the value."
+        return f"Spark failed with {coded[0]}. --debug shows its message, which may quote a row."
     return re.sub(r"""(['"]).*\1""", "...", cause)

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from netbenefit_spark.counting import ids
 from netbenefit_spark.counting.rows import DUPLICATED, NON_EVENT
 from netbenefit_spark.errors import UsageError
-from netbenefit_spark.spark.faults import carried
 from netbenefit_spark.spark.sources.base import Partition, Source
-from netbenefit_spark.spark.sql import INTERNAL, as_text, column
-from netbenefit_spark.study.dates import parse_day
+from netbenefit_spark.spark.sql import INTERNAL, column
+from netbenefit_spark.spark.wire import as_text, union
 from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.names import match_columns, spellings
 
-_LOOSE = T.StringType | T.FloatType | T.DoubleType  # with several spellings of "missing"
+# These have one spelling for each value, and null for a missing one.
+_STRICT_TYPES = T.IntegralType | T.DateType | T.BooleanType | T.TimestampType | T.TimestampNTZType
 _MATCHES = f"{INTERNAL}matches"
 
 
@@ -32,6 +35,16 @@ class Labels:
     def all_keys(self) -> list[tuple[str, str]]:
         return [*self.keys, *filter(None, [self.partition])]
 
+    @property
+    def added(self) -> dict[str, str]:
+        """What the kernel calls each column that the join adds, and its name in the frames."""
+        flags = [DUPLICATED, *[NON_EVENT] * self.unmatched_is_non_event]
+        return self._supplied | {flag: flag for flag in flags}
+
+    @property
+    def _supplied(self) -> dict[str, str]:
+        return {name: f"{INTERNAL}label{i}" for i, name in enumerate(self.columns)}
+
     def check(self) -> None:
         wanted = [*self.columns, *(theirs for _, theirs in self.all_keys)]
         match_columns(wanted, self.source.columns, f"the labels' table {self.source.name}")
@@ -40,93 +53,90 @@ class Labels:
         """The labels' partitions that these predictions can match."""
         if self.partition is None:
             return self.source.partitions
-        ours, theirs = self.partition
-        wanted = {_value(partition, ours) for partition in predictions}
+        wanted = {None, *(known := _values(predictions, self.partition[0]))}
         return [
             partition
-            for partition in self.source.partitions
-            if None in wanted or _value(partition, theirs) in {None, *wanted}
+            for partition, value in zip(self.source.partitions, self._filed_under, strict=True)
+            if None in known or value in wanted
         ]
 
-    def joined(
-        self, frame: DataFrame, partitions: Sequence[Partition]
-    ) -> tuple[DataFrame, dict[str, str]]:
-        """The predictions with their labels, and the names of the columns that were added."""
-        if not self.source.partitions:
-            labels = self.source.frame([])
-        else:  # when none matches, any partition will do to give the columns
-            labels = self.source.frame(
-                self.partitions_for(partitions) or self.source.partitions[-1:]
-            )
-        pairs = [self._key(frame, labels, key) for key in self.all_keys]
-        supplied = match_columns(self.columns, labels.columns, "the labels' table")
-        added = {name: f"{INTERNAL}label{i}" for i, name in enumerate(supplied)}
+    @cached_property
+    def _filed_under(self) -> list[str | None]:
+        return _values(self.source.partitions, self.partition[1] if self.partition else "")
+
+    def joined(self, frames: list[DataFrame], partitions: Sequence[Partition]) -> list[DataFrame]:
+        """The predictions, with the columns of `added`."""
+        # When no partition matches, any will do to give the columns.
+        labels = self.source.frames(self.partitions_for(partitions) or self.source.partitions[-1:])
+        keys = [self._key(frames, labels, key) for key in self.all_keys]
+        ours, theirs = ([f"{INTERNAL}{side}{i}" for i in range(len(keys))] for side in "ab")
+        rows = union(
+            [
+                table.select(
+                    *(key[1][at].alias(name) for key, name in zip(keys, theirs, strict=True)),
+                    *(column(_field(table, c).name).alias(a) for c, a in self._supplied.items()),
+                )
+                for at, table in enumerate(labels)
+            ]
+        )
         # One row for each key, with how many it stands for: the join cannot multiply rows, and the
         # kernel refuses a duplicate only if a prediction in the window meets it.
-        unique = labels.groupBy(
-            *(theirs.alias(f"{INTERNAL}key{i}") for i, (_, theirs) in enumerate(pairs))
-        ).agg(
+        unique = rows.groupBy(*theirs).agg(
             F.count(F.lit(1)).alias(_MATCHES),
-            *(F.max(column(supplied[name])).alias(alias) for name, alias in added.items()),
+            *(F.max(alias).alias(alias) for alias in self._supplied.values()),
         )
-        on = [ours == F.col(f"{INTERNAL}key{i}") for i, (ours, _) in enumerate(pairs)]
+        on = [F.col(one) == F.col(other) for one, other in zip(ours, theirs, strict=True)]
         matches = F.coalesce(F.col(_MATCHES), F.lit(0))
-        joined = frame.join(unique, on, "left").withColumn(DUPLICATED, matches > 1)
-        added[DUPLICATED] = DUPLICATED
-        if self.unmatched_is_non_event:
-            # A prediction with a null key could never have matched, so it stays pending.
-            keyed = F.lit(True)
-            for ours, _ in pairs:
-                keyed &= ours.isNotNull()
-            joined = joined.withColumn(NON_EVENT, keyed & (matches == 0))
-            added[NON_EVENT] = NON_EVENT
-        return joined, added
+        # A prediction with a null key could never have matched, so it stays pending.
+        unmatched = matches == 0
+        for name in ours:
+            unmatched &= F.col(name).isNotNull()
+        return [
+            frame.withColumns({name: key[0][at] for key, name in zip(keys, ours, strict=True)})
+            .join(unique, on, "left")
+            .withColumns({DUPLICATED: matches > 1, NON_EVENT: unmatched})
+            for at, frame in enumerate(frames)
+        ]
 
     def _key(
-        self, frame: DataFrame, labels: DataFrame, key: tuple[str, str]
-    ) -> tuple[Column, Column]:
-        ours, theirs = (
-            table.schema[match_columns([name], table.columns, "the table")[name]]
-            for table, name in ((frame, key[0]), (labels, key[1]))
-        )
-        if key == self.partition:
-            return _partition_text(ours), _partition_text(theirs)
-        if ours.dataType == theirs.dataType and not isinstance(ours.dataType, _LOOSE):
-            return column(ours.name), column(theirs.name)
-        numeric = any(isinstance(field.dataType, T.NumericType) for field in (ours, theirs))
-        missing = missing_ids(len(self.keys))
-        return _text(ours, missing, numeric), _text(theirs, missing, numeric)
+        self, frames: list[DataFrame], labels: list[DataFrame], key: tuple[str, str]
+    ) -> tuple[list[Column], list[Column]]:
+        """What to match on, in each frame of the predictions and in each of the labels."""
+        ours, theirs = [_field(f, key[0]) for f in frames], [_field(f, key[1]) for f in labels]
+        kinds = {field.dataType for field in (*ours, *theirs)}
+        whole = all(isinstance(kind, T.IntegralType) for kind in kinds)
+        comparable = whole or (len(kinds) == 1 and isinstance(ours[0].dataType, _STRICT_TYPES))
+        numeric = any(isinstance(kind, T.NumericType) for kind in kinds)
+
+        def spelled(field: T.StructField) -> Column:
+            if comparable:
+                return column(field.name).cast("long") if whole else column(field.name)
+            if isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):
+                raise UsageError(
+                    f'the key "{field.name}" is a timestamp, which cannot be matched exactly with '
+                    "the other table's key. Store both with the same type."
+                )
+            if key == self.partition:
+                return as_text(field, partial(ids.partition_keys, name=field.name, numeric=numeric))
+            if isinstance(field.dataType, T.IntegralType):
+                return column(field.name).cast("string")
+            # As text, since Spark would compare text with a number as floats.
+            missing = missing_ids(len(self.keys))
+            return as_text(
+                field, partial(ids.keys, name=field.name, missing=missing, numeric=numeric)
+            )
+
+        return list(map(spelled, ours)), list(map(spelled, theirs))
 
 
-def _text(field: T.StructField, missing: Sequence[str], numeric: bool = False) -> Column:
-    """One spelling for 7, 7.0 and "7", and null for a missing key.
-
-    Spark would compare text with a number as floats, which makes long ids equal.
-    """
-    inexact = UsageError(
-        f'the key "{field.name}" is a {field.dataType.simpleString()}, which cannot be matched '
-        "exactly with the other table's key. Store both as whole numbers or as text."
-    )
-    if isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):
-        raise inexact
-    value = column(field.name)
-    text = as_text(value, field.dataType)
-    if isinstance(field.dataType, T.FloatType | T.DoubleType):
-        bits = 24 if isinstance(field.dataType, T.FloatType) else 53
-        rounded = ~F.isnan(value) & (F.abs(value) >= 2**bits)
-        text = F.when(rounded, F.raise_error(carried(inexact))).otherwise(text)
-    zeros = "0*" if numeric else ""  # a number has lost the leading zeros that its text has kept
-    whole = F.regexp_replace(text, rf"^{zeros}([0-9]+)(\.0+)?$", "$1")
-    return F.when(~F.lower(F.trim(text)).isin(*missing), whole)
+def _field(table: DataFrame, name: str) -> T.StructField:
+    return table.schema[match_columns([name], table.columns, "the table")[name]]
 
 
-def _partition_text(field: T.StructField) -> Column:
-    """2024-01-31 and 20240131 are one day."""
-    return F.regexp_replace(_text(field, [""]), r"^([0-9]{4})-([0-9]{2})-([0-9]{2})$", "$1$2$3")
-
-
-def _value(partition: Partition, name: str) -> object:
-    """None where the partition does not settle the column's value."""
-    keys = spellings(name, partition.values)
-    text = partition.values[keys[0]] if keys else None
-    return text and (parse_day(text, "UTC") or text)
+def _values(partitions: Sequence[Partition], name: str) -> list[str | None]:
+    """None where a partition does not settle the column's value."""
+    texts = [
+        partition.values[keys[0]] if (keys := spellings(name, partition.values)) else None
+        for partition in partitions
+    ]
+    return list(ids.partition_keys(pa.array(texts, pa.string()), name, numeric=True).to_pylist())

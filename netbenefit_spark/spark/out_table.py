@@ -2,55 +2,153 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import date
 
 import pandas as pd
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.spark.conf import setting
 from netbenefit_spark.spark.faults import explained
-from netbenefit_spark.spark.session import setting
+from netbenefit_spark.spark.launch import SCRATCH_PREFIX, scratch
+from netbenefit_spark.spark.session import ends_with_this_call
+from netbenefit_spark.spark.sources.folders import table_kind
 from netbenefit_spark.spark.sources.opening import provider
-from netbenefit_spark.spark.sql import column, quote, table_name
+from netbenefit_spark.spark.sql import column, quote, refresh, resolve, table_name
+from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE, quoted
+from netbenefit_spark.study.study import Study
 
 _KEYS = ("analysis", "as_of")
 _FORMATS = ("delta", "iceberg")
 _TRIES = 4
 
 
+def path_of_table(name: str) -> str | None:
+    """The full path, if the table is given as a path or as delta.`PATH`."""
+    in_sql = re.fullmatch(r"(?i)delta\.`(.*/.*)`", name)
+    path = in_sql[1].replace("``", "`") if in_sql else name
+    if "/" not in path or (not in_sql and "`" in path):
+        return None
+    return path if path.startswith("dbfs:") else str(Location.of(path))
+
+
 class OutTable:
-    def __init__(self, spark: SparkSession, name: str, form: str | None, strata: list[str]) -> None:
+    def __init__(
+        self,
+        spark: SparkSession,
+        name: str,
+        form: str | None,
+        study: Study,
+        analysis: str,
+        as_of: date,
+    ) -> None:
         """Checks, before any counting, that the table can take this study's curves."""
-        self._spark, self._name = spark, table_name(name)
-        for stratum in strata:
+        self._spark, self._given, self._models = spark, name, study.model_names
+        self._analysis, self._as_of = analysis, as_of
+        self._ours = (F.col("analysis") == analysis) & (F.col("as_of") == F.lit(as_of))
+        for stratum in study.stratum_names:
             if stratum.casefold() in _KEYS or re.search(r"[ ,;{}()\n\t=]", stratum):
                 raise UsageError(
                     f'--out-table cannot have a column "{stratum}": rename it, as --by NAME=COLUMN.'
                 )
+        path = path_of_table(name)
+        self._name = f"delta.{quote(path)}" if path else table_name(name)
         with explained(f"use --out-table {name}", UsageError):
-            if not spark.catalog.tableExists(self._name):
-                self._form = form or self._installed_format()
+            exists = self._check_path(path, form) if path else self._check_name(form)
+            if not exists:
                 return
-            self._form = provider(spark, self._name)
-            missing = {*_KEYS, "net_benefit"} - set(spark.table(self._name).columns)
-        if self._form not in _FORMATS or missing:
+            if self._form not in _FORMATS or {*_KEYS, "model", "net_benefit"} - set(
+                spark.table(self._name).columns
+            ):
+                raise self._not_of_curves()
+            self._check_models()
+
+    def _check_path(self, path: str, form: str | None) -> bool:
+        """Whether there is a table already."""
+        if form == "iceberg":
+            raise UsageError("--out-table takes a path only for Delta. Name an Iceberg table.")
+        self._form = "delta"
+        if path.startswith("dbfs:"):
+            return self._spark.catalog.tableExists(self._name)
+        folder = Location.of(path)
+        if folder.info().is_file or (folder.listing() and table_kind(folder) != "Delta"):
+            raise self._not_of_curves()
+        folder.check_writable()
+        with suppress(AnalysisException):  # there is no table yet. A missing connector is raised.
+            resolve(self._spark.read.format("delta").load(path))
+            return True
+        return False
+
+    def _check_name(self, form: str | None) -> bool:
+        """Whether there is a table already."""
+        exists = self._spark.catalog.tableExists(self._name)
+        self._form = (
+            provider(self._spark, self._name) if exists else form or self._installed_format()
+        )
+        if ends_with_this_call() and self._is_in_a_throwaway_catalog():
             raise UsageError(
-                f"--out-table {name} exists, and is not a Delta or Iceberg table of curves. "
-                "Name a new table, and it will be created."
+                f"--out-table {self._given} would be lost: this Spark session's catalog or "
+                "warehouse is thrown away when the run ends.\nGive a Delta table by its path, as "
+                "--out-table /data/curves, or name a table of a lasting catalog (docs/nightly.md)."
+            )
+        return exists
+
+    def _is_in_a_throwaway_catalog(self) -> bool:
+        spark, parts = self._spark, re.findall(r"`((?:[^`]|``)+)`", self._name)
+        named = len(parts) > 1 and setting(spark, f"spark.sql.catalog.{parts[0]}")
+        catalog = (
+            parts[0] if named or parts[0] == "spark_catalog" else spark.catalog.currentCatalog()
+        )
+        plugin = setting(spark, "spark.sql.catalog.spark_catalog").rpartition(".")[2]
+        # Any other plugin keeps its tables by itself, as Iceberg's does for its own format.
+        passes_on = (
+            "",
+            "builtin",
+            "DeltaCatalog",
+            *["SparkSessionCatalog"] * (self._form == "delta"),
+        )
+        if catalog != "spark_catalog" or plugin not in passes_on:
+            return False
+        if setting(spark, "spark.sql.catalogImplementation") == "in-memory":
+            return True
+        database = parts[-2] if len(parts) > 1 else spark.catalog.currentDatabase()
+        folder = spark.catalog.getDatabase(quote(database)).locationUri
+        # Unless it is given a metastore, Hive makes one in the JVM's temporary folder.
+        return SCRATCH_PREFIX in folder or (scratch() / "metastore_db").exists()
+
+    def _not_of_curves(self) -> UsageError:
+        return UsageError(
+            f"--out-table {self._given} exists, and is not a Delta or Iceberg table of curves. "
+            "Name a new table, and it will be created."
+        )
+
+    def _check_models(self) -> None:
+        """Rows with none of our models are another analysis, and not an earlier try of this one."""
+        rows = self._spark.table(self._name).where(self._ours).select("model").distinct().collect()
+        models = {row[0] for row in rows} - {TREAT_ALL, TREAT_NONE}
+        if models and models.isdisjoint(self._models):
+            raise UsageError(
+                f'{self._given} has rows of "{self._analysis}" for {self._as_of} with other models '
+                f"({quoted(sorted(models))}), which this run would delete.\nGive this analysis a "
+                "--name of its own, or delete those rows first."
             )
 
-    def replace(self, curves: pd.DataFrame, analysis: str, as_of: date) -> None:
+    def replace(self, curves: pd.DataFrame) -> None:
         """One commit replaces the rows of this analysis and date, and no others."""
         rows = self._frame(curves).select(
-            F.lit(analysis).alias("analysis"), F.lit(as_of).alias("as_of"), "*"
+            F.lit(self._analysis).alias("analysis"), F.lit(self._as_of).alias("as_of"), "*"
         )
-        ours = (F.col("analysis") == analysis) & (F.col("as_of") == F.lit(as_of))
         for tries_left in reversed(range(_TRIES)):
             try:
                 with explained(f"write to {self._name}"):
-                    self._fitted(rows).writeTo(self._name).overwrite(ours)
+                    fitted = self._fitted(rows)
+                    self._check_models()  # another run may have written while this one counted
+                    fitted.writeTo(self._name).overwrite(self._ours)
                 return
             except InputError as error:
                 # Another analysis may be creating the table, or adding its columns, just now.
@@ -110,7 +208,7 @@ class OutTable:
             f"CREATE TABLE IF NOT EXISTS {self._name} ({declared(rows.schema.fields)}) "
             f"USING {self._form} PARTITIONED BY ({', '.join(_KEYS)})"
         )
-        self._spark.sql(f"REFRESH TABLE {self._name}")
+        refresh(self._spark, self._name)
         present = {name.casefold() for name in self._spark.table(self._name).columns}
         if new := [field for field in rows.schema if field.name.casefold() not in present]:
             self._spark.sql(f"ALTER TABLE {self._name} ADD COLUMNS ({declared(new)})")

@@ -1,173 +1,88 @@
-"""The SparkSession: the caller's if there is one, else a quiet local one of our own."""
+"""The SparkSession: the caller's if there is one, else one of our own for as long as it is used."""
 
 import logging
 import os
-import re
-import shutil
-import subprocess
-import sys
-import tempfile
+import signal
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 
+import pyspark
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from netbenefit_spark.errors import InputError
-from netbenefit_spark.locations import s3_endpoint
+from netbenefit_spark.spark.launch import start, started_here
 
-__all__ = ["SparkSession", "borrowing", "parallelism", "setting", "spark_session"]
+__all__ = ["SparkSession", "ends_with_this_call", "spark_session"]
 
-_OLDEST_JAVA = 17
-_INSTALL_JAVA = f"Install Java {_OLDEST_JAVA} or later, or point JAVA_HOME at it."
+
+@dataclass
+class _OwnSession:
+    """Calls from several threads share it, and the last to finish stops it."""
+
+    spark: SparkSession | None = None
+    users: int = 0
+    cleanup: ExitStack = field(default_factory=ExitStack)
+
+
+_own, _lock = _OwnSession(), threading.Lock()
 
 
 @contextmanager
 def spark_session(conf: Mapping[str, str], debug: bool = False) -> Iterator[SparkSession]:
     """`conf` applies only to a session that starts here, and only such a session is stopped."""
-    active = SparkSession.getActiveSession()
-    if active is not None:
-        yield active
-        return
+    with _lock:
+        spark = _running() or _own.spark
+        if spark is None:
+            spark = _own.spark = _start(conf, debug, _own.cleanup)
+        _own.users += 1
+    try:
+        yield spark
+    finally:
+        with _lock:
+            _own.users -= 1
+            if not _own.users:
+                _own.spark = None
+                _own.cleanup.close()
+
+
+def ends_with_this_call() -> bool:
+    """Whether the session was started for the running call, and so is stopped after it."""
+    return _own.spark is not None and _own.users == 1
+
+
+def _running() -> SparkSession | None:
+    """A session is active only in the thread that made it, but other threads can use it."""
+    if active := SparkSession.getActiveSession():
+        return active
+    # The client for Spark Connect has no SparkContext.
+    if getattr(getattr(pyspark, "SparkContext", None), "_active_spark_context", None):
+        return SparkSession.Builder().getOrCreate()
+    if "SPARK_CONNECT_MODE_ENABLED" in os.environ:
+        with suppress(PySparkException):
+            return SparkSession.active()
+    return None
+
+
+def _start(conf: Mapping[str, str], debug: bool, cleanup: ExitStack) -> SparkSession:
     if not debug:
         for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
             logging.getLogger(name).disabled = True
-    with tempfile.TemporaryDirectory(prefix="netbenefit-", ignore_cleanup_errors=True) as scratch:
-        if _launched_elsewhere(conf):
-            spark = _start(conf)
-        else:
-            spark = _start_here(conf, Path(scratch), debug)
-        try:
-            yield spark
-        finally:
-            spark.stop()
+        logging.getLogger().addFilter(_not_from_py4j)
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    # Under spark-submit or Spark Connect, the JVM and its settings are someone else's.
+    if "spark.remote" in conf or {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & set(os.environ):
+        spark = start(conf)
+    else:
+        spark = cleanup.enter_context(started_here(conf, debug))
+    cleanup.callback(spark.stop)
+    # Spark's own handler calls the JVM in the middle of another call, which then fails.
+    if on_interrupt is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_interrupt)
+    return spark
 
 
-def _launched_elsewhere(conf: Mapping[str, str]) -> bool:
-    """Under spark-submit or Spark Connect, the JVM and its settings are someone else's."""
-    return "spark.remote" in conf or bool(
-        {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & set(os.environ)
-    )
-
-
-def _start(conf: Mapping[str, str]) -> SparkSession:
-    builder = SparkSession.Builder()
-    for key, value in conf.items():
-        builder = builder.config(key, value)
-    return builder.getOrCreate()
-
-
-def _start_here(conf: Mapping[str, str], scratch: Path, debug: bool) -> SparkSession:
-    check_java()
-    settings = _defaults(scratch)
-    environment = {}
-    if conf.get("spark.master", "local").startswith("local"):
-        settings |= _LAPTOP
-        # Whatever `python` is on the PATH may lack this package.
-        environment = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
-    log = scratch / "spark.log"
-    try:
-        with _environment(environment), nullcontext() if debug else _output_to(log):
-            return _start(settings | dict(conf))
-    except Exception as error:
-        said = log.read_text(errors="replace") if log.exists() else ""
-        causes = re.findall(r"^.*(?:Exception|Error)\b.*$", f"{said}\n{error}", re.MULTILINE)
-        raise InputError(f"Spark did not start: {causes[0] if causes else error}") from error
-
-
-_LAPTOP = {
-    "spark.master": "local[*]",
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.driver.memory": "4g",
-    "spark.ui.enabled": "false",
-    "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
-    "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(os.cpu_count() or 1),
-}
-
-
-def _defaults(scratch: Path) -> dict[str, str]:
-    settings = {
-        "spark.app.name": "netbenefit",
-        "spark.driver.maxResultSize": "0",  # the limit on cells bounds it
-        "spark.driver.defaultJavaOptions": f'"-Dderby.system.home={scratch}"',
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.warehouse.dir": str(scratch / "warehouse"),
-        "spark.ui.showConsoleProgress": "false",
-    }
-    if endpoint := s3_endpoint():
-        settings["spark.hadoop.fs.s3a.endpoint"] = endpoint
-        settings["spark.hadoop.fs.s3a.path.style.access"] = "true"
-    return settings
-
-
-def check_java() -> None:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
-    if java is None:
-        where = f"JAVA_HOME ({home}) holds no bin/java" if home else "there is no java on the PATH"
-        raise InputError(f"Spark needs Java, and {where}. {_INSTALL_JAVA}")
-    said = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-    version = re.search(r'version "(?:1\.)?(\d+)', said.stderr + said.stdout)
-    if version is None:
-        raise InputError(f"Spark needs Java, and {java} does not run. {_INSTALL_JAVA}")
-    if int(version[1]) < _OLDEST_JAVA:
-        raise InputError(f"{java} is Java {version[1]}, which is too old. {_INSTALL_JAVA}")
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            del os.environ[name]
-            if value is not None:
-                os.environ[name] = value
-
-
-@contextmanager
-def _output_to(log: Path) -> Iterator[None]:
-    """The JVM inherits these, and prints notices that no logging setting turns off."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    saved = {stream: os.dup(stream) for stream in (1, 2)}
-    try:
-        with log.open("ab") as file:
-            for stream in saved:
-                os.dup2(file.fileno(), stream)
-        yield
-    finally:
-        for stream, original in saved.items():
-            os.dup2(original, stream)
-            os.close(original)
-
-
-def setting(spark: SparkSession, key: str, default: str = "") -> str:
-    try:
-        return spark.conf.get(key, None) or default
-    except Exception:  # serverless platforms refuse to show most settings
-        return default
-
-
-@contextmanager
-def borrowing(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
-    """Apply those that the user has not set, and take them back afterwards."""
-    with ExitStack() as undo:
-        for key, value in settings.items():
-            with suppress(Exception):  # serverless platforms refuse most settings
-                if not setting(spark, key):
-                    spark.conf.set(key, value)
-                    undo.callback(spark.conf.unset, key)
-        yield
-
-
-def parallelism(spark: SparkSession) -> int:
-    """How many tasks run at once. The plan of a range shows it, without a SparkContext."""
-    plan = spark.sql("EXPLAIN SELECT * FROM range(1)").collect()[0][0]
-    splits = re.search(r"splits=(?:Some\()?(\d+)", plan)
-    tasks = int(splits[1]) if splits else 32
-    elastic = setting(spark, "spark.dynamicAllocation.enabled") == "true"
-    return max(tasks, 64) if elastic else tasks
+def _not_from_py4j(record: logging.LogRecord) -> bool:
+    """It logs a traceback to the root logger on Ctrl-C."""
+    return "py4j" not in record.pathname

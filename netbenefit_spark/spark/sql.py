@@ -1,15 +1,16 @@
 """Users' names and filters in Spark SQL."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import reduce
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from netbenefit_spark.errors import InputError, UsageError
-from netbenefit_spark.spark.faults import explained
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.spark.faults import SPARK_ERRORS, explained
 
 INTERNAL = "__netbenefit_"  # starts the name of every column that we add
 
@@ -64,40 +65,28 @@ def table_name(name: str) -> str:
     return ".".join(p if p.startswith("`") else quote(p) for p in re.findall(part, name))
 
 
-def union(frames: list[DataFrame]) -> DataFrame:
-    return reduce(lambda one, other: one.union(other), _with_common_types(frames))
-
-
-def _with_common_types(frames: list[DataFrame]) -> list[DataFrame]:
-    """A column whose type differs between files becomes text, which keeps each value as meant."""
-    for field in frames[0].schema:
-        types = {frame.schema[field.name].dataType for frame in frames}
-        if len(types) == 1:
-            continue
-        if T.TimestampType() in types:
-            raise InputError(
-                f'column "{field.name}" is a timestamp in some files and not in others.'
-            )
-        frames = [
-            frame.withColumn(
-                field.name, as_text(column(field.name), frame.schema[field.name].dataType)
-            )
-            for frame in frames
-        ]
-    return frames
-
-
-def as_text(value: Column, kind: T.DataType) -> Column:
-    text = value.cast("string")
-    if not isinstance(kind, T.FractionalType):
-        return text
-    whole = (F.abs(value) < 1e18) & (value % 1 == 0)  # 7.0 is site 7
-    return F.when(whole, value.cast("long").cast("string")).when(~F.isnan(value), text)
+def alike(frames: list[DataFrame]) -> list[DataFrame]:
+    """Frames whose columns have the same types become one. A union would convert the others."""
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[frame.schema.simpleString()].append(frame)
+    return [reduce(lambda one, other: one.union(other), group) for group in groups.values()]
 
 
 def resolve(frame: DataFrame) -> None:
     """Spark Connect checks a query only when asked for its schema, and keeps that of a filter."""
     frame.select("*").schema  # noqa: B018
+
+
+def refresh(spark: SparkSession, table: str) -> None:
+    """Drop what the session has cached of a table. Serverless platforms cache none, and refuse."""
+    with suppress(*SPARK_ERRORS):
+        spark.sql(f"REFRESH TABLE {table}")
+
+
+def literal_path(uri: str) -> str:
+    """Spark takes a path as a glob."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", uri)
 
 
 def filtered(frame: DataFrame, where: str | None) -> DataFrame:

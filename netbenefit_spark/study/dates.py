@@ -1,14 +1,34 @@
 """Days, windows of days and periods. Nothing here reads the clock."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from netbenefit_spark.errors import UsageError
 
 PERIODS = ("day", "week", "month")
-DATE_TEXT = r"^([0-9]{4}-[0-9]{2}-[0-9]{2}([T ].*)?|[0-9]{8})$"
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ].*)?|[0-9]{8}(T.*)?")
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {"sept": 9} | {
+    spelling: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelling in (name, name[:3], str(number), f"{number:02}")
+}
+_TIME = (
+    r"(?:(?:[T:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
+    r" *(?P<half>[AP]M)? *(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?|[A-Z]+(?:/[\w+-]+)+)?)?"
+)
+# Each has four digits of year, and shows which part is the month.
+_DATE_FORMS = [
+    re.compile(form + _TIME, re.IGNORECASE | re.ASCII)
+    for form in (
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]+)[-/.](?P<day>\d\d?)",
+        r"(?P<day>\d\d?)[-/. ]*(?P<month>[a-z]+)[-/., ]*(?P<year>\d{4})",
+        r"(?P<month>[a-z]+)[-. ]+(?P<day>\d\d?)[-, ]+(?P<year>\d{4})",
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -49,12 +69,33 @@ ALL_DATES = Window()
 
 
 def parse_moment(text: str) -> datetime | None:
-    """ISO text, yyyy/mm/dd or yyyymmdd. None otherwise: 01/02/2024 is two different days."""
-    text = re.sub(r"^([0-9]{4})/([0-9]{2})/", r"\1-\2-", text.strip())
-    try:
-        return datetime.fromisoformat(text) if re.match(DATE_TEXT, text) else None
-    except ValueError:
-        return None
+    """None unless the text can mean just one day: 01/02/2024 is two different ones."""
+    text = text.strip()
+    if _ISO.fullmatch(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    for form in _DATE_FORMS:
+        if found := form.fullmatch(text):
+            with suppress(ValueError, KeyError, OSError):  # no such day, month or zone
+                return _moment(found.groupdict(""))
+    return None
+
+
+def _moment(parts: dict[str, str]) -> datetime:
+    hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
+    day = int(parts["year"]), _MONTH_NUMBERS[parts["month"].lower()], int(parts["day"])
+    microsecond = int(parts["part"][:6].ljust(6, "0"))
+    return datetime(*day, hour, minute, second, microsecond, _zone(parts["zone"]))
+
+
+def _zone(name: str) -> tzinfo | None:
+    if name.upper() in ("Z", "UTC", "GMT"):
+        return UTC
+    if name.startswith(("+", "-")):
+        return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo
+    return ZoneInfo(name) if name else None
 
 
 def parse_day(text: str, time_zone: str) -> date | None:
@@ -63,8 +104,8 @@ def parse_day(text: str, time_zone: str) -> date | None:
         return None
     try:
         return (moment.astimezone(ZoneInfo(time_zone)) if moment.tzinfo else moment).date()
-    except OverflowError:  # 0001-01-01, as a stand-in for no date
-        return None
+    except OverflowError:  # 0001-01-01 and 9999-12-31 stand in for "always" and "never"
+        return moment.date()
 
 
 def as_day(value: date | str | int) -> date:

@@ -3,9 +3,11 @@
 import math
 from fractions import Fraction
 
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.errors import UsageError
 
 
+@checked
 def threshold_from_costs(*, false_positive: float, false_negative: float) -> float:
     """The risk above which acting is cheaper in expectation: C_FP / (C_FP + C_FN)."""
     needless, missed = (
@@ -15,11 +17,13 @@ def threshold_from_costs(*, false_positive: float, false_negative: float) -> flo
     return float(needless / (needless + missed))
 
 
+@checked
 def threshold_from_cost_ratio(cost_ratio: float) -> float:
     """The Bayes-optimal threshold when a missed case costs `cost_ratio` needless interventions."""
     return float(1 / (1 + _cost("cost_ratio", cost_ratio)))
 
 
+@checked
 def cost_ratio_from_threshold(threshold: float) -> float:
     """How many needless interventions one missed case is worth, to one who acts at `threshold`."""
     if not 0 < threshold < 1:

@@ -1,4 +1,8 @@
-"""Score edges that are counted whatever the thresholds, for calibration and AUROC."""
+"""The fixed edges that scores are counted between, and how near an edge counts as on it."""
+
+# Arithmetic leaves errors of under 1e-12: 1 - 0.8 is just under 0.2. A number this close to an
+# edge counts as on it. A full 1e-12 would also move decimals of 12 places, which are meant.
+NOISE = 0.999e-12
 
 # Finer near 0, where the scores of a rare outcome lie. Changing any changes the counts format.
 CALIBRATION_EDGES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07) + tuple(

@@ -2,16 +2,31 @@
 
 import re
 from decimal import Decimal
+from string import ascii_lowercase
 
+_SAS_AND_STATA_MISSING = (".", "._", *(f".{letter}" for letter in ascii_lowercase))
 # "None" is absent on purpose: it is a real class in columns such as "complication".
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "\\n")
+MISSING_WORDS = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "\\n",
+    *_SAS_AND_STATA_MISSING,
+)
+_NO_ID_WORDS = ("none", "unknown", "missing", "-", "--", "?")
 YES_WORDS = ("true", "yes")
 NO_WORDS = ("false", "no")
 
 
 def missing_ids(parts: int) -> tuple[str, ...]:
     """In a key of several columns, one may be a site or a country that is coded NA."""
-    return tuple(word for word in MISSING_WORDS if parts == 1 or word != "na")
+    codes = ("na", "nat") if parts > 1 else ()
+    return tuple(word for word in (*MISSING_WORDS, *_NO_ID_WORDS) if word not in codes)
 
 
 def canonical_label(value: object) -> str:

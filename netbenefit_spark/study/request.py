@@ -17,7 +17,7 @@ def make_study(
     *,
     outcome: str,
     models: ModelSpec,
-    by: BySpec = (),
+    by: BySpec | None = (),
     thresholds: ThresholdSpec | None = None,
     cost_ratio: float | None = None,
     decision_threshold: float | None = None,
@@ -28,8 +28,6 @@ def make_study(
     **settings: Any,
 ) -> Study:
     """`settings` are the fields of Study that need no reading."""
-    for name in ("time", "weight", "order_by", "date"):
-        _column("" if settings.get(name) is None else settings[name])
     groupings = _groupings(() if by is None else by)
     decision = own_threshold(cost_ratio, decision_threshold)
     grid = {*parse_thresholds(thresholds), *(() if decision is None else (decision,))}
@@ -71,7 +69,7 @@ def _column(name: object) -> str:
 
 
 def _split(columns: str | Iterable[str]) -> Iterable[str]:
-    return columns if isinstance(columns, list | tuple) else _column(columns).split(",")
+    return columns.split(",") if isinstance(columns, str) else columns
 
 
 def _models(models: ModelSpec) -> tuple[Named, ...]:

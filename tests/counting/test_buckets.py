@@ -1,4 +1,4 @@
-"""Scores that sit on a threshold are positive, and those one step below are not."""
+"""Scores that sit on a threshold are positive, give or take noise of under 1e-12."""
 
 from decimal import Decimal
 
@@ -27,15 +27,41 @@ def flagged(scores, thresholds):
 def test_floats_on_and_just_under_each_threshold(kind, grid):
     on = np.array([str(t) for t in grid]).astype(kind)
     assert flagged(on, grid) == list(range(len(grid), 0, -1))
-    assert flagged(np.nextafter(on, kind(0)), grid) == list(range(len(grid) - 1, -1, -1))
+    under = np.nextafter(on - kind(1e-12), kind(0))
+    assert flagged(under, grid) == list(range(len(grid) - 1, -1, -1))
+
+
+@given(grids, st.floats(-9.9e-13, 9.9e-13))
+def test_noise_moves_no_score_across_a_threshold(grid, noise):
+    assert flagged([float(t) + noise for t in grid], grid) == list(range(len(grid), 0, -1))
+
+
+def test_a_risk_worked_out_from_survival_counts_as_the_risk_itself():
+    risk = np.arange(101) / 100
+    noisy = np.r_[-1e-17, 1 - (100 - np.arange(1, 100)) / 100, 1.0000000000000002]
+    assert (noisy < risk).sum() > 20
+    one, other = (
+        nb.count(pd.DataFrame({"y": np.arange(101) % 2, "p": p}), outcome="y", models="p")
+        for p in (risk, noisy)
+    )
+    assert one == other
+
+
+@pytest.mark.parametrize("step", [None, 0.1])
+def test_noise_moves_no_event_past_the_horizon(step):
+    table = pd.DataFrame({"y": [1, 0], "p": 0.5, "t": [3 * 0.1, 9]})
+    counts = nb.count(table, outcome="y", models="p", time="t", horizon=0.3, time_step=step)
+    assert nb.summary(counts).events[0] == 1
 
 
 @pytest.mark.parametrize("places", [4, 10, 18, 27])
 @given(grids)
 def test_decimals_on_and_just_under_each_threshold(places, grid):
-    step = Decimal(10) ** -places
-    assert flagged([t.quantize(step) for t in grid], grid) == list(range(len(grid), 0, -1))
-    assert flagged([t - step for t in grid], grid) == list(range(len(grid) - 1, -1, -1))
+    step = Decimal(10) ** -min(places, 12)
+    assert flagged([round(t, places) for t in grid], grid) == list(range(len(grid), 0, -1))
+    assert flagged([round(t - step, places) for t in grid], grid) == list(
+        range(len(grid) - 1, -1, -1)
+    )
 
 
 def test_text_is_read_as_the_float_that_it_prints():

@@ -20,7 +20,11 @@ def read(tmp_path, content, name="rows.csv", **settings):
     file = CsvFile(
         Location.of(tmp_path / name), Reading(["site", "risk", "dead"], ["risk"], **settings)
     )
-    return list(pa.concat_tables(file.tables(file.names[:3])).to_pydict().values())
+    return list(
+        pa.concat_tables(file.tables([name for name in file.names if name][:3]))
+        .to_pydict()
+        .values()
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,6 +43,17 @@ def read(tmp_path, content, name="rows.csv", **settings):
         CLEAN.replace("\nNA", "\n\n,,\n  \nNA") + "\n,,\n",
         CLEAN.replace("site,risk,dead", ' Site ,"RISK",Dead'),
         CLEAN.rstrip(),
+        CLEAN.replace("1\n", "1,\n").replace("0\n", "0,\n"),
+        CLEAN.replace("dead\n", "dead,,\n"),
+        CLEAN.replace("1234.5,1", "1234.5,1,,"),
+        CLEAN.replace(",", " "),
+        '"site" "risk" "dead"\n"007" 0.25 1\n"NA" 0.5 0\n"Zürich" 1234.5 1\n',
+        '"site" "risk" "dead"\n"1" "007" 0.25 1\n"2" "NA" 0.5 0\n"7" "Zürich" 1234.5 1\n',
+        '"site"\t"risk"\t"dead"\n"a"\t"007"\t0.25\t1\n"b"\t"NA"\t0.5\t0\n"c"\t"Zürich"\t1234.5\t1\n',
+        "site risk dead\n1 007 0.25 1\n2 NA 0.5 0\n3 Zürich 1234.5 1\n",
+        SEMICOLONS.replace("\n", ";x\n").replace("dead;x", "dead;Last, first, middle, title"),
+        CLEAN.replace("\n", ",x\n").replace("dead,x", 'dead,"Wrapped\nname"'),
+        "dead by risk and site\n" + CLEAN,
         "\ufeff" + CLEAN,
         "sep=;\n" + SEMICOLONS,
         'Risk by site, "March"\n\nExported; 2024\n' + CLEAN,
@@ -83,11 +98,50 @@ def test_a_malformed_row_fails_without_showing_its_content(tmp_path, ending, sai
     assert "Jane" not in str(raised.value)
 
 
-def test_a_mark_that_could_be_either_is_not_guessed(tmp_path):
-    content = "site;risk;dead\na;1,234;1\n"
-    assert read(tmp_path, content)[1] == ["1,234"]  # which is then refused as no number
-    assert read(tmp_path, content, decimal=",")[1] == ["1.234"]
-    assert read(tmp_path, content, decimal=".")[1] == ["1234"]
+@pytest.mark.parametrize("delimiter", ";\t|")
+@pytest.mark.parametrize(("mark", "other"), [",.", ".,"])
+def test_a_mark_that_could_be_either_is_not_guessed(tmp_path, delimiter, mark, other):
+    content = f"site;risk;dead\na;1{mark}250;1\nb;980;0\n".replace(";", delimiter)
+    with pytest.raises(nb.InputError, match=f'"risk" .* ambiguous: in 1{mark}250'):
+        read(tmp_path, content)
+    assert read(tmp_path, content, decimal=mark)[1] == ["1.250", "980"]
+    assert read(tmp_path, content, decimal=other)[1] == ["1250", "980"]
+
+
+@pytest.mark.parametrize(
+    ("last", "first"), [("0,5", "1250"), ("0.5", "1.250"), ("1.250.000", "1250")]
+)
+def test_a_number_far_down_the_file_settles_the_mark(tmp_path, last, first):
+    content = "site;risk;dead\na;1.250;1\n" + f"{'a' * 500};7;1\n" * 10_000 + f"a;{last};1\n"
+    assert read(tmp_path, content)[1][0] == first
+
+
+def test_between_commas_a_point_is_a_decimal_mark(tmp_path):
+    assert read(tmp_path, "site,risk,dead\na,1.250,1\n")[1] == ["1.250"]
+
+
+def test_a_spare_field_that_could_be_at_either_end_is_refused(tmp_path):
+    with pytest.raises(nb.InputError, match="row name"):
+        read(tmp_path, '"site","risk","dead"\n"1",0.5,1,\n"2",0.5,0,\n')
+
+
+def test_unquoted_decimal_commas_are_not_taken_for_row_names(tmp_path):
+    with pytest.raises(nb.InputError, match="has 4 fields, and the header has 3"):
+        read(tmp_path, "site,risk,dead\n1,0,25,1\n2,0,5,0\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "said"),
+    [
+        ("rows.xlsx", b"PK\x03\x04", "Excel workbook"),
+        ("rows.csv", b"PK\x03\x04", "Excel workbook"),
+        ("rows.xls", b"\xd0\xcf\x11\xe0", "Excel workbook"),
+        ("rows.sas7bdat", b"\0\0\0\0", "SAS data set"),
+    ],
+)
+def test_another_format_is_named(tmp_path, name, start, said):
+    with pytest.raises(nb.InputError, match=said):
+        read(tmp_path, start + b"\xff\0", name)
 
 
 def test_a_file_with_no_header_does_not_show_its_first_row(tmp_path):

@@ -1,6 +1,7 @@
 """Labels, missing values, names and limits."""
 
 import datetime as dt
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ def count(table, **settings):
         ["TRUE", " false", "NA"],
         ["Yes", "no", ""],
         ["1.0", "0", "NULL"],
+        ["1", "0", "."],
+        ["1", "0", ".a"],
         pd.array([1, 0, None], "Int8"),
         pd.Categorical(["yes", "no", None]),
         [1, "0", np.nan],
@@ -77,7 +80,8 @@ def test_a_stratum_with_no_usable_row_is_listed_with_its_reason():
         ([-2.5, 0.3, 1.7], "logits"),
         ([-999, 0.3, 0.2], "code for a missing score"),
         ([np.inf, 0.3, 0.2], "1 score outside"),
-        (["12%", "0.3", "0.2"], "percentages"),
+        (["120%", "0.3", "0.2"], "1 score outside"),
+        ([1.00000001, 0.3, 0.2], "1 score outside"),
         (["high", "0.3", "0.2"], 'cannot be read as a number \\("high"\\)'),
     ],
 )
@@ -119,6 +123,8 @@ def test_no_usable_row_fails(table):
         (pd.cut([20, 70, 99] * 2, [0, 60, 80]), ["(0, 60]", "(60, 80]", "(missing)"]),
         ([dt.date(2024, 1, 31)] * 6, ["2024-01-31"]),
         (pd.to_datetime(["2024-01-31"] * 6), ["2024-01-31"]),
+        (pd.period_range("2024-01", periods=2, freq="M").repeat(3), ["2024-01", "2024-02"]),
+        ([Decimal(10**30), Decimal(10**30 + 1)] * 3, [str(10**30), str(10**30 + 1)]),
     ],
 )
 def test_stratum_values_stay_as_written(values, strata):
@@ -161,6 +167,12 @@ def test_every_output_column_is_a_reserved_name():
         (["2024-01-31", "20240201"], "UTC"),
         (["2024/01/31", "2024/02/01 08:00"], "UTC"),
         ([20240131, 20240201], "UTC"),
+        (["31JAN2024", "01FEB2024:09:05:00"], "UTC"),
+        (["31 Jan 2024", "1-february-2024"], "UTC"),
+        (["January 31, 2024 11:59 PM", "Feb 1 2024"], "UTC"),
+        (["2024/1/31", "2024-2-1 9:05"], "UTC"),
+        (["2024-02-01 04:59:00 UTC", "2024-02-01 5:00 +0000"], "America/New_York"),
+        (["2024-02-01 08:59:00 Asia/Tokyo", "2024-01-31 19:00:00 -05:00"], "UTC"),
         (["2024-02-01T04:59:00Z", "2024-02-01 05:00:00+00:00"], "America/New_York"),
         (pd.to_datetime(["2024-01-31 14:59", "2024-01-31 15:00"], utc=True), "Asia/Tokyo"),
         (pd.to_datetime(["2024-01-31 23:59", "2024-02-01 00:00"]), "Asia/Tokyo"),
@@ -173,9 +185,15 @@ def test_every_form_of_date_falls_on_its_day(dates, zone):
     assert nb.summary(counts)["period"].tolist() == [None, "2024-01", "2024-02"]
 
 
-def test_an_ambiguous_date_is_refused():
-    with pytest.raises(nb.InputError, match='"01/02/2024"'):
-        count(rows((1, 0.5, "01/02/2024"), columns="ypd"), date="d", date_to="2020-01-01")
+@pytest.mark.parametrize("text", ["01/02/2024", "01MAR24", "30FEB2024", "2024-03-01 09:05 CST"])
+def test_an_ambiguous_or_impossible_date_is_refused(text):
+    with pytest.raises(nb.InputError, match=f'"{text}"'):
+        count(rows((1, 0.5, text), columns="ypd"), date="d", date_to="2020-01-01")
+
+
+def test_a_percent_sign_divides_exactly():
+    written = count(rows((1, "12.5%"), (0, " 29 %"), (1, "7%"), (1, ".")))
+    assert written == count(rows((1, 0.125), (0, 0.29), (1, 0.07), (1, None)))
 
 
 def test_a_patient_id_as_a_stratum_is_refused_by_name():
@@ -265,5 +283,5 @@ def test_ids_that_each_hospital_gives_out_need_the_hospital_too():
 @pytest.mark.parametrize("setting", ["outcome", "models", "weight", "by", "patient"])
 def test_a_column_given_in_place_of_its_name_is_refused_without_its_values(setting):
     table = random_table(0)
-    with pytest.raises(nb.UsageError, match="^expected the name of a column, not a [A-Za-z0-9]+.$"):
+    with pytest.raises(nb.UsageError, match=rf"^count\(\): {setting} is [a-z ]+, not a Series.$"):
         count(table, **{setting: table.p})

@@ -126,3 +126,32 @@ def test_different_second_labels_are_refused_once_added():
     ]
     with pytest.raises(nb.InputError, match='"alive", "lost"'):
         nb.curves(sum(parts))
+
+
+def test_the_same_counts_of_a_dataframe_are_never_added_twice(tmp_path):
+    one, other, again = (nb.count(random_table(seed), **BINARY) for seed in (0, 1, 0))
+    (one + other).save(tmp_path / "both.parquet")
+    for parts in ([one, one], [one, again], [nb.Counts.load(tmp_path / "both.parquet"), other]):
+        with pytest.raises(nb.InputError, match="would count twice"):
+            sum(parts)
+
+
+def test_parts_that_happen_to_count_alike_still_add():
+    table = rows((1, 0.9), (1, 0.9))
+    parts = [nb.count(table[i : i + 1], outcome="y", models="p") for i in range(2)]
+    assert sum(parts).rows_used == 2
+
+
+@pytest.mark.parametrize("period", [None, "week", "month"])
+def test_only_counts_by_day_can_be_cut(period):
+    counts = nb.count(random_table(0), **BINARY, date="day", period=period)
+    with pytest.raises(nb.UsageError, match='period="day"'):
+        counts.within(Window(last=as_day("2024-01-30")), None)
+
+
+def test_cuts_of_one_table_add_unless_they_overlap():
+    counts = nb.count(random_table(0), **BINARY, date="day", period="day")
+    january = counts.within(Window(last=as_day("2024-01-31")), "day")
+    assert january + counts.within(Window(as_day("2024-02-01")), "day") == counts
+    with pytest.raises(nb.InputError, match="would count twice"):
+        january + counts

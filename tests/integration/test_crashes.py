@@ -1,7 +1,10 @@
-"""kill -9, and two runs at once, on one store and one --out."""
+"""kill -9, Ctrl-C, and two runs at once, on one store and one --out."""
 
 import json
+import os
 import random
+import signal
+import subprocess
 import sys
 import time
 from contextlib import ExitStack
@@ -11,7 +14,7 @@ import pytest
 import netbenefit_spark as nb
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.publishing import read_result
-from tests.integration.processes import running, wait_until
+from tests.integration.processes import LOOPBACK, running, spark_environment, wait_until
 from tests.jobs import FLAGS
 from tests.tables import BINARY, random_table
 
@@ -21,7 +24,8 @@ DAYS = 20
 class Nights:
     def __init__(self, folder):
         self.folder, self.results = folder, []
-        self.log = folder / "log"
+        self.log, self.temporary = folder / "log", folder / "tmp"
+        self.temporary.mkdir()
 
     def new_rows(self):
         parts = []
@@ -47,7 +51,9 @@ class Nights:
             "--out",
             "out",
         ]
-        return running(command, self.folder / log, cwd=self.folder)
+        # Each run has a home of its own, as under a scheduler with several workers.
+        places = {"TMPDIR": str(self.temporary), "HOME": str(self.folder / f"home-{log}")}
+        return running(command, self.folder / log, cwd=self.folder, env=os.environ | places)
 
     def published(self):
         """The counts, if the result passes for whole."""
@@ -83,10 +89,13 @@ def test_kill_9_leaves_a_whole_result_or_none_and_the_next_run_succeeds(nights):
                 time.sleep(0.001)
             time.sleep(chance.uniform(0, longest))
         assert nights.published() in [None, *nights.results]
+        assert not list(nights.temporary.rglob("*.parquet"))
         with nights.start() as run:
             assert run.wait(300) == 0, nights.log.read_text()
         assert nights.published() == nights.results[-1]
         assert not nights.touched("out/.*")
+        assert not nights.touched("tmp/**/shuffle*")
+        assert len(nights.touched("tmp/*")) <= 1  # the JVM outlives the run by a moment
 
 
 def test_two_runs_at_once(nights):
@@ -101,3 +110,37 @@ def test_two_runs_at_once(nights):
     assert (
         json.loads((nights.folder / "out/manifest.json").read_text())["partitions_reused"] == DAYS
     )
+
+
+@pytest.mark.parametrize(("step", "seconds"), [("Starting", 1), ("Counting", 1.5), ("Drawing", 0)])
+def test_ctrl_c_is_reported_as_such(nights, step, seconds):
+    nights.new_rows()
+    with nights.start() as run:
+        wait_until(lambda: step in nights.log.read_text())
+        time.sleep(seconds)
+        os.killpg(run.pid, signal.SIGINT)  # as a terminal does
+        assert run.wait(60) == 130, nights.log.read_text()
+    said = nights.log.read_text()
+    assert (said.endswith("interrupted\n"), "Traceback" in said) == (True, False), said
+    assert nights.published() is None
+
+
+@pytest.mark.parametrize("made", ["SparkContext('local[2]', conf=conf)", "None"])
+def test_threads_stop_no_spark_that_is_in_use(nights, made):
+    """With a SparkContext and no session; and with none, where the threads share one."""
+    nights.new_rows()
+    program = f"""
+from concurrent.futures import ThreadPoolExecutor
+from pyspark import SparkConf, SparkContext
+import netbenefit_spark as nb
+conf = SparkConf().setAll({list(LOOPBACK.items())})
+context = {made}
+paths = ["rows/day=2024-01-01", "rows", "rows/day=2024-01-02"]
+counts = ThreadPoolExecutor(2).map(lambda path: nb.count(path, outcome="y", models="p"), paths)
+print([each.rows_used for each in counts], context and context.range(5).count())
+"""
+    environment = spark_environment(PYSPARK_PYTHON=sys.executable)
+    said = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=nights.folder, env=environment
+    )
+    assert said.decode().strip() == f"[200, 4000, 200] {None if made == 'None' else 5}"

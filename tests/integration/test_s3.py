@@ -1,11 +1,15 @@
 """Input, store and output on a local S3 server."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import netbenefit_spark as nb
+from netbenefit_spark.locations import Location
+from netbenefit_spark.pipeline.publishing import read_result
 from tests.jobs import FLAGS, counted
+from tests.pipeline.test_publishing import published
 from tests.tables import BINARY, random_table
 
 ROWS = random_table(0)
@@ -58,3 +62,26 @@ def test_csv_and_delta_on_s3(lake, s3, tmp_path):
         assert (counts, how["feed"]) == (nb.count(ROWS, **BINARY), feed)
     with pytest.raises(nb.InputError, match="no file or folder"):
         counted(lake, input="s3://lake/absent")
+
+
+def test_an_object_rewritten_within_the_second_gives_other_evidence(s3):
+    marks = set()
+    for content in (b"y,p\n1,0.5\n", b"y,p\n0,0.5\n", b"y,p\n0,0.5\n"):
+        s3.put_object(Bucket="lake", Key="rewritten.csv", Body=content)
+        marks.add(Location.of("s3://lake/rewritten.csv").change_mark())
+    assert len(marks) == 2
+
+
+def test_runs_that_publish_at_once_leave_a_whole_result(s3):
+    folder = Location.of("s3://lake/together")
+    for night in range(3):
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(published, [folder] * 3, (f"{night}:{i}" for i in range(3)), ["abc"] * 3))
+        manifest, content = read_result(folder, "b")
+        assert content.decode() == manifest["edition"]
+
+
+def test_a_bucket_that_is_not_there_is_found_before_counting(s3, netbenefit, tmp_path):
+    ROWS.to_parquet(tmp_path / "rows.parquet")
+    ran = netbenefit("run", tmp_path / "rows.parquet", *FLAGS, "--out", "s3://absent/out")
+    assert (ran.status, "cannot write" in ran.err, "Counting" in ran.err) == (1, True, False)

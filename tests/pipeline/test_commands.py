@@ -331,3 +331,52 @@ def test_check_notes_a_site_that_has_vanished_and_days_with_no_rows(netbenefit):
     said = netbenefit("check", "now", "--baseline", "before").out
     assert "rows for site NA, and this result has none" in said
     assert "no row after 2024-02-05" in said
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_counts_are_not_added_twice_to_a_running_total(netbenefit, old):
+    netbenefit("analyze", saved(random_table(0), **BINARY, thresholds=None), "--out", "total")
+    more = saved(random_table(1), **BINARY, thresholds=None)
+    more = CONF.parent / "tests/counting/formats/1-binary.parquet" if old else more
+    runs = [netbenefit("analyze", "total", more, "--out", "total") for _ in range(2)]
+    assert ([run.status for run in runs], "count twice" in runs[1].err) == ([0, 1], True)
+
+
+@pytest.mark.parametrize(
+    ("place", "said"),
+    [
+        (["rows.csv", "--out", "dbfs:/mnt/results"], "only Spark can open dbfs:/mnt/results"),
+        (["rows.csv", "--out", "s3:/bucket/results"], "names no bucket"),
+        (["rows.csv", "--out", "out", "--store", "lake:/store"], "cannot open lake:"),
+        (["rows.csv", "--out", "/dev/null/out"], "cannot write to"),
+        (["rows.csv", "--out", "/proc/out"], "cannot write to"),
+        (["jdbc:postgresql://db/x?user=a&password=hunter2", "--out", "out"], "JDBC URL"),
+        (["rows.csv", "jdbc:sqlserver://db;password=hunter2", "--out", "out"], "cannot place"),
+        (
+            ["rows.csv", "--labels", "pg://a:hunter2@db/x", "--labels-on", "id", "--out", "out"],
+            "password",
+        ),
+    ],
+)
+def test_a_wrong_place_is_refused_before_spark_and_shows_no_secret(netbenefit, place, said):
+    random_table(0).to_csv("rows.csv")
+    ran = netbenefit("run", *place, *FLAGS)
+    assert (bool(ran.status), said in ran.err) == (True, True), ran.err
+    assert ("hunter2" in ran.err, "Starting Spark" in ran.err) == (False, False)
+    assert [path.name for path in Path().iterdir()] == ["rows.csv"]
+
+
+def test_check_names_a_setting_that_the_manifest_has_lost(netbenefit):
+    netbenefit("analyze", saved(random_table(0)), "--out", "out", "--cost-ratio", 4)
+    manifest = json.loads(Path("out/manifest.json").read_text())
+    del manifest["analysis"]["harm"]
+    Path("out/manifest.json").write_text(json.dumps(manifest))
+    assert 'lacks the key "analysis.harm"' in netbenefit("check", "out").err
+
+
+def test_pool_leaves_out_a_total_row_and_says_so(netbenefit):
+    sites = pd.DataFrame({"tp": range(20, 26), "fp": 30, "fn": 5, "tn": 99}, index=list("abcdef"))
+    pd.concat([sites, sites.sum().to_frame("Total").T]).to_csv("sites.csv", index_label="site")
+    ran = netbenefit("pool", "sites.csv", "--decision-threshold", 0.1, "--out", "out")
+    assert 'Note: Left out, as the sum of other rows: site "Total"' in ran.out
+    assert pd.read_parquet("out/sites.parquet").site.tolist() == list("abcdef")

@@ -1,5 +1,6 @@
 """A run with a store equals a run from scratch, whatever happened in the night."""
 
+import errno
 import os
 import random
 import shutil
@@ -10,8 +11,10 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
+from netbenefit_spark.locations import Location
+from netbenefit_spark.pipeline import store
 from netbenefit_spark.study import limits
-from tests.jobs import counted
+from tests.jobs import configured, counted
 from tests.tables import BINARY, random_table
 
 TABLE = random_table(0, missing=0.05)
@@ -138,10 +141,12 @@ def test_a_stored_fault_fails_just_the_windows_that_hold_it(stored, tmp_path):
         stored()
 
 
-def test_a_file_rewritten_to_the_same_size_is_noticed(stored, tmp_path):
+def test_a_file_rewritten_to_the_same_size_and_time_is_noticed(stored, tmp_path):
     stored()
     file = next((tmp_path / "rows/month=2024-01").iterdir())
-    os.utime(file, ns=(0, file.stat().st_mtime_ns + 1))
+    before = file.stat()
+    file.write_bytes(file.read_bytes())
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert stored()[1] == (1, 1)
     assert len(list(tmp_path.glob("store/*/*.parquet"))) == 2
 
@@ -198,3 +203,40 @@ def test_pruning_removes_old_entries_and_nothing_else(stored, tmp_path, netbenef
     os.utime(next(tmp_path.glob("store/*/last-used")), (0, 0))
     netbenefit("prune", tmp_path / "store", "--unused-for", "30d")
     assert [path.name for path in tmp_path.glob("store/**/*") if path.is_file()] == ["notes.txt"]
+
+
+def test_other_reading_rules_or_session_settings_never_meet_old_counts(spark, stored, monkeypatch):
+    stored()
+    with configured(spark, session_timeZone="Asia/Tokyo"):
+        assert stored()[1] == (2, 0)
+    monkeypatch.setattr(store, "READING_RULES", 0)
+    assert stored()[1] == (2, 0)
+
+
+def test_the_key_has_the_settings_in_force_and_not_just_those_that_were_set(spark, stored):
+    key = "spark.sql.ansi.enabled"
+    spark.conf.unset(key)
+    stored()
+    with configured(spark, ansi_enabled=spark.conf.get(key)):
+        assert stored()[1] == (0, 2)
+
+
+def test_deleted_rows_leave_the_store_whatever_the_window_and_settings(stored, tmp_path):
+    for month, rows in TABLE.groupby(TABLE.day.str[:7]):
+        write(rows.drop(columns="day"), tmp_path / f"days/day={month}-01")
+    days = {"input": tmp_path / "days"}
+    stored(**days), stored(**days, by="site")
+    rewrite(TABLE[:1].drop(columns="day"), tmp_path / "days/day=2024-01-01")
+    assert stored(**days, **{"from": "2024-02-01"})[1] == (0, 1)
+    assert [path.name[-18:] for path in tmp_path.glob("store/*/*.parquet")] == [
+        "2024-02-01.parquet"
+    ] * 2
+
+
+def test_a_full_disk_under_the_store_does_not_fail_the_night(stored, monkeypatch):
+    def full(location, content):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(Location, "write", full)
+    counts, _, note = stored()
+    assert (counts, "No space left" in note) == (nb.count(TABLE, **BINARY, date="day"), True)

@@ -1,7 +1,6 @@
 """Both feeds give what the kernel gives a pandas DataFrame."""
 
 import datetime as dt
-from contextlib import contextmanager
 from decimal import Decimal
 
 import numpy as np
@@ -18,20 +17,8 @@ from netbenefit_spark.spark.sources.opening import open_path
 from netbenefit_spark.study.dates import ALL_DATES
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.study.request import make_study
+from tests.jobs import configured
 from tests.tables import BINARY, STUDIES, random_table, row_at, tables
-
-
-@contextmanager
-def configured(spark, **changes):
-    keys = {f"spark.sql.{name.replace('_', '.')}": value for name, value in changes.items()}
-    before = {key: spark.conf.get(key) for key in keys}
-    try:
-        for key, value in keys.items():
-            spark.conf.set(key, value)
-        yield
-    finally:
-        for key, value in before.items():
-            spark.conf.set(key, value)
 
 
 def written(table, folder, files=1, **options):
@@ -194,7 +181,7 @@ def test_names_and_types_are_checked_before_any_scan(spark):
     for study, said in (
         ({"models": "rsk"}, 'Did you mean "risk"'),
         ({"models": "risk"}, "array"),
-        ({"models": "p", "by": "at"}, "--period"),
+        ({"models": "at"}, "timestamp"),
     ):
         with pytest.raises(nb.UsageError, match=said):
             nb.count(frame, outcome="y", **study)

@@ -1,5 +1,7 @@
 """Outcomes joined from another table."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,3 +95,15 @@ def test_missing_keys_stay_pending_and_days_with_no_label_are_pointed_out(joined
     assert "No row has a label on 1 of the days, the last being 2024-02-05" in " ".join(
         data_cautions(counts)
     )
+
+
+@pytest.mark.parametrize("key", ["1.23457E+11", "1e+17"])
+def test_a_key_that_was_written_rounded_is_refused(joined, key):
+    with pytest.raises(nb.UsageError, match="cannot be matched exactly"):
+        joined(TABLE.assign(key=[key, *TABLE.key[1:]]))
+
+
+def test_a_uuid_matches_its_text_in_either_case(joined):
+    ids = [uuid.UUID(int=2**127 + 0xABC + i) for i in range(400)]
+    labels = TABLE.assign(key=[str(one).upper() for one in ids])
+    assert joined(labels, TABLE.assign(key=[one.bytes for one in ids])) == nb.count(TABLE, **BINARY)

@@ -16,6 +16,7 @@ from netbenefit_spark.analysis.pooling.estimates import (
 )
 from netbenefit_spark.analysis.pooling.sampler import sample
 from netbenefit_spark.analysis.pooling.tables import SiteCounts, read_table
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import Floats
 from netbenefit_spark.errors import UsageError
 
@@ -51,6 +52,7 @@ class _Fit:
     users: list[int]
 
 
+@checked
 def pool_table(
     table: pd.DataFrame,
     *,
@@ -66,13 +68,19 @@ def pool_table(
     `table` has the columns tp, fp, fn and tn, and a row per site; or, with the columns `model`
     and `threshold`, a row per site, model and threshold. `site` names the column of site names,
     and `harm` gives a model's cost per patient. `progress(done, total)` counts finished pairs of
-    a model and a threshold.
+    a model and a threshold. A row that is the total of other rows is left out, with a `Caution`.
     """
     if not 0 < level < 1:
         raise UsageError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
+    if seed < 0:
         raise UsageError(f"seed is {seed}. Give a whole number, 0 or more.")
-    counts = read_table(table, threshold, site, {} if harm is None else harm)
+    counts = read_table(table, threshold, site, harm or {}, may_have_totals=True)
+    return pool_counts(counts, level, seed, progress)
+
+
+def pool_counts(
+    counts: list[SiteCounts], level: float, seed: int, progress: Callable[[int, int], object] | None
+) -> Pooling:
     report = progress or (lambda done, total: None)
     rng = np.random.default_rng(seed)
 

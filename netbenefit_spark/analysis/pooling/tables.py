@@ -1,14 +1,16 @@
 """Reads and checks a table of TP, FP, FN and TN per site."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 import pandas as pd
 
+from netbenefit_spark.analysis.pooling.totals import total_rows
 from netbenefit_spark.arrays import Array, Floats
-from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.errors import Caution, InputError, UsageError
+from netbenefit_spark.study.names import quoted
 
 CELLS = ["tp", "fp", "fn", "tn"]
 MIN_SITES = 5
@@ -26,11 +28,13 @@ class SiteCounts:
 
 
 def read_table(
-    table: pd.DataFrame, threshold: float | None, site: str | None, harm: Mapping[str, float]
+    table: pd.DataFrame,
+    threshold: float | None,
+    site: str | None,
+    harm: Mapping[str, float],
+    may_have_totals: bool = False,
 ) -> list[SiteCounts]:
     """The counts of each model and threshold, in the table's order."""
-    if not isinstance(table, pd.DataFrame):
-        raise UsageError(f"the table to pool is a {type(table).__name__}: give a pandas DataFrame.")
     rows = pd.DataFrame({cell: _counts(table, cell) for cell in CELLS})
     if rows.empty:
         raise InputError(f"the table has no rows. Pooling needs at least {MIN_SITES} sites.")
@@ -46,11 +50,24 @@ def read_table(
         rows["site"] = rows.groupby(["model", "threshold"]).cumcount() + 1
     else:
         raise UsageError(f'there is no column "{site}" of site names. {_columns_of(table)}')
+    if may_have_totals:
+        rows = _without_totals(rows)
     return [
         _site_counts(group, model, float(at), float(harm.get(model, 0)))
         for model, of_model in rows.groupby("model", sort=False)
         for at, group in of_model.groupby("threshold", sort=False)
     ]
+
+
+def _without_totals(rows: pd.DataFrame) -> pd.DataFrame:
+    totals = np.zeros(len(rows), bool)
+    for (model, threshold), group in rows.groupby(["model", "threshold"], sort=False):
+        where = f'for "{model}" at threshold {threshold:g}'
+        totals[group.index] = total_rows(group["site"].to_numpy(), group[CELLS].to_numpy().T, where)
+    if totals.any():
+        names = quoted(map(str, rows["site"][totals].unique()))
+        warnings.warn(f"Left out, as the sum of other rows: site {names}.", Caution, stacklevel=5)
+    return rows[~totals]
 
 
 def _site_counts(rows: pd.DataFrame, model: str, threshold: float, harm: float) -> SiteCounts:
@@ -140,10 +157,8 @@ def _thresholds(table: pd.DataFrame, threshold: float | None) -> Floats:
 
 
 def _check_harm(harm: Mapping[str, float], models: list[str]) -> None:
-    if not isinstance(harm, Mapping):
-        raise UsageError(f'harm maps each model to its cost, such as {{"{models[0]}": 0.01}}.')
     for model, cost in harm.items():
         if model not in models:
             raise UsageError(f'harm is given for "{model}". The models are: {", ".join(models)}.')
-        if not (isinstance(cost, Real) and 0 <= cost < np.inf):
+        if not 0 <= cost < np.inf:
             raise UsageError(f'the harm of "{model}" is {cost}. Give a number, 0 or more.')

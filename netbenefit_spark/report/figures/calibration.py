@@ -6,6 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.report.figures.canvas import PERCENT, Canvas, literal, series_style
 from netbenefit_spark.report.figures.selection import By, Strata, check_table, models_of, select
 from netbenefit_spark.report.look import GREY, INK
@@ -14,6 +15,7 @@ from netbenefit_spark.study.names import OVERALL
 _FIGURES = ["predicted", "observed", "observed_low", "observed_high"]
 
 
+@checked
 def plot_calibration(
     calibration: pd.DataFrame,
     *,

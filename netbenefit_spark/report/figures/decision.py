@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import ratio
 from netbenefit_spark.report.figures.canvas import (
     PER_100,
@@ -36,6 +37,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
+@checked
 def plot(
     curves: pd.DataFrame,
     *,

@@ -6,6 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.report.figures.canvas import (
     PER_100,
     Canvas,
@@ -25,6 +26,7 @@ from netbenefit_spark.report.look import INK
 from netbenefit_spark.study.names import OVERALL
 
 
+@checked
 def plot_difference(
     comparisons: pd.DataFrame,
     *,

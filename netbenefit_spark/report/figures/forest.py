@@ -6,6 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from netbenefit_spark.arguments import checked
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.report.figures.canvas import PER_100, Canvas, literal
 from netbenefit_spark.report.figures.selection import (
@@ -23,6 +24,7 @@ from netbenefit_spark.study.names import OVERALL, suggestion
 _MARKERS = "osD^v"
 
 
+@checked
 def plot_forest(
     curves: pd.DataFrame,
     *,

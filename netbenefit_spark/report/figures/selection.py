@@ -27,11 +27,7 @@ class Selection:
         return f"{self.by} {name}" if name.isdigit() else name
 
 
-def check_table(table: object, maker: str, columns: Sequence[str]) -> None:
-    if not isinstance(table, pd.DataFrame):
-        raise UsageError(
-            f"expected the table that {maker}() returns, not a {type(table).__name__}."
-        )
+def check_table(table: pd.DataFrame, maker: str, columns: Sequence[str]) -> None:
     if lacking := [column for column in columns if column not in table]:
         raise UsageError(
             f"the table has no {quoted(lacking)}: give the one that {maker}() returns."

@@ -2,27 +2,35 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sql import column, filtered, union
+from netbenefit_spark.spark.faults import in_task
+from netbenefit_spark.spark.sql import alike, column, filtered
 from netbenefit_spark.study.dates import ALL_DATES, Window, parse_day
 from netbenefit_spark.study.names import spellings
 from netbenefit_spark.study.reading import Reading
 
-# Whatever the session says, no file may be skipped.
-STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
+# Whatever the session says, no file may be skipped, and no damaged page read.
+VERIFY_CHECKSUMS = {"parquet.page.verify-checksum.enabled": "true"}
+STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false", **VERIFY_CHECKSUMS}
 # Types whose text form is exact, and the same in every session.
 PLAIN_TYPES = T.StringType | T.IntegralType | T.DateType | T.BooleanType
 _MOST_FILTERS = 64
+_MOST_TASKS = 1000
+
+# Given a file and its folders' values, gives the columns of one batch after another.
+FileReader = Callable[[Location, Mapping[str, str | None]], Iterator[list[pa.Array]]]
 
 
 class DataFile(NamedTuple):
@@ -35,13 +43,26 @@ class Partition:
     name: str
     values: Mapping[str, str | None] = field(default_factory=dict)  # by partition column
     files: tuple[DataFile, ...] = ()
-    evidence: str = ""  # changes whenever its rows may have
+    evidence: str = ""  # what a listing or a log shows of its content
     days: Window = ALL_DATES  # bounds on its dates, where the table's metadata gives them
 
     def may_hold(self, date: str | None, window: Window, time_zone: str) -> bool:
         keys = spellings(date, self.values) if date else []
         day = parse_day(self.values[keys[0]] or "", time_zone) if keys else None
         return self.days.overlaps(window) and (day is None or day in window)
+
+
+class TableColumn(NamedTuple):
+    """What a Delta or Iceberg table declares of a column, which overrules its files."""
+
+    type_name: str | None = None  # Spark's
+    field_id: int | None = None
+
+    def admits(self, stored: pa.DataType) -> bool:
+        """Whether a file's column of this type means the same with or without the table."""
+        if pa.types.is_timestamp(stored):
+            return self.type_name in (None, "timestamp" if stored.tz else "timestamp_ntz")
+        return not (pa.types.is_float32(stored) and self.type_name == "double")
 
 
 class Source:
@@ -51,38 +72,48 @@ class Source:
     indirect: str | None = "it is a DataFrame or a catalog table, which only Spark can read"
     unproven: str | None = "the table gives no evidence of which rows have changed"
     root: Location | None = None
-    numeric: Sequence[str] = ()  # text columns that the filter compares as numbers
+    declared: Mapping[str, TableColumn] = {}
 
     def __init__(self, spark: SparkSession, name: str, table: DataFrame, reading: Reading) -> None:
         self.spark, self.name, self._table = spark, name, table
-        self._where = reading.where
+        self.where = reading.where  # as Spark applies it
         self.columns = table.columns
         self.partitions = [Partition("")]
 
-    def frame(self, partitions: Sequence[Partition]) -> DataFrame:
-        """The filter's rows in these partitions. Asked for a great many, it may give others too."""
+    def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
+        """The filter's rows in these partitions, in a frame for each set of column types.
+
+        Asked for a great many partitions, it may give others' rows too.
+        """
         rows = self._table
         if len(partitions) < min(len(self.partitions), _MOST_FILTERS):
             rows = rows.where(reduce(or_, map(self._holds, partitions)))
-        return filtered(rows, self._where)
+        return [filtered(rows, self.where)]
 
-    def numbered(self, partitions: Sequence[Partition], name: str) -> DataFrame:
+    def numbered(self, partitions: Sequence[Partition], name: str) -> list[DataFrame]:
         """Just these partitions' rows, with each partition's position in the column `name`."""
         holds = [self._holds(partition) for partition in partitions]
         position = F.coalesce(*(F.when(inside, number) for number, inside in enumerate(holds)))
-        return filtered(
-            self._table.where(reduce(or_, holds)).withColumn(name, position), self._where
-        )
+        rows = self._table.where(reduce(or_, holds)).withColumn(name, position)
+        return [filtered(rows, self.where)]
+
+    def evidence(self, partition: Partition) -> str:
+        """Changes whenever the partition's rows may have."""
+        return partition.evidence
 
     def _holds(self, partition: Partition) -> Column:
         inside = F.lit(True)
         for name, value in partition.values.items():
-            inside &= column(name).eqNullSafe(F.lit(value).cast(self._table.schema[name].dataType))
+            kind = self._table.schema[name].dataType
+            equal = column(name).eqNullSafe(F.lit(value).cast(kind))
+            if value is None and isinstance(kind, T.StringType):
+                equal |= column(name).eqNullSafe("")  # Delta files the two as one partition
+            inside &= equal
         return inside
 
 
 class Files(Source):
-    """Plain files, whose names, sizes and times are the evidence."""
+    """Plain files, whose names, sizes, times and ETags are the evidence."""
 
     unproven = None
 
@@ -90,18 +121,51 @@ class Files(Source):
         self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
     ) -> None:
         self.spark, self.name, self.partitions = spark, str(root), partitions
-        self._folder, self._reading = root, reading
+        self.root = self._folder = root
+        self.where, self._reading = reading.where, reading
         self._keys = list(partitions[0].values)
+        self._evidence: dict[str, str] = {}
         # Columns get added over time, so the window's last file has the best list of them.
-        inside = [p for p in partitions if p.may_hold(reading.date, reading.window, "UTC")]
-        self._samples = [root.at(f.path) for p in inside or partitions for f in p.files][::-1]
+        newest = sorted(partitions, key=lambda p: p.may_hold(reading.date, reading.window, "UTC"))
+        self._samples = [root.at(f.path) for p in newest for f in p.files][::-1]
+
+    def numbered(self, partitions: Sequence[Partition], name: str) -> list[DataFrame]:
+        return alike(
+            [
+                frame.withColumn(name, F.lit(number))
+                for number, partition in enumerate(partitions)
+                for frame in self.frames([partition])
+            ]
+        )
+
+    def evidence(self, partition: Partition) -> str:
+        # Asked for late, since an object store needs a request for each file.
+        if partition.name not in self._evidence:
+            files = [self._folder.at(file.path) for file in partition.files]
+            with ThreadPoolExecutor(16) as pool:
+                marks = (map if self._folder.is_local else pool.map)(Location.change_mark, files)
+                self._evidence[partition.name] = digest(partition.evidence, list(marks))
+        return self._evidence[partition.name]
 
     def _with_keys(self, stored: Sequence[str]) -> list[str]:
         """As in Spark, a folder's value wins over a column of the same name in its files."""
         return [name for name in stored if not spellings(name, self._keys)] + self._keys
 
-    def numbered(self, partitions: Sequence[Partition], name: str) -> DataFrame:
-        return union([self.frame([p]).withColumn(name, F.lit(i)) for i, p in enumerate(partitions)])
+    def _read_in_python(
+        self, partitions: Sequence[Partition], read: FileReader, schema: T.StructType
+    ) -> DataFrame:
+        """The rows that `read` gives for each file, on the executors."""
+        files = [(self._folder.at(f.path), dict(p.values)) for p in partitions for f in p.files]
+        names = schema.names
+
+        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            with in_task():
+                for number in (i for batch in batches for i in batch.column(0).to_pylist()):
+                    for columns in read(*files[number]):
+                        yield pa.record_batch(columns, names=names)
+
+        numbers = self.spark.range(len(files), numPartitions=min(len(files), _MOST_TASKS))
+        return numbers.mapInArrow(task, schema)
 
 
 def digest(*things: object) -> str:

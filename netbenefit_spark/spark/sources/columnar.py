@@ -1,99 +1,126 @@
-"""Plain Parquet and ORC files."""
+"""Plain Parquet and ORC files, as Spark reads them."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sources.base import STRICT, Files, Partition
-from netbenefit_spark.spark.sql import column, filtered, mentioned, union
+from netbenefit_spark.spark.sources.base import STRICT, DataFile, Files, Partition
+from netbenefit_spark.spark.sql import alike, column, filtered, literal_path, mentioned
 from netbenefit_spark.study.names import match_columns, spellings
 from netbenefit_spark.study.reading import Reading
 
 
+class Stored(NamedTuple):
+    """What files must have in common to be read together."""
+
+    fields: tuple[tuple[str, pa.DataType], ...]  # those that are needed
+    # Who must read them, where that is not Spark in its usual way. Each format has its own.
+    special: str | None = None
+
+
 class ColumnarFiles(Files):
+    """Spark takes one file's schema for all: it would read a missing column as nulls, and widen a
+    float32 score to below its threshold. So files are read in groups of like schema."""
+
+    form: str
+
     def __init__(
-        self,
-        spark: SparkSession,
-        root: Location,
-        partitions: list[Partition],
-        form: str,
-        reading: Reading,
+        self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
     ) -> None:
         super().__init__(spark, root, partitions, reading)
-        self.root, self._form = root, form
-        self.indirect = None if form == "parquet" else "its files are ORC"
-        self.columns = self._with_keys(self._schema(self._samples[0].path).names)
+        self.columns = self._with_keys(self._described(self._samples[0])[0].names)
         known = [found for name in reading.columns for found in spellings(name, self.columns)]
         needed = dict.fromkeys(known + mentioned(reading.where, self.columns))
         self._stored = [name for name in needed if name not in self._keys]
 
-    def frame(self, partitions: Sequence[Partition]) -> DataFrame:
-        # Spark takes one file's schema for all: it would read a missing column as nulls, and widen
-        # a float32 score to below its threshold. So files are read in groups of like schema.
-        paths = [file.path for partition in partitions for file in partition.files]
-        alike = defaultdict(list)
+    def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
+        files = [(partition, file) for partition in partitions for file in partition.files]
+        groups = defaultdict(list)
         with ThreadPoolExecutor(1 if self._folder.is_local else 16) as pool:
-            for path, fields in zip(paths, pool.map(self._fields, paths), strict=True):
-                alike[fields].append(path)
-        # Filtered before the union, which turns a column of mixed types into text.
-        frames = [self._read(group, dict(fields)) for fields, group in alike.items()]
-        return union([filtered(frame, self._reading.where) for frame in frames])
+            stored = pool.map(self._stored_in, (file for _, file in files))
+            for (partition, file), its in zip(files, stored, strict=True):
+                groups[its, _misread_by_spark(partition)].append(replace(partition, files=(file,)))
+        frames = [self._read(group, *key) for key, group in groups.items()]
+        return alike([filtered(f.toDF(*self._stored, *self._keys), self.where) for f in frames])
 
-    def _schema(self, path: str) -> pa.Schema:
+    def _describe(self, file: Location) -> tuple[pa.Schema, str | None]:
+        """A file's schema, and its `Stored.special`."""
+        raise NotImplementedError
+
+    def _read(
+        self, files: list[Partition], stored: Stored, literals: tuple[tuple[str, str | None], ...]
+    ) -> DataFrame:
+        """The needed columns of these files, and then the partition columns."""
+        raise NotImplementedError
+
+    def _described(self, file: Location) -> tuple[pa.Schema, str | None]:
         try:
-            with self._folder.system.open_input_file(path) as file:
-                if self._form == "parquet":
-                    return pq.read_schema(file)
-                from pyarrow import orc
-
-                return orc.ORCFile(file).schema
+            return self._describe(file)
         except (OSError, pa.ArrowException) as error:
             raise InputError(
-                f"cannot read {self._folder.at(path)} as {self._form}: {error}\n"
+                f"cannot read {file} as {self.form}: {error}\n"
                 "No file is skipped: mend it, or move it out of the input."
             ) from error
 
-    def _fields(self, path: str) -> tuple[tuple[str, pa.DataType], ...]:
-        schema = self._schema(path)
+    def _stored_in(self, file: DataFile) -> Stored:
+        location = self._folder.at(file.path)
+        schema, special = self._described(location)
         try:
-            found = match_columns(self._stored, schema.names, str(self._folder.at(path)))
+            found = match_columns(self._stored, schema.names, str(location))
         except UsageError as error:
             raise InputError(f"{error}\nOther files of the input have it.") from error
-        return tuple((actual, schema.field(actual).type) for actual in found.values())
+        return Stored(tuple((name, schema.field(name).type) for name in found.values()), special)
 
-    def _read(self, paths: list[str], stored: dict[str, pa.DataType]) -> DataFrame:
-        sample = self.spark.read.format(self._form).load(self._uri(paths[0])).schema
+    def _inferred(self, files: list[Partition]) -> T.StructType:
+        return self.spark.read.format(self.form).load(self._uri(files[0].files[0])).schema
+
+    def _read_in_spark(
+        self,
+        files: list[Partition],
+        types: dict[str, T.DataType],
+        literals: tuple[tuple[str, str | None], ...],
+    ) -> DataFrame:
+        """`literals` are the partition values that Spark is not left to find."""
+        discovered = len(literals) < len(self._keys)
         # Declared as text, or the folders site=007 and site=7 would be one site.
-        fields = [sample[name] for name in stored] + [
-            T.StructField(k, T.StringType()) for k in self._keys
-        ]
-        layout = {"basePath": str(self._folder)} if self._keys else {"recursiveFileLookup": "true"}
-        if len(paths) == sum(len(partition.files) for partition in self.partitions):
-            paths = [self._folder.path]
-        reader = self.spark.read.format(self._form).options(**STRICT, **layout)
-        frame = reader.schema(T.StructType(fields)).load([self._uri(path) for path in paths])
-        for name, kind in stored.items():
-            if pa.types.is_timestamp(kind) and isinstance(sample[name].dataType, T.LongType):
-                frame = frame.withColumn(name, _from_nanoseconds(column(name), bool(kind.tz)))
-        return frame.toDF(*self._stored, *self._keys)
+        keys = dict.fromkeys(self._keys if discovered else (), T.StringType())
+        layout = {"basePath": str(self._folder)} if discovered else {"recursiveFileLookup": "true"}
+        reader = self.spark.read.format(self.form).options(**STRICT, **_AS_WRITTEN, **layout)
+        schema = T.StructType([T.StructField(*field) for field in (types | keys).items()])
+        # Each file by name: Spark's own listing would bring back those that were left out.
+        rows = reader.schema(schema).load([self._uri(one.files[0]) for one in files])
+        values: dict[str, Column] = {key: column(key) for key in keys}
+        values |= {key: F.lit(value).cast("string").alias(key) for key, value in literals}
+        return rows.select(*map(column, types), *(values[key] for key in self._keys))
 
-    def _uri(self, path: str) -> str:
-        literal = re.sub(r"([\\*?\[\]{}])", r"\\\1", path)  # Spark takes a path as a glob
-        return (self._folder.prefix or "file://") + literal
+    def _uri(self, file: DataFile) -> str:
+        return literal_path("file://" * self._folder.is_local + str(self._folder.at(file.path)))
 
 
-def _from_nanoseconds(value: Column, is_instant: bool) -> Column:
-    micros = F.floor(value.cast("decimal(19, 0)") / 1000)
-    if is_instant:
-        return F.timestamp_micros(micros.cast("long"))
-    since = F.make_dt_interval(secs=(micros / 1_000_000).cast("decimal(18, 6)"))
-    return F.lit("1970-01-01").cast("timestamp_ntz") + since
+# Spark 3 otherwise refuses a stand-in such as 0001-01-01, unless Spark itself wrote it.
+_AS_WRITTEN = {"datetimeRebaseMode": "CORRECTED", "int96RebaseMode": "CORRECTED"}
+
+
+def _misread_by_spark(partition: Partition) -> tuple[tuple[str, str | None], ...]:
+    """Spark takes each %XX for one letter, and needs every folder to be a plain KEY=VALUE."""
+    folders = partition.name.split("/")
+    values = tuple(partition.values.items())
+    if len(folders) != len(values) or not all(re.fullmatch(r"[^%=]+=[^=]+", f) for f in folders):
+        return values
+    pairs = zip(values, folders, strict=True)
+    return tuple(value for value, folder in pairs if re.search(r"(?i)%[89a-f]", folder))
+
+
+def is_readable_by_spark(file: Location) -> bool:
+    """Spark passes over such a name in silence, or fails on its colon."""
+    return not re.search(r"^[._]|:", file.name)

@@ -4,10 +4,10 @@ The executors parse them with pyarrow. Spark's own reader turns bytes in another
 one replacement character, which merges names, and misses a malformed line in columns it prunes.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
@@ -17,13 +17,13 @@ from netbenefit_spark.counting.columns import numbers
 from netbenefit_spark.counting.csv_file import CsvFile
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.faults import in_task
 from netbenefit_spark.spark.sources.base import Files, Partition
-from netbenefit_spark.spark.sql import INTERNAL, column, filtered, mentioned
+from netbenefit_spark.spark.sources.csv_filter import Content, NumberCopy, with_number_copies
+from netbenefit_spark.spark.sql import column, filtered, mentioned
 from netbenefit_spark.study.names import match_columns, spellings
 from netbenefit_spark.study.reading import Reading
 
-_MOST_TASKS = 1000
+_EXACT = T.DecimalType(38, 18)
 
 
 class CsvFiles(Files):
@@ -33,94 +33,90 @@ class CsvFiles(Files):
         self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
     ) -> None:
         super().__init__(spark, root, partitions, reading)
-        self.columns = self._with_keys(CsvFile(self._samples[0], reading).names)
-        compared = mentioned(reading.where, self.columns)
-        self.numeric = [c for c in compared if c not in self._keys and self._holds_numbers(c)]
+        headers = (CsvFile(location, reading).names for location in self._samples)
+        if (names := next(filter(None, headers), None)) is None:
+            raise InputError(f"{root} is empty.")
+        self.columns = self._with_keys(names)
+        self._copies: list[NumberCopy] = []
+        if self.where:
+            self.where, self._copies = with_number_copies(
+                self.where, self.columns, cache(self._content)
+            )
 
-    def frame(self, partitions: Sequence[Partition]) -> DataFrame:
-        counted = list(
-            dict.fromkeys(match_columns(self._reading.columns, self.columns, self.name).values())
-        )
-        compared = mentioned(self._reading.where, self.columns)
-        numeric = list(self.numeric)
-        files = [
-            (file.path, partition.values) for partition in partitions for file in partition.files
+    def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
+        counted = match_columns(self._reading.columns, self.columns, self.name).values()
+        names = list(dict.fromkeys([*counted, *mentioned(self._reading.where, self.columns)]))
+        fields = [T.StructField(name, T.StringType()) for name in names] + [
+            T.StructField(copy.name, T.StringType() if copy.exact else T.DoubleType())
+            for copy in self._copies
         ]
-        folder, reading = self._folder, self._reading
+        read = partial(_rows, reading=self._reading, names=names, copies=self._copies)
+        rows = self._read_in_python(partitions, read, T.StructType(fields))
+        for copy in self._copies:
+            if copy.exact:
+                rows = rows.withColumn(copy.name, column(copy.name).cast(_EXACT))
+        return [filtered(rows, self.where).select(*map(column, dict.fromkeys(counted)))]
 
-        def read(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-            with in_task():
-                for path, values in (files[i] for batch in batches for i in batch["id"]):
-                    yield from _rows(
-                        folder.at(path), dict(values), reading, counted, compared, numeric
-                    )
-
-        # The filter gets copies of its columns, as numbers where they are numbers: Spark would
-        # compare the text 50.5 with 50 as integers. What is counted stays as written.
-        fields = [T.StructField(f"{INTERNAL}{i}", T.StringType()) for i in range(len(counted))]
-        fields += [
-            T.StructField(c, T.DoubleType() if c in numeric else T.StringType()) for c in compared
-        ]
-        tasks = self.spark.range(len(files), numPartitions=min(len(files), _MOST_TASKS))
-        rows = filtered(tasks.mapInPandas(read, T.StructType(fields)), reading.where)
-        return rows.select(
-            *(column(f"{INTERNAL}{i}").alias(name) for i, name in enumerate(counted))
-        )
-
-    def _holds_numbers(self, name: str) -> bool:
+    def _content(self, name: str) -> Content:
         """Judged by the newest rows that have a value there."""
+        if name in self._keys:
+            return Content.words  # a folder's value is text in every format
         for location in self._samples:
-            file = CsvFile(location, _with_numbers(self._reading, [name]))
-            for table in file.tables(spellings(name, file.names)[:1]):
-                if (
-                    table.num_columns
-                    and (found := _are_numbers(table[0].combine_chunks())) is not None
-                ):
-                    return found
-        return False
+            file = CsvFile(location, self._reading)
+            for actual in spellings(name, file.names)[:1]:
+                for table in file.tables([actual]):
+                    if content := _content_of(table[actual].combine_chunks()):
+                        return content
+        return Content.codes
 
 
-def _with_numbers(reading: Reading, names: list[str]) -> Reading:
-    return replace(reading, numbers=[*reading.numbers, *names])
-
-
-def _are_numbers(text: pa.Array) -> bool | None:
-    """None if all are missing. Words, codes such as 007, and ids too long for a float are text."""
-    read = numbers(text)
-    other = pc.match_substring_regex(text, r"(?i)^(true|false|yes|no|0[0-9]+|[0-9]{16,})$")
-    if pc.any(other).as_py() or (read.unreadable is not None and read.unreadable.any()):
-        return False
-    return None if pd.isna(read.values).all() else True
+def _content_of(text: pa.Array) -> Content | None:
+    """None if all are missing."""
+    read = numbers(pc.replace_substring_regex(text, r"([0-9])[.,]([0-9])", r"\1\2"))
+    unreadable = read.unreadable is not None and read.unreadable.any()
+    if np.isnan(read.values).all():
+        return Content.words if unreadable else None
+    coded = pc.match_substring_regex(text, r"(?i)^(true|false|yes|no|0[0-9]+|[0-9]{16,})$")
+    return Content.codes if unreadable or coded.true_count else Content.numbers
 
 
 def _rows(
     location: Location,
-    constants: dict[str, str | None],
+    constants: Mapping[str, str | None],
     reading: Reading,
-    counted: list[str],
-    compared: list[str],
-    numeric: list[str],
-) -> Iterator[pd.DataFrame]:
-    file = CsvFile(location, _with_numbers(reading, numeric))
+    names: list[str],
+    copies: list[NumberCopy],
+) -> Iterator[list[pa.Array]]:
+    file = CsvFile(location, reading)
+    if not file.names:
+        return
     try:
-        found = match_columns({*counted, *compared} - set(constants), file.names, str(location))
+        found = match_columns(set(names) - set(constants), file.names, str(location))
     except UsageError as error:
         raise InputError(f"{error}\nOther files of the input have it.") from error
-    for table in file.tables(list(found.values())):
-        cells = {name: table[actual].combine_chunks() for name, actual in found.items()}
-        cells |= {
-            name: pa.repeat(pa.scalar(value, pa.string()), len(table))
-            for name, value in constants.items()
-        }
-        cells = {name: pc.if_else(pc.equal(text, ""), None, text) for name, text in cells.items()}
-        copies = {name: cells[name] for name in compared}
-        for name in numeric:
-            read = numbers(cells[name])
-            if read.unreadable is not None and read.unreadable.any():
-                raise InputError(
-                    f'--where compares column "{name}", which mixes numbers and text in {location}.'
-                )
-            copies[name] = pa.array(read.values, from_pandas=True)
-        yield pa.table(
-            {f"{INTERNAL}{i}": cells[name] for i, name in enumerate(counted)} | copies
-        ).to_pandas()
+    as_numbers = {copy.name: found[copy.column] for copy in copies}
+    for table in file.tables(list(found.values()), as_numbers):
+        cells = [
+            table[found[name]].combine_chunks()
+            if name in found
+            else pa.repeat(pa.scalar(constants[name], pa.string()), len(table))
+            for name in names
+        ]
+        yield [pc.if_else(pc.equal(text, ""), None, text) for text in cells] + [
+            _number_copy(table[copy.name].combine_chunks(), copy, location) for copy in copies
+        ]
+
+
+def _number_copy(text: pa.Array, copy: NumberCopy, location: Location) -> pa.Array:
+    read = numbers(text)
+    too_long = copy.exact and (np.abs(read.values) >= 10 ** (_EXACT.precision - _EXACT.scale)).any()
+    if too_long or (read.unreadable is not None and read.unreadable.any()):
+        raise InputError(
+            f'--where uses column "{copy.column}" as a number, but in {location} it holds '
+            f"{'numbers of over 20 digits' if too_long else 'text too'}. To match text, put the "
+            "value in quotes."
+        )
+    values = pa.array(read.values, from_pandas=True)
+    if not copy.exact:
+        return values
+    return pc.if_else(pc.match_substring_regex(text, r"^-?[0-9]+$"), text, values.cast(pa.string()))

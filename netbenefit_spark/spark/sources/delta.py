@@ -7,14 +7,16 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.errors import NetBenefitError
 from netbenefit_spark.locations import Location
+from netbenefit_spark.spark.faults import SPARK_ERRORS
 from netbenefit_spark.spark.sources.base import (
     PLAIN_TYPES,
     STRICT,
     DataFile,
     Partition,
     Source,
+    TableColumn,
     digest,
 )
 from netbenefit_spark.spark.sources.delta_log import Snapshot, replay
@@ -38,16 +40,26 @@ class DeltaTable(Source):
         name = f"delta.{quote(str(table))}" if by_path else str(table)
         if by_path:
             resolve(spark.read.format("delta").load(str(table)))  # names a missing connector
-        version = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]["version"]
-        reader = spark.read.options(**STRICT, versionAsOf=version)
-        frame = reader.format("delta").load(str(table)) if by_path else reader.table(name)
-        super().__init__(spark, str(table).replace("`", ""), frame, reading)
+        reader, title = spark.read.options(**STRICT), str(table).replace("`", "")
+        try:
+            version = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]["version"]
+            pinned = spark.read.options(**STRICT, versionAsOf=version)
+            frame = pinned.format("delta").load(str(table)) if by_path else pinned.table(name)
+            resolve(frame)
+        except SPARK_ERRORS:  # as on Databricks, for a table with a row filter or a column mask
+            frame = reader.format("delta").load(str(table)) if by_path else reader.table(name)
+            super().__init__(spark, title, frame, reading)
+            self.indirect = self.unproven = "the Delta table's history is not open to this user"
+            return
+        super().__init__(spark, title, frame, reading)
         try:
             root = table if isinstance(table, Location) else self._location(name)
             snapshot = replay(root, version)
-        except (OSError, InputError, pa.ArrowException) as error:
-            self.indirect = self.unproven = f"its Delta log could not be read: {error}"
+        except (OSError, NetBenefitError, pa.ArrowException, *SPARK_ERRORS) as error:
+            cause = str(error).partition("\n")[0]
+            self.indirect = self.unproven = f"its Delta log could not be read: {cause}"
             return
+        self.declared = {f.name: TableColumn(f.dataType.simpleString()) for f in frame.schema}
         self.root, self.unproven = root, None
         self.partitions = self._partitions(root, snapshot)
         self.indirect = _obstacle(snapshot) if by_path else "a catalog name may carry row filters"

@@ -73,7 +73,7 @@ def _actions(log: Location, name: str) -> Iterator[Action]:
     if name.endswith(".json"):
         actions = [json.loads(line) for line in content.splitlines() if line.strip()]
     else:
-        file = pq.ParquetFile(pa.BufferReader(content))
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         actions = file.read(
             [part for part in _PARTS if part in file.schema_arrow.names]
         ).to_pylist()

@@ -13,6 +13,7 @@ from pyarrow import fs
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.sources.base import DataFile, Partition, digest
+from netbenefit_spark.spark.sources.commit_markers import uncommitted
 
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 # A table's files include rows that its log has deleted or never committed.
@@ -21,7 +22,7 @@ _TABLE_MARKS = {
     "Iceberg": r"metadata/[^/]*\.metadata\.json(\.gz)?",
     "Hudi": r"\.hoodie",
     "Structured Streaming": r"_spark_metadata",
-    "Hive ACID": r"(delete_)?delta_\d{7}_\d{7}(_\w+)?",
+    "Hive ACID": r"((delete_)?delta_\d{7}|base)_\d{7}(_\w+)?",
 }
 _ANY_MARK = re.compile(rf"(^|/)({'|'.join(_TABLE_MARKS.values())})(/|$)")
 
@@ -77,12 +78,14 @@ def list_partitions(root: Location) -> list[Partition]:
             f"{root} holds a {kind} table, whose files include deleted rows.\n"
             "Give that table's own folder, or its name with --table."
         )
+    listed = {path: entry for path, entry in entries.items() if entry.is_file}
+    paths = {path for path in listed if not _is_hidden(path)} - uncommitted(root, listed)
     if root.is_local:
         _check_links(root, entries)
+        paths = _each_file_once(root, paths)
     folders = defaultdict(list)
-    for path, entry in entries.items():
-        if entry.is_file and not _is_hidden(path):
-            folders[posixpath.dirname(path)].append(entry)
+    for path in sorted(paths):
+        folders[posixpath.dirname(path)].append(listed[path])
     if not folders:
         raise InputError(f"there is no data file in {root}.")
     partitions = [_partition(name, _values(name), files) for name, files in folders.items()]
@@ -110,6 +113,24 @@ def _check_links(root: Location, listed: Collection[str]) -> None:
                 raise InputError(f"{root / path} is a link to a file or folder that is gone.")
 
 
+def _each_file_once(root: Location, paths: set[str]) -> set[str]:
+    """Without the symbolic links to a file that is listed already, such as latest.parquet."""
+    names = defaultdict(list)
+    for path in sorted(paths):
+        names[os.path.realpath((root / path).path)].append(path)
+    kept = set()
+    for target, aliases in names.items():
+        own = min(aliases, key=lambda path: (root / path).path != target)
+        for alias in aliases:
+            if _values(posixpath.dirname(alias)) not in ({}, _values(posixpath.dirname(own))):
+                raise InputError(
+                    f"{root / alias} is a link to the same file as {root / own}, in another "
+                    "partition. Its rows cannot belong to both: remove the link."
+                )
+        kept.add(own)
+    return kept
+
+
 def _is_hidden(path: str) -> bool:
     """Spark's own rule for markers, checksums and unfinished output."""
     return any(
@@ -122,7 +143,15 @@ def _is_hidden(path: str) -> bool:
 
 def _values(folder: str) -> dict[str, str | None]:
     pairs = (name.split("=", 1) for name in folder.split("/") if "=" in name)
-    return {unquote(key): None if value == _NULL_FOLDER else unquote(value) for key, value in pairs}
+    try:
+        return {
+            unquote(key): None if value == _NULL_FOLDER else unquote(value, errors="strict")
+            for key, value in pairs
+        }
+    except UnicodeDecodeError:  # read leniently, two such names could become one
+        raise InputError(
+            f'the folder name "{folder}" has % escapes that are not UTF-8. Rename it.'
+        ) from None
 
 
 def _partition(name: str, values: dict[str, str | None], files: list[fs.FileInfo]) -> Partition:

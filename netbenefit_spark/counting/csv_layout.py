@@ -1,0 +1,105 @@
+"""Finding a CSV file's header, delimiter and row names from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.study.names import quoted, spellings
+
+_DELIMITERS = ",;\t| "
+_TITLE_LINES = 50
+_SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]  # as written, with an empty name first if rows start with a row name
+    first_row: int  # the number of lines above it
+    delimiter: str
+    escape: str | None = None  # R's write.table puts a backslash before a quote inside a value
+    fields: int = 0  # in most rows. Trailing delimiters can make it differ from the header's.
+
+    @property
+    def names(self) -> list[str]:
+        return [name.strip() for name in self.header]
+
+    @property
+    def named_fields(self) -> int:
+        return _filled(self.header)
+
+    @property
+    def padded(self) -> bool:
+        """Whether a space follows each delimiter."""
+        return len(self.header) > 1 and all(name.startswith(" ") for name in self.header[1:])
+
+    def rows(self, lines: Sequence[str]) -> Iterator[list[str]]:
+        with suppress(csv.Error):  # a quote that is never closed, which the full reading reports
+            rows = csv.reader(lines, delimiter=self.delimiter, escapechar=self.escape)
+            yield from filter(_filled, rows)
+
+    def fits(self, row: list[str]) -> bool:
+        """Whether the row has each named field, and only empty ones past the header's."""
+        return len(row) >= self.named_fields and _filled(row) <= len(self.header)
+
+
+def find_layout(lines: list[str], wanted: Sequence[str], file: str) -> Layout:
+    """The header is the line that names the most of the wanted columns. A title may be above it."""
+
+    def merit(layout: Layout) -> tuple[int, bool, int]:
+        named = sum(bool(spellings(name, layout.header)) for name in wanted)
+        return named, layout.delimiter != " ", sum(map(bool, layout.names))
+
+    layout = max(_candidates(lines), key=merit, default=None)
+    if layout is None or not merit(layout)[0]:  # the line may be a patient's, so it is not shown
+        raise UsageError(f"{file} has no header that names any of {quoted(wanted)}.")
+    header, body = lines[layout.first_row - 1], lines[layout.first_row :]
+    gap = re.escape(layout.delimiter)
+    as_r_quotes = bool(re.fullmatch(rf'"[^"]*"({gap}"[^"]*")*\s*', header))
+    if as_r_quotes and re.search(rf'\\"[^"{gap}\r\n]|\\""({gap}|\r|\n)', "".join(body)):
+        layout = replace(layout, escape="\\")
+    rows = list(islice(layout.rows(body), _SAMPLE_ROWS))
+    if _has_row_names(layout, rows, as_r_quotes and "".join(body[:1]).startswith('"')):
+        if all(map(layout.fits, rows)):
+            raise InputError(
+                f"the rows of {file} have one field more than its header. They may start with a "
+                "row name, as R writes them, or end with a spare delimiter.\nAdd a name to the "
+                "header, at the start or at the end."
+            )
+        layout = replace(layout, header=["", *layout.header])
+    widths = Counter(len(row) for row in rows if layout.fits(row))
+    return replace(layout, fields=max(widths, key=widths.__getitem__, default=len(layout.header)))
+
+
+def _candidates(lines: list[str]) -> Iterator[Layout]:
+    for start in range(min(len(lines), _TITLE_LINES)):
+        for delimiter in _DELIMITERS:
+            reader = csv.reader(lines[start : start + _TITLE_LINES], delimiter=delimiter)
+            with suppress(csv.Error):
+                header = next(reader)
+                layout = Layout(header, start + reader.line_num, delimiter)
+                # Any title has spaces, so they count only if the next line splits alike.
+                if delimiter != " " or len(next(reader, header)) - len(header) in (0, 1):
+                    yield layout
+
+
+def _has_row_names(layout: Layout, rows: list[list[str]], as_r_quotes: bool) -> bool:
+    """R's write.table starts each row with a unique name, and gives that column no header."""
+    if not rows or any(len(row) != len(layout.header) + 1 for row in rows[:-1] or rows):
+        return False  # the last row may have been cut short by the sampling
+    names = [row[0] for row in rows]
+    if len(set(names)) < len(names):
+        return False
+    numbered = all(map(str.isdecimal, names))
+    if all(map(layout.fits, rows)):
+        return as_r_quotes and numbered
+    return as_r_quotes or (numbered and layout.delimiter in " \t")
+
+
+def _filled(row: list[str]) -> int:
+    """The number of fields up to the last that holds something."""
+    return max((at for at, field in enumerate(row, 1) if field.strip(" \t\r\n\x1a")), default=0)

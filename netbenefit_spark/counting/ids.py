@@ -1,0 +1,91 @@
+"""One spelling for each patient id and join key, whatever type or tool stored it."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from netbenefit_spark.counting.arrow_types import is_text, to_common_type, uuid_text
+from netbenefit_spark.counting.columns import texts
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.dates import parse_moment
+
+# How a float prints a whole number. 12E45 does not match, since it may be a code.
+_FLOAT_TEXT = r"^-?([0-9]+\.0+|[0-9](\.[0-9]+)?[eE]\+[0-9]{1,3}|[0-9]\.[0-9]+E[0-9]{1,3})$"
+_UUID_TEXT = r"^[0-9A-F]{8}(-[0-9A-F]{4}){3}-[0-9A-F]{12}$"
+
+
+def ids(column: pa.Array, name: str, missing: Sequence[str]) -> pa.Array:
+    """Text with no padding, and null where the id is missing. 7, 7.0 and "7" are one id."""
+    column = to_common_type(column)
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_integer(column.type):
+        return column.cast(pa.string())
+    if pa.types.is_floating(column.type):
+        return _from_floats(column, name)
+    if pa.types.is_binary(column.type):
+        column = pa.array([raw and _from_bytes(raw) for raw in column.to_pylist()], pa.string())
+    text = column.cast(pa.string()) if is_text(column.type) else texts(column).decoded()
+    text = pc.utf8_trim_whitespace(text)
+    printed = pc.match_substring_regex(text, _FLOAT_TEXT).fill_null(False)
+    if printed.true_count:
+        whole = [_from_float_text(value, name) for value in text.filter(printed).to_pylist()]
+        text = pc.replace_with_mask(text, printed, pa.array(whole))
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(missing)), None, text)
+
+
+def keys(column: pa.Array, name: str, missing: Sequence[str], numeric: bool) -> pa.Array:
+    """Ids to join on. `numeric`: one side holds numbers, which have lost their leading zeros."""
+    text = ids(column, name, missing)
+    if numeric:
+        return pc.replace_substring_regex(text, r"^0+([0-9]+)$", r"\1")
+    return pc.if_else(pc.match_substring_regex(text, _UUID_TEXT), pc.ascii_lower(text), text)
+
+
+def partition_keys(column: pa.Array, name: str, numeric: bool) -> pa.Array:
+    """Keys that name partitions, where 2024-01-31, 20240131 and its midnight are one value."""
+    return texts(keys(column, name, [""], numeric)).converted(_partition_key).decoded()
+
+
+def _partition_key(text: str | None) -> str | None:
+    moment = parse_moment(text or "")
+    return moment.isoformat() if moment else text
+
+
+def _from_floats(column: pa.Array, name: str) -> pa.Array:
+    values = column.to_numpy(zero_copy_only=False)
+    if (np.abs(values) >= 2 ** (np.finfo(values.dtype).nmant + 1)).any():
+        raise _rounded(name, f"stored as {values.dtype}, which has too few digits for them")
+    null = np.isnan(values)
+    if (null | (values % 1 == 0)).all():
+        return pa.array(np.nan_to_num(values).astype(np.int64), mask=null).cast(pa.string())
+    return texts(column).decoded()
+
+
+def _from_float_text(text: str, name: str) -> str:
+    number = Decimal(text)
+    in_full = format(number.normalize(), "f")
+    # A spreadsheet writes six digits of a long number and drops the rest. R writes 100000 as
+    # 1e+05, but only where that is both exact and shorter.
+    lacks_digits = "+" in text and len(number.as_tuple().digits) <= number.adjusted()
+    from_r = "e" in text and len(text) < len(in_full) <= 11
+    if abs(number) >= 2**53 or (lacks_digits and not from_r):
+        raise _rounded(name, "written as rounded numbers, in the way of 1.23457E+11")
+    return in_full
+
+
+def _from_bytes(raw: bytes) -> str:
+    if len(raw) == 16 and not re.fullmatch(rb"[ -~]*", raw):
+        return uuid_text(raw)
+    return raw.decode(errors="backslashreplace")
+
+
+def _rounded(name: str, how: str) -> UsageError:
+    return UsageError(
+        f'the ids in column "{name}" are {how}. Different ids may have become one, so they '
+        "cannot be matched exactly.\nExport them again from their source, as text or as integers."
+    )

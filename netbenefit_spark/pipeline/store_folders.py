@@ -1,0 +1,84 @@
+"""The store on disk: a folder for each set of settings, with an entry for each partition."""
+
+import re
+import time
+from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
+
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.locations import TEMPORARY, Location
+
+_FOLDER = re.compile(r"[0-9a-f]{32}")
+_ENTRY = re.compile(r"([0-9a-f]{32})-([0-9a-f]{16})([0-9a-f]{16})-([0-9-]{10}|undated)\.parquet")
+_LAST_USED = "last-used"
+_A_DAY = 24 * 3600
+
+
+class Key(NamedTuple):
+    """Hashes of a partition's name, and of the evidence of its rows and of their labels."""
+
+    partition: str
+    rows: str
+    labels: str
+
+    def __str__(self) -> str:
+        return f"{self.partition}-{self.rows}{self.labels}"
+
+
+class Entry(NamedTuple):
+    key: Key
+    last_day: str
+    file: Location
+
+
+def entry_file(folder: Location, key: Key, last_day: date | None) -> Location:
+    return folder / f"{key}-{last_day or 'undated'}.parquet"
+
+
+def entries(folder: Location) -> list[Entry]:
+    return [
+        Entry(Key(*found.groups()[:3]), found[4], folder.at(info.path))
+        for info in folder.listing()
+        if (found := _ENTRY.fullmatch(info.base_name))
+    ]
+
+
+def mark_used(folder: Location, table: str) -> None:
+    """`table` is a hash of the name of the table that the folder's entries come from."""
+    folder.make_folder()
+    (folder / _LAST_USED).write(table.encode())
+
+
+def folders(store: Location) -> list[Location]:
+    listed = [] if store.info().is_file else store.listing()
+    return [store.at(info.path) for info in listed if _FOLDER.fullmatch(info.base_name)]
+
+
+def is_of_table(folder: Location, table: str) -> bool:
+    with suppress(OSError):
+        return (folder / _LAST_USED).read() == table.encode()
+    return False
+
+
+def prune(store: Location, before: date | None, unused_for: int | None) -> int:
+    """Remove old entries, and nothing that the store did not write. Gives how many."""
+    if not (found := folders(store)):
+        raise UsageError(f"there is no store at {store}.")
+    removed = 0
+    for folder in found:
+        ages = {
+            info.base_name: (time.time() - (info.mtime_ns or 0) / 1e9) / _A_DAY
+            for info in folder.listing()
+        }
+        unused = unused_for is not None and ages.get(_LAST_USED, 0) >= unused_for
+        old = [
+            entry.file.name
+            for entry in entries(folder)
+            if unused or (before and entry.last_day < before.isoformat())
+        ]
+        drafts = [name for name, age in ages.items() if name.startswith(TEMPORARY) and age > 1]
+        for name in (*old, *drafts, *[_LAST_USED] * unused):
+            (folder / name).remove()
+        removed += len(old)
+    return removed

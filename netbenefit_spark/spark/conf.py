@@ -1,0 +1,47 @@
+"""Reading a session's settings, and borrowing some. Serverless platforms refuse most of both."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+
+from pyspark.sql import SparkSession
+
+_lock = threading.Lock()
+_borrowers: list[object] = []
+_undo = ExitStack()
+
+
+def setting(spark: SparkSession, key: str) -> str:
+    """The value in force, which is Spark's default if none is set. Empty if there is neither."""
+    with suppress(Exception):
+        return spark.conf.get(key) or ""
+    return ""
+
+
+@contextmanager
+def borrowing(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    """Apply those that the user has not set, until no thread needs them any more."""
+    with _lock:
+        _borrowers.append(spark)
+        for key, value in settings.items():
+            with suppress(Exception):
+                if spark.conf.get(key, None) is None:
+                    spark.conf.set(key, value)
+                    _undo.callback(spark.conf.unset, key)
+    try:
+        yield
+    finally:
+        with _lock:
+            _borrowers.pop()
+            if not _borrowers:
+                _undo.close()
+
+
+def parallelism(spark: SparkSession) -> int:
+    """How many tasks run at once. The plan of a range shows it, without a SparkContext."""
+    plan = spark.sql("EXPLAIN SELECT * FROM range(1)").collect()[0][0]
+    splits = re.search(r"splits=(?:Some\()?(\d+)", plan)
+    tasks = int(splits[1]) if splits else 32
+    elastic = setting(spark, "spark.dynamicAllocation.enabled") == "true"
+    return max(tasks, 64) if elastic else tasks

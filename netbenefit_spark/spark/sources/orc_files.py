@@ -1,0 +1,60 @@
+"""Plain ORC files."""
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from netbenefit_spark.errors import InputError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.spark.sources.base import Partition
+from netbenefit_spark.spark.sources.columnar import ColumnarFiles, Stored, is_readable_by_spark
+from netbenefit_spark.spark.sql import column
+
+
+class OrcFiles(ColumnarFiles):
+    """ORC's timestamp is a clock time with no zone, which Spark would take in its machine's zone.
+
+    So it is read as text. In a file that Spark wrote it stands for an instant, and `special` is
+    the zone of the writer's clock.
+    """
+
+    form = "orc"
+    indirect = "its files are ORC"
+
+    def _describe(self, file: Location) -> tuple[pa.Schema, str | None]:
+        import pyorc
+        from pyarrow import orc
+
+        if not is_readable_by_spark(file):
+            raise InputError(
+                f"Spark cannot read {file}, whose name has a : or starts with . or _. Rename it."
+            )
+        with file.system.open_input_file(file.path) as stream:
+            described = orc.ORCFile(stream)
+            from_spark = b"org.apache.spark.version" in described.metadata
+            if not (
+                from_spark and described.nstripes and any(map(_is_clock, described.schema.types))
+            ):
+                return described.schema, None
+            return described.schema, pyorc.Reader(stream).read_stripe(0).writer_timezone
+
+    def _read(
+        self, files: list[Partition], stored: Stored, literals: tuple[tuple[str, str | None], ...]
+    ) -> DataFrame:
+        inferred = self._inferred(files)
+        types = {
+            name: T.StringType() if _is_clock(kind) else inferred[name].dataType
+            for name, kind in stored.fields
+        }
+        rows = self._read_in_spark(files, types, literals)
+        for name, kind in stored.fields:
+            if _is_clock(kind):
+                instant = F.concat(column(name), F.lit(f" {stored.special}")).cast("timestamp")
+                clock = column(name).cast("timestamp_ntz")
+                rows = rows.withColumn(name, instant if stored.special else clock)
+        return rows
+
+
+def _is_clock(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) and not kind.tz)

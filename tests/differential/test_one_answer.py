@@ -1,0 +1,39 @@
+"""One table gives one answer: in every format, from every writer, and through every feed."""
+
+import random
+
+import pytest
+
+import netbenefit_spark as nb
+from tests.differential import reference
+from tests.differential.ways import STUDY, check_every_way, found
+from tests.differential.writers import WRITERS, as_spark_frame, typed
+
+
+@pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
+def test_stored_tables(spark, tmp_path, write, seed):
+    seed = seed * len(WRITERS) + WRITERS.index(write)
+    write_labels = random.Random(seed).choice([w for w in WRITERS if "duckdb" not in w.__name__])
+    check_every_way(spark, seed, tmp_path, write, write_labels)
+
+
+def counted_in_python(data, table, **more):
+    dates = {"date_from": reference.FIRST, "date_to": reference.LAST, "time_zone": table.zone}
+    return found(nb.count(data, outcome="y", models="p", **STUDY, **dates, **more))
+
+
+@pytest.mark.parametrize("draw", range(12))
+def test_pandas_frames(seed, draw):
+    table = reference.awkward_table(100 * seed + draw)
+    stored = typed(table.rows, random.Random(100 * seed + draw))
+    frame = stored.to_pandas(integer_object_nulls=True, timestamp_as_object=True)
+    assert counted_in_python(frame, table) == reference.expected(table.rows, table.zone)
+    assert counted_in_python(
+        frame, table, patient="id", per_patient="first", order_by="turn"
+    ) == reference.expected(table.rows, table.zone, first_of_each_patient=True)
+
+
+def test_spark_frames(spark, tmp_path, seed):
+    table = reference.awkward_table(seed)
+    frame, _ = as_spark_frame(table.rows, random.Random(seed), tmp_path / "rows", spark)
+    assert counted_in_python(frame, table) == reference.expected(table.rows, table.zone)

@@ -1,0 +1,63 @@
+"""Every way to count a stored table, each held to the row-by-row reference."""
+
+import random
+
+import netbenefit_spark as nb
+from tests.differential import reference
+from tests.jobs import configured, counted
+
+GROUPINGS = ["site", "ward", "cohort"]
+STUDY = {
+    "by": GROUPINGS,
+    "thresholds": [float(threshold) for threshold in reference.THRESHOLDS],
+    "date": "at",
+    "period": "day",
+}
+
+
+def found(counts):
+    """In the form of `reference.expected`."""
+    curves = nb.curves(counts).query("model == 'p'")
+    cells = {
+        (by, row[by], row["threshold"], cell): row[cell]
+        for by in (*GROUPINGS, "period")
+        for row in curves[curves["by"] == by].to_dict("records")
+        for cell in ("tp", "fp", "fn", "tn")
+        if row[cell]
+    }
+    return counts.rows_excluded, cells
+
+
+def check_every_way(spark, seed, folder, write, write_labels):
+    """`write` may return the settings that name its table. By default that is its folder."""
+    table, chance = reference.awkward_table(seed), random.Random(seed)
+    rows, zone = table.rows, table.zone
+    session = {
+        "session_timeZone": chance.choice(["UTC", "America/Los_Angeles", "Asia/Tokyo"]),
+        "ansi_enabled": chance.choice([True, False]),
+        # Or Spark 3 would refuse to write the year 1.
+        "parquet_datetimeRebaseModeInWrite": "CORRECTED",
+        "parquet_int96RebaseModeInWrite": "CORRECTED",
+    }
+    labelled = [row for row in rows if row["key"] is not None and chance.random() < 0.9]
+    labels = [{"key": row["key"], "y": row["y"]} for row in labelled]
+    joined = [row if row in labelled else row | {"y": None} for row in rows]
+    filtered = list(filter(reference.passes_the_filter, rows))
+    store = {"store": folder / "store", "feed": chance.choice(["auto", "dataframe"])}
+    first = {"patient": "id", "per_patient": "first", "order_by": "turn"}
+    ways = {
+        "the default feed": ({}, rows),
+        "the DataFrame feed": ({"feed": "dataframe"}, rows),
+        "a filter": ({"where": reference.WHERE}, filtered),
+        "a join": ({"labels": folder / "labels", "labels_on": "key"}, joined),
+        "one row for each patient": (first, rows),
+        "an empty store": (store, rows),
+        "a filled store": (store, rows),
+    }
+    with configured(spark, **session):
+        place = write(rows, chance, folder / "rows", spark) or {"input": folder / "rows"}
+        write_labels(labels, chance, folder / "labels", spark)
+        dates = {"from": reference.FIRST, "to": reference.LAST, "time_zone": zone}
+        for way, (keys, its_rows) in ways.items():
+            counts, _ = counted(spark, model="p", **place, **STUDY, **dates, **keys)
+            assert found(counts) == reference.expected(its_rows, zone, keys is first), way
