@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/netbenefit demo
 
 test: $(READY)
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,6 +20,7 @@ lint: $(READY)
 integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/ready
 	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py crashes.py install.py airflow.py)
 	$(BIN)/pytest -q tests/integration/test_connect.py
+	TZ=America/New_York $(BIN)/pytest -q --numprocesses 2 tests/differential --seeds 1:4
 	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py s3.py)
 	.envs/oldest/bin/pytest -q --ignore tests/analysis/test_peers.py
 

@@ -25,7 +25,9 @@ _INSTALL_JAVA = f"Install Java {_OLDEST_JAVA} or later, or point JAVA_HOME at it
 
 def start(conf: Mapping[str, str]) -> SparkSession:
     builder = SparkSession.Builder()
-    for key, value in conf.items():
+    # Iceberg's reader takes this only from the settings that its catalog starts with.
+    checksums = {"spark.hadoop.parquet.page.verify-checksum.enabled": "true"}
+    for key, value in (checksums | dict(conf)).items():
         builder = builder.config(key, value)
     return builder.getOrCreate()
 

@@ -99,7 +99,7 @@ def _name(value):
 
 
 def expected(rows, zone, first_of_each_patient=False):
-    """Rows by reason for leaving them out, and by stratum, threshold and cell of the 2 x 2 table."""
+    """The rows left out, by reason, and the rest by stratum, threshold and cell."""
     left_out, usable = Counter(), []
     for row in rows:
         if row["at"] is not None and not FIRST <= _day(row["at"], zone) <= LAST:

@@ -53,7 +53,14 @@ class Nights:
         ]
         # Each run has a home of its own, as under a scheduler with several workers.
         places = {"TMPDIR": str(self.temporary), "HOME": str(self.folder / f"home-{log}")}
-        return running(command, self.folder / log, cwd=self.folder, env=os.environ | places)
+        return running(
+            command,
+            self.folder / log,
+            cwd=self.folder,
+            env=os.environ | places,
+            # A background job inherits a Ctrl-C that is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
 
     def published(self):
         """The counts, if the result passes for whole."""
