@@ -200,5 +200,5 @@ def _analysis(
     chosen = None if thresholds is None else parse_thresholds(thresholds)
     analysis = Analysis(counts, Options(harm or {}, thresholds=chosen, **settings))
     for caution in data_cautions(counts):
-        warnings.warn(caution, Caution, stacklevel=3)
+        warnings.warn(caution, Caution, stacklevel=4)
     return analysis

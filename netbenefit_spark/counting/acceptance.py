@@ -109,7 +109,8 @@ def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
     if reason == Reason.invalid_date:
         return (
             f"{has} value{s} that cannot be read as a date ({quoted(fault.examples)}).\n"
-            "Write dates as 2024-01-31 or 20240131: in other forms the day and month are ambiguous."
+            "Write dates as 2024-01-31 or 31 Jan 2024, and a zone as UTC or +01:00. A date such as "
+            "01/02/2024 could be two different days."
         )
     kind = {
         Reason.invalid_score: f"score{s} outside 0 to 1",

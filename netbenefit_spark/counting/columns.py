@@ -84,11 +84,12 @@ def _number_text(value: "np.floating[Any]") -> str | None:
     return None if math.isnan(value) else np.format_float_positional(value or abs(value), trim="-")
 
 
-def numbers(column: pa.Array) -> Numbers:
+def numbers(column: pa.Array, risks: bool = False) -> Numbers:
+    """Only `risks` may be written as percentages: 95% of oxygen is not less than 90."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if is_text(column.type):
-        return _parsed(column)
+        return _parsed(column, risks)
     if pa.types.is_decimal(column.type):
         # Arrow's own cast from decimal to float is off by a step at times; its parser is exact.
         return Numbers(_floats(column.cast(pa.string())))
@@ -99,14 +100,15 @@ def _floats(column: pa.Array) -> Floats:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def _parsed(column: pa.Array) -> Numbers:
+def _parsed(column: pa.Array, risks: bool) -> Numbers:
     try:
         return Numbers(_floats(column))
     except pa.ArrowInvalid:
         text = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))).fill_null("")
     for words, number in ((YES_WORDS, "1"), (NO_WORDS, "0")):
         text = pc.if_else(pc.is_in(text, pa.array(words)), number, text)
-    text = pc.replace_substring_regex(text, r"^([+-]?[0-9.]+)\pZ?%$", r"\1e-2")
+    if risks:
+        text = pc.replace_substring_regex(text, r"^([+-]?[0-9.]+)\pZ?%$", r"\1e-2")
     readable = pc.match_substring_regex(text, NUMBER_TEXT)
     known = pc.or_(readable, pc.is_in(text, pa.array(MISSING_WORDS)))
     values = _floats(pc.if_else(readable, text, None))

@@ -24,6 +24,8 @@ class CsvFile:
     def __init__(self, location: Location, reading: Reading) -> None:
         self._location, self._reading = location, reading
         self._malformed: str | None = None
+        self._first_ragged: str | None = None  # what to say of it, if it may have shifted
+        self._ends_empty = False  # whether some row's last named field is
         with self._explained():
             check_not_another_format(location)
             head = self._head() if location.info().size else b""
@@ -85,17 +87,15 @@ class CsvFile:
         ragged: list[list[str]] = []  # with more or fewer trailing delimiters than most rows
         with self._explained(), self._open() as stream:
             reader = pyarrow.csv.open_csv(
-                stream,
+                _with_doubled_quotes(stream) if layout.backslashes else stream,
                 pyarrow.csv.ReadOptions(
                     use_threads=False,  # or a malformed row's number is unknown
                     block_size=1 << 22,
                     skip_rows=layout.first_row,
                     column_names=names,
-                    encoding=self._reading.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.delimiter,
-                    escape_char=layout.escape or False,
                     newlines_in_values=True,
                     invalid_row_handler=lambda row: self._on_other_width(row, ragged),
                 ),
@@ -111,9 +111,15 @@ class CsvFile:
             return
         self._check_quotes(batch)
         for spare in batch.columns[len(self.names) :]:
-            if pc.any(pc.not_equal(pc.utf8_trim_whitespace(spare), "")).as_py():
+            if _filled(spare).true_count:
                 raise InputError(self._too_wide_or_narrow("a row", batch.num_columns))
-        yield _without_blank_rows(batch)
+        batch = _without_blank_rows(batch)
+        # Where a row can end in an empty value, an odd number of delimiters may be a stray one
+        # inside it, which has shifted its values.
+        self._ends_empty |= _filled(batch.column(self._layout.named_fields - 1)).false_count > 0
+        if self._first_ragged and self._ends_empty:
+            raise InputError(self._first_ragged)
+        yield batch
 
     def _check_quotes(self, batch: pa.RecordBatch) -> None:
         """A stray quote turns the rows up to the next one into a single, well-formed cell."""
@@ -135,29 +141,36 @@ class CsvFile:
                     )
 
     def _open(self) -> pa.NativeFile:
-        return self._location.system.open_input_stream(self._location.path)  # unzips by extension
+        """As UTF-8, and unzipped if its name says so."""
+        stream = self._location.system.open_input_stream(self._location.path)
+        return pa.transcoding_input_stream(stream, self._reading.encoding, "utf-8")
 
     def _head(self) -> bytes:
-        """The file's first whole lines, as UTF-8."""
+        """The file's first whole lines."""
         with self._open() as stream:
-            text = pa.transcoding_input_stream(stream, self._reading.encoding, "utf-8")
-            head = bytes(text.read(_HEAD_BYTES))
+            head = bytes(stream.read(_HEAD_BYTES))
         return head if len(head) < _HEAD_BYTES else b"".join(head.splitlines(keepends=True)[:-1])
 
     def _on_other_width(self, row: pyarrow.csv.InvalidRow, ragged: list[list[str]]) -> str:
         fields = next(self._layout.rows(row.text.splitlines(keepends=True)), [])
+        said = self._too_wide_or_narrow(f"row {row.number:,}", row.actual_columns)
         if self._layout.fits(fields):
             ragged.append(fields)
+            self._first_ragged = self._first_ragged or said
         elif row.text.replace(self._layout.delimiter, "").strip(" \t\r\n\x1a"):
-            self._malformed = self._too_wide_or_narrow(f"row {row.number:,}", row.actual_columns)
+            self._malformed = said
             return "error"
         return "skip"
 
     def _too_wide_or_narrow(self, row: str, fields: int) -> str:
         """The row's own text stays out of the message: it may name a patient."""
+        usual = self._layout.fields
+        expected = f"the header has {len(self.names)}"
+        if usual not in (fields, len(self.names)):
+            expected = f"most rows have {usual}"
         return (
-            f"{row} of {self._location} has {fields} fields, and the header has "
-            f'{len(self.names)}.\nLook for a "{self._layout.delimiter}" or a quote inside a value, '
+            f"{row} of {self._location} has {fields} fields, and {expected}"
+            f'.\nLook for a "{self._layout.delimiter}" or a quote inside a value, '
             "a note below the table, or a file cut short."
         )
 
@@ -186,10 +199,27 @@ def _drained(rows: list[list[str]], names: list[str]) -> pa.RecordBatch:
     return pa.record_batch([pa.array(cells, pa.string()) for cells in columns], names=names)
 
 
+def _with_doubled_quotes(stream: pa.NativeFile) -> pa.NativeFile:
+    """R's \\" becomes "". An escape character for pyarrow would drop every other backslash too."""
+    held = b""
+
+    def transform(block: pa.Buffer) -> bytes:
+        nonlocal held
+        text = held + bytes(block)
+        held = b"\\" if len(block) and text.endswith(b"\\") else b""
+        return text.removesuffix(held).replace(b'\\"', b'""')
+
+    return pa.TransformInputStream(stream, transform)
+
+
+def _filled(text: pa.Array) -> pa.Array:
+    return pc.not_equal(pc.utf8_trim_whitespace(text), "")
+
+
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     filled = pa.repeat(False, len(batch))
     for text in batch.columns:
-        filled = pc.or_(filled, pc.not_equal(pc.utf8_trim_whitespace(text), ""))
+        filled = pc.or_(filled, _filled(text))
         if not filled.false_count:
             return batch
     return batch.filter(filled)

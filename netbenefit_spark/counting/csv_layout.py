@@ -21,7 +21,7 @@ class Layout:
     header: list[str]  # as written, with an empty name first if rows start with a row name
     first_row: int  # the number of lines above it
     delimiter: str
-    escape: str | None = None  # R's write.table puts a backslash before a quote inside a value
+    backslashes: bool = False  # R's write.table puts one before a quote inside a value
     fields: int = 0  # in most rows. Trailing delimiters can make it differ from the header's.
 
     @property
@@ -39,7 +39,7 @@ class Layout:
 
     def rows(self, lines: Sequence[str]) -> Iterator[list[str]]:
         with suppress(csv.Error):  # a quote that is never closed, which the full reading reports
-            rows = csv.reader(lines, delimiter=self.delimiter, escapechar=self.escape)
+            rows = csv.reader(lines, delimiter=self.delimiter)
             yield from filter(_filled, rows)
 
     def fits(self, row: list[str]) -> bool:
@@ -61,7 +61,8 @@ def find_layout(lines: list[str], wanted: Sequence[str], file: str) -> Layout:
     gap = re.escape(layout.delimiter)
     as_r_quotes = bool(re.fullmatch(rf'"[^"]*"({gap}"[^"]*")*\s*', header))
     if as_r_quotes and re.search(rf'\\"[^"{gap}\r\n]|\\""({gap}|\r|\n)', "".join(body)):
-        layout = replace(layout, escape="\\")
+        layout = replace(layout, backslashes=True)
+        body = [line.replace('\\"', '""') for line in body]
     rows = list(islice(layout.rows(body), _SAMPLE_ROWS))
     if _has_row_names(layout, rows, as_r_quotes and "".join(body[:1]).startswith('"')):
         if all(map(layout.fits, rows)):
@@ -96,7 +97,9 @@ def _has_row_names(layout: Layout, rows: list[list[str]], as_r_quotes: bool) -> 
         return False
     numbered = all(map(str.isdecimal, names))
     if all(map(layout.fits, rows)):
-        return as_r_quotes and numbered
+        # These may be trailing delimiters, so only R's own habits leave a doubt.
+        in_turn = names == [str(number + 1) for number in range(len(names))]
+        return (as_r_quotes or in_turn) if layout.delimiter in " \t" else as_r_quotes and numbered
     return as_r_quotes or (numbered and layout.delimiter in " \t")
 
 

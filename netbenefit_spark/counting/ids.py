@@ -1,6 +1,5 @@
 """One spelling for each patient id and join key, whatever type or tool stored it."""
 
-import re
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -14,7 +13,9 @@ from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import parse_moment
 
 # How a float prints a whole number. 12E45 does not match, since it may be a code.
-_FLOAT_TEXT = r"^-?([0-9]+\.0+|[0-9](\.[0-9]+)?[eE]\+[0-9]{1,3}|[0-9]\.[0-9]+E[0-9]{1,3})$"
+_FLOAT_TEXT = (
+    r"^-?([0-9]+\.0+|[0-9]+,00?|[0-9]([.,][0-9]+)?[eE]\+[0-9]{1,3}|[0-9]\.[0-9]+E[0-9]{1,3})$"
+)
 _UUID_TEXT = r"^[0-9A-F]{8}(-[0-9A-F]{4}){3}-[0-9A-F]{12}$"
 
 
@@ -28,7 +29,7 @@ def ids(column: pa.Array, name: str, missing: Sequence[str]) -> pa.Array:
     if pa.types.is_floating(column.type):
         return _from_floats(column, name)
     if pa.types.is_binary(column.type):
-        column = pa.array([raw and _from_bytes(raw) for raw in column.to_pylist()], pa.string())
+        column = pa.array([_from_bytes(raw or b"") for raw in column.to_pylist()], pa.string())
     text = column.cast(pa.string()) if is_text(column.type) else texts(column).decoded()
     text = pc.utf8_trim_whitespace(text)
     printed = pc.match_substring_regex(text, _FLOAT_TEXT).fill_null(False)
@@ -67,7 +68,7 @@ def _from_floats(column: pa.Array, name: str) -> pa.Array:
 
 
 def _from_float_text(text: str, name: str) -> str:
-    number = Decimal(text)
+    number = Decimal(text.replace(",", "."))
     in_full = format(number.normalize(), "f")
     # A spreadsheet writes six digits of a long number and drops the rest. R writes 100000 as
     # 1e+05, but only where that is both exact and shorter.
@@ -79,9 +80,11 @@ def _from_float_text(text: str, name: str) -> str:
 
 
 def _from_bytes(raw: bytes) -> str:
-    if len(raw) == 16 and not re.fullmatch(rb"[ -~]*", raw):
-        return uuid_text(raw)
-    return raw.decode(errors="backslashreplace")
+    """Bytes that are no text must not be trimmed as text is: the number 9 would be a tab."""
+    text = raw.decode(errors="surrogateescape")
+    if text.isprintable():
+        return text
+    return uuid_text(raw) if len(raw) == 16 else f"0x{raw.hex()}"
 
 
 def _rounded(name: str, how: str) -> UsageError:

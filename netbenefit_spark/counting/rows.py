@@ -120,7 +120,7 @@ class Screen:
         return np.maximum(status, 0)
 
     def _numbers(self, column: str, highest: float, missing: Reason, invalid: Reason) -> Numbers:
-        read = columns.numbers(self._batch[column])
+        read = columns.numbers(self._batch[column], risks=invalid == Reason.invalid_score)
         values = read.values
         if not len(values) or (values.min() >= 0 and values.max() <= highest):  # NaN fails both
             return read
@@ -179,9 +179,9 @@ class Screen:
 
 
 def _in_common_types(study: Study, batch: Batch) -> Batch:
-    only_ids = set(study.patient) - {stratum.column for stratum in study.strata}  # may be any bytes
+    """An id is left as it is, since it may be any bytes."""
     return {
-        name: column if name in only_ids else as_utf8(to_common_type(column), name)
+        name: column if name in study.id_columns else as_utf8(to_common_type(column), name)
         for name, column in batch.items()
     }
 

@@ -28,18 +28,18 @@ class _Manifest(BaseModel):
     files: dict[str, _Checksum]
 
 
-def read_manifest(folder: Location) -> Manifest | None:
+def read_manifest(file: Location) -> Manifest | None:
     """None if there is none, or it is another program's."""
     manifest = None
     with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        content = (folder / MANIFEST).read()
+        content = file.read()
         if f'"{PRODUCT}"'.encode() in content:
-            manifest = _parsed(folder / MANIFEST, content)
+            manifest = _parsed(file, content)
     if not isinstance(manifest, dict) or not {"product", "files"} & set(manifest):
         return None
     if isinstance(manifest.get("format"), int) and manifest["format"] > MANIFEST_FORMAT:
-        raise InputError(f"{folder} was written by a later release: upgrade netbenefit_spark.")
-    validated(folder / MANIFEST, manifest, _Manifest)
+        raise InputError(f"{file} was written by a later release: upgrade netbenefit_spark.")
+    validated(file, manifest, _Manifest)
     return manifest
 
 

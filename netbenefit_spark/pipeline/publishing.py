@@ -34,7 +34,7 @@ from netbenefit_spark.pipeline.manifest import (
     read_manifest,
 )
 
-_JOURNAL = ".journal"
+_JOURNAL, _DISPLACED = ".journal", ".manifest"
 _TRIES = 10
 
 
@@ -56,21 +56,19 @@ def publish(folder: Location, drafts: Drafts, manifest: Manifest) -> Manifest:
         with _locked(folder):
             ours = _check_ours(folder, files)
             for tries in range(_TRIES):
-                started = time.monotonic()
-                with suppress(
-                    FileNotFoundError
-                ):  # another run has finished, and cleared our drafts
-                    _replace(folder, drafts, files, ours)
+                started, run = time.monotonic(), f"{TEMPORARY}{uuid.uuid4().hex}"
+                with suppress(FileNotFoundError):  # another run has cleared our drafts
+                    _replace(folder, drafts, run, files, ours)
+                    _clear_others(folder, run, files, ours)
                     if not _changed(folder, whole):
-                        _clear_leftovers(folder)
+                        for ending in (_JOURNAL, _DISPLACED):
+                            (folder / f"{run}{ending}").remove()
                         return manifest
-                ours |= _ours(folder) | files
                 time.sleep(random.uniform(0, 2 ** min(tries, 4) * (time.monotonic() - started)))
     raise InputError(f"cannot write to {folder}: other runs keep replacing its files.")
 
 
-def _replace(folder: Location, drafts: Drafts, files: Checksums, ours: Checksums) -> None:
-    run = f"{TEMPORARY}{uuid.uuid4().hex}"
+def _replace(folder: Location, drafts: Drafts, run: str, files: Checksums, ours: Checksums) -> None:
     staged = {name: folder / f"{run}-{name}" for name in (*files, MANIFEST)}
     try:
         for name, place in staged.items():
@@ -81,19 +79,36 @@ def _replace(folder: Location, drafts: Drafts, files: Checksums, ours: Checksums
         for place in staged.values():
             place.remove()
         raise
-    (folder / MANIFEST).remove()
-    # A stale file goes only if it is still what we wrote: the user may have saved over it.
-    stale = {name: ours[name] for name in ours.keys() - files.keys()}
-    for name in stale.keys() - set(_changed(folder, stale)):
-        (folder / name).remove()
+    # Set aside and not removed: it may be another run's, and the only list of that run's files.
+    with suppress(FileNotFoundError):
+        (folder / MANIFEST).move_to(folder / f"{run}{_DISPLACED}")
     for name, place in staged.items():
         place.move_to(folder / name)
+
+
+def _clear_others(folder: Location, run: str, files: Checksums, ours: Checksums) -> None:
+    """Remove other runs' drafts, then their files that we have no use for, then their lists.
+
+    In that order no file is ever unlisted. A live run that loses its drafts writes them again.
+    """
+    names = (info.base_name for info in folder.listing())
+    others = [name for name in names if name.startswith(TEMPORARY) and not name.startswith(run)]
+    lists = [name for name in others if name.endswith((_JOURNAL, _DISPLACED))]
+    for name in set(others) - set(lists):
+        (folder / name).remove()
+    for listed in (ours, *_lists(folder)):
+        # Only if it is still what we wrote: the user may have saved their own over it.
+        stale = {name: listed[name] for name in listed.keys() - files.keys() if "/" not in name}
+        for name in stale.keys() - set(_changed(folder, stale)):
+            (folder / name).remove()
+    for name in lists:
+        (folder / name).remove()
 
 
 def read_result(folder: Location, name: str) -> tuple[Manifest, bytes]:
     """The manifest and one file, once every file is seen to match the manifest."""
     with _explained(folder, "read"), _locked(folder):
-        manifest = read_manifest(folder)
+        manifest = read_manifest(folder / MANIFEST)
         if manifest is None:
             raise InputError(f"{folder} holds no whole result: it has no readable {MANIFEST}.")
         if name not in manifest["files"]:
@@ -122,14 +137,14 @@ def _checksum(file: Location) -> dict[str, Any] | None:
     return None
 
 
-def _ours(folder: Location) -> Checksums:
-    """The files that we wrote, with their checksums."""
-    ours: Checksums = {}
+def _lists(folder: Location) -> Iterator[Checksums]:
+    """The files that runs have written or are writing, by their journals and manifests."""
     for info in folder.listing():
         if info.base_name.startswith(TEMPORARY) and info.base_name.endswith(_JOURNAL):
-            ours |= read_journal(folder.at(info.path))
-    ours |= (read_manifest(folder) or {}).get("files", {})
-    return {name: its for name, its in ours.items() if "/" not in name}
+            yield read_journal(folder.at(info.path))
+        elif info.base_name.startswith(TEMPORARY) and info.base_name.endswith(_DISPLACED):
+            yield (read_manifest(folder.at(info.path)) or {}).get("files", {})
+    yield (read_manifest(folder / MANIFEST) or {}).get("files", {})
 
 
 def _check_ours(folder: Location, names: Collection[str]) -> Checksums:
@@ -138,8 +153,8 @@ def _check_ours(folder: Location, names: Collection[str]) -> Checksums:
         raise UsageError(f"--out {folder} is a file: give a folder.")
     for _ in range(3):  # a look can fall between another machine's manifest and its journal
         kinds = {name: (folder / name).info().type for name in (*names, MANIFEST)}
-        ours = _ours(folder)
-        known = {*ours, *[MANIFEST] * bool(read_manifest(folder))}
+        ours = {name: its for listed in _lists(folder) for name, its in listed.items()}
+        known = {*ours, *[MANIFEST] * bool(read_manifest(folder / MANIFEST))}
         foreign = [
             name
             for name, kind in kinds.items()
@@ -152,13 +167,6 @@ def _check_ours(folder: Location, names: Collection[str]) -> Checksums:
         f"{folder} holds {', '.join(foreign)}, which no manifest of ours lists. "
         "Nothing was overwritten: choose another --out, or move them."
     )
-
-
-def _clear_leftovers(folder: Location) -> None:
-    """Those of killed runs too. A live run that loses its drafts writes them again."""
-    for info in folder.listing():
-        if info.base_name.startswith(TEMPORARY):
-            folder.at(info.path).remove()
 
 
 def _locked(folder: Location) -> AbstractContextManager[object]:

@@ -125,7 +125,7 @@ class _Shelf:
             total = Counts.sum([total, *cut])
             advance(start + len(some), len(partitions))
         with self._as_a_cache():
-            self._drop_outdated()
+            self._drop_outdated(keys)
         reused = len(partitions) - counted
         note = f"{counted:,} of {len(partitions):,} partitions counted, {reused:,} reused"
         if self._fault:
@@ -134,11 +134,17 @@ class _Shelf:
 
     def _key(self, partition: Partition) -> Key:
         labels = self._counter.labels
-        matching = labels and sorted(
-            (p.name, labels.source.evidence(p)) for p in labels.partitions_for([partition])
-        )
-        rows = self._counter.source.evidence(partition)
-        return Key(digest(partition.name), digest(rows)[:16], digest(matching)[:16])
+        marks = self._counter.source.change_marks(partition)
+        if labels:
+            for matching in labels.partitions_for([partition]):
+                marks = [*marks, *labels.source.change_marks(matching)]
+        evidence = _rows_hash(partition), self._labels_hash(partition), digest(marks)[:8]
+        return Key(digest(partition.name), *evidence)
+
+    def _labels_hash(self, partition: Partition) -> str:
+        labels = self._counter.labels
+        matching = labels.partitions_for([partition]) if labels else []
+        return digest(sorted((its.name, its.evidence) for its in matching))[:8]
 
     def _load(self, key: Key) -> Counts | None:
         """None if it is missing or damaged."""
@@ -160,7 +166,7 @@ class _Shelf:
         """Shows up a whole file that was copied to the wrong name."""
         return (Origin(f"{self._folder.name}/{key}"),)
 
-    def _drop_outdated(self) -> None:
+    def _drop_outdated(self, keys: dict[str, Key]) -> None:
         """Remove the entries of this table's partitions that have changed or gone.
 
         They may describe patients who were deleted, so this covers all days and all settings.
@@ -170,9 +176,15 @@ class _Shelf:
         for folder in store_folders.folders(self._store):
             own = folder.path == self._folder.path
             if own or store_folders.is_of_table(folder, digest(source.name)):
-                for entry in store_folders.entries(folder):
-                    partition = partitions.get(entry.key.partition)
-                    key = partition and self._key(partition)
-                    # Other settings may join other labels, which this run cannot judge.
-                    if not key or key.rows != entry.key.rows or (own and key != entry.key):
-                        entry.file.remove()
+                for key, _, entry in store_folders.entries(folder):
+                    partition = partitions.get(key.partition)
+                    if partition is None or key.rows != _rows_hash(partition):
+                        entry.remove()
+                    elif own:  # other settings may join other labels, which this run cannot judge
+                        current = key._replace(labels=self._labels_hash(partition))
+                        if key != keys.get(partition.name, current):
+                            entry.remove()
+
+
+def _rows_hash(partition: Partition) -> str:
+    return digest(partition.evidence)[:16]

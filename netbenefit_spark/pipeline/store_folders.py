@@ -10,20 +10,23 @@ from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import TEMPORARY, Location
 
 _FOLDER = re.compile(r"[0-9a-f]{32}")
-_ENTRY = re.compile(r"([0-9a-f]{32})-([0-9a-f]{16})([0-9a-f]{16})-([0-9-]{10}|undated)\.parquet")
+_ENTRY = re.compile(
+    r"([0-9a-f]{32})-([0-9a-f]{16})([0-9a-f]{8})([0-9a-f]{8})-([0-9-]{10}|undated)\.parquet"
+)
 _LAST_USED = "last-used"
 _A_DAY = 24 * 3600
 
 
 class Key(NamedTuple):
-    """Hashes of a partition's name, and of the evidence of its rows and of their labels."""
+    """Hashes of a partition's name and of its evidence."""
 
     partition: str
     rows: str
     labels: str
+    change_marks: str  # of the files of both
 
     def __str__(self) -> str:
-        return f"{self.partition}-{self.rows}{self.labels}"
+        return f"{self.partition}-{self.rows}{self.labels}{self.change_marks}"
 
 
 class Entry(NamedTuple):
@@ -38,7 +41,7 @@ def entry_file(folder: Location, key: Key, last_day: date | None) -> Location:
 
 def entries(folder: Location) -> list[Entry]:
     return [
-        Entry(Key(*found.groups()[:3]), found[4], folder.at(info.path))
+        Entry(Key(*found.groups()[:4]), found[5], folder.at(info.path))
         for info in folder.listing()
         if (found := _ENTRY.fullmatch(info.base_name))
     ]

@@ -44,7 +44,10 @@ def count(
         check_types(study, {name: wired(frame.schema[a])[1].meant for name, a in found.items()})
     patient = [f"{INTERNAL}patient{i}" for i in range(len(study.patient)) if study.per_patient]
     if patient:
-        together = _with_patients(frames, found, study, patient)
+        parts = dict(zip(study.patient, patient, strict=True))
+        frames = [_with_ids(frame, {parts[c]: found[c] for c in parts}) for frame in frames]
+        found = {**found, **{name: parts[name] for name in study.id_columns}}
+        together = _united(frames, found, patient, study)
         frames = [together.repartition(most_tasks, *patient).sortWithinPartitions(*patient)]
     else:
         # Fewer, longer tasks: each one sends a whole set of counts.
@@ -56,31 +59,28 @@ def count(
     return counts
 
 
-def _with_patients(
-    frames: list[DataFrame], found: Mapping[str, str], study: Study, patient: list[str]
+def _with_ids(frame: DataFrame, parts: Mapping[str, str]) -> DataFrame:
+    """Add each part of the patient's id, as the kernel reads it, under a new name."""
+
+    def spelled(field: T.StructField) -> Column:
+        if isinstance(field.dataType, T.IntegralType):
+            return column(field.name).cast("string")
+        return as_text(field, partial(ids, name=field.name, missing=missing_ids(len(parts))))
+
+    return frame.withColumns({new: spelled(frame.schema[name]) for new, name in parts.items()})
+
+
+def _united(
+    frames: list[DataFrame], found: Mapping[str, str], patient: list[str], study: Study
 ) -> DataFrame:
-    """One frame, with the patient's id as the kernel reads it in the columns named `patient`."""
+    """A patient's rows may lie in files of different types, and must meet in one batch."""
     strata = {found[stratum.column] for stratum in study.strata}
 
     def read(values: pa.Array, name: str) -> Coded:
         return stratum_values(values, name, study.time_zone) if name in strata else texts(values)
 
-    def spelled(field: T.StructField) -> Column:
-        if isinstance(field.dataType, T.IntegralType):
-            return column(field.name).cast("string")
-        return as_text(field, partial(ids, name=field.name, missing=missing_ids(len(patient))))
-
-    parts = dict(zip(patient, (found[name] for name in study.patient), strict=True))
-    return union(
-        [
-            frame.select(
-                *map(column, dict.fromkeys(found.values())),
-                *(spelled(frame.schema[actual]).alias(name) for name, actual in parts.items()),
-            )
-            for frame in frames
-        ],
-        read,
-    )
+    needed = dict.fromkeys([*found.values(), *patient])
+    return union([frame.select(*map(column, needed)) for frame in frames], read)
 
 
 def _count(

@@ -33,7 +33,7 @@ def make_study(
     grid = {*parse_thresholds(thresholds), *(() if decision is None else (decision,))}
     return Study(
         outcome=_column(outcome),
-        patient=() if patient is None else tuple(map(_column, _split(patient))),
+        patient=() if patient is None else tuple(dict.fromkeys(map(_column, _split(patient)))),
         models=_models(models),
         strata=tuple(dict.fromkeys(column for grouping in groupings for column in grouping)),
         by=_names(groupings),

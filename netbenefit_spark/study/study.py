@@ -129,6 +129,12 @@ class Study:
         return [m.column for m in self.models] + [c for c in (self.time, self.weight) if c]
 
     @property
+    def id_columns(self) -> list[str]:
+        """The parts of a patient's id that are not also read as something else."""
+        others = {*(stratum.column for stratum in self.strata), self.order_by, self.date}
+        return [column for column in self.patient if column not in others]
+
+    @property
     def columns(self) -> list[str]:
         """Every column that is read, once."""
         names = [self.outcome, *self.number_columns, *(s.column for s in self.strata)]

@@ -120,9 +120,29 @@ def test_between_commas_a_point_is_a_decimal_mark(tmp_path):
     assert read(tmp_path, "site,risk,dead\na,1.250,1\n")[1] == ["1.250"]
 
 
-def test_a_spare_field_that_could_be_at_either_end_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"site","risk","dead"\n"1",0.5,1,\n"2",0.5,0,\n',
+        '"site" "risk" "dead"\n"a" 0.5 1 ""\n"b" 0.5 0 ""\n',
+        "site\trisk\tdead\n1\t0.5\t1\t\n2\t0.5\t0\t\n",
+    ],
+)
+def test_a_spare_field_that_could_be_at_either_end_is_refused(tmp_path, content):
     with pytest.raises(nb.InputError, match="row name"):
-        read(tmp_path, '"site","risk","dead"\n"1",0.5,1,\n"2",0.5,0,\n')
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "site,risk,dead,note\na,0.9,1,\nb,0.1,0,\nc,0,85,1,\n",
+        "site,risk,dead,\na,0.9,1,\nb,0.1,0,\n0.3,0,\n",
+    ],
+)
+def test_a_row_that_may_have_shifted_is_not_taken_for_trailing_delimiters(tmp_path, content):
+    with pytest.raises(nb.InputError, match="row 4 .* fields"):
+        read(tmp_path, content)
 
 
 def test_unquoted_decimal_commas_are_not_taken_for_row_names(tmp_path):

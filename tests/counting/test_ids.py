@@ -38,12 +38,17 @@ def test_ids_that_look_alike_stay_apart(different):
     assert patients(different) == (2, 0)
 
 
+def test_numbers_stored_as_bytes_are_not_trimmed_as_text():
+    assert patients([number.to_bytes(4) for number in range(300)]) == (300, 0)
+
+
 @pytest.mark.parametrize(
     "rounded",
     [
         [10**17, 10**17 + 1, np.nan],
         np.array([2**24, 2**24 + 1], np.float32),
         ["1.23457E+11", "1.23458E+11"],
+        ["1,23457E+11", "7"],
         ["1.23E+08", "7"],
         ["1.23457e+06", "7"],
         ["1e+17", "1.0000000000000002e+17"],

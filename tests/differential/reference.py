@@ -15,7 +15,7 @@ THRESHOLDS = [Fraction(percent, 100) for percent in (1, 7, 10, 20, 29, 57, 70, 9
 FIRST, LAST = date(2024, 1, 30), date(2024, 3, 10)
 SITES = [
     *("São Paulo", "SÃ£o Paulo", "東京", "007", "7", "NA", "UK ", "a,b;c", "50%", "%C3%A3"),
-    *("x=y", "a/b", "a+b", 'St "Mary"', "O'Neil", "[1]*", "10:30", None),
+    *("x=y", "a/b", "a+b", 'St "Mary"', "O'Neil", "[1]*", "10:30", "ICU\\East", None),
 ]
 CODES = ["250.10", "250.1", "250", "0250", None]
 

@@ -188,8 +188,10 @@ def spreadsheet_csv(rows, chance, folder, spark):
             row[at] = row[at] if row[at] == "." else row[at].replace(".", ",")
     folder.mkdir()
     with open(folder / "rows.csv", "w", newline="", encoding="utf-8-sig") as file:
-        spare = [row + [""] * chance.choice([0, 1, 1, 2]) for row in body]
-        csv.writer(file, delimiter=";").writerows([["Export of March"], header, *spare])
+        spare = [[*row, "ok", *[""] * chance.choice([0, 1, 1, 2])] for row in body]
+        csv.writer(file, delimiter=";").writerows(
+            [["Export of March"], [*header, "checked"], *spare]
+        )
 
 
 def r_table(rows, chance, folder, spark):
@@ -197,7 +199,7 @@ def r_table(rows, chance, folder, spark):
     header, *body = _cells(rows, chance)
     if chance.choice([True, False]):
         body = [[str(number), *row] for number, row in enumerate(body, 1)]
-    quoted = [[cell.replace("\\N", "NA").replace('"', '\\"') for cell in row] for row in body]
+    quoted = [[cell.replace('"', '\\"') for cell in row] for row in body]
     lines = [" ".join(f'"{cell}"' for cell in row) for row in (header, *quoted)]
     folder.mkdir()
     (folder / "rows.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from pyarrow import fs
@@ -79,7 +80,8 @@ def unlocked(system, folder):
 def is_whole(out):
     manifest, _ = read_result(Location.of(out), "b")
     editions = {(out / name).read_text() for name in manifest["files"]}
-    return editions == {manifest["edition"]} and not list(out.glob(".*"))
+    present = {path.name for path in out.iterdir()}
+    return editions == {manifest["edition"]} and present == {*manifest["files"], "manifest.json"}
 
 
 def test_another_machine_publishing_at_every_step_leaves_a_whole_result(tmp_path_factory):
@@ -98,11 +100,28 @@ def test_another_machine_publishing_at_every_step_leaves_a_whole_result(tmp_path
     assert steps > 8
 
 
+def test_another_machine_that_dies_at_any_step_blocks_no_later_run(tmp_path_factory):
+    for steps, last in itertools.product(range(14), range(3, 11)):
+        out = tmp_path_factory.mktemp("out")
+        published(Location.of(out), "old", "ab")
+        slow, dying = Overtaken(), Dying()
+        slow.steps, dying.steps = steps, last
+
+        def other_run(out=out, dying=dying):
+            with suppress(KeyboardInterrupt):
+                published(unlocked(dying, out), "other", "bd")
+
+        slow.other_run = other_run
+        published(unlocked(slow, out), "new", "bc")
+        published(Location.of(out), "next", "abcd")
+        assert is_whole(out)
+
+
 def test_many_machines_at_once_leave_a_whole_result(tmp_path):
     for night in range(10):
         with ThreadPoolExecutor(3) as pool:
             folder = unlocked(fs.LocalFileSystem(), tmp_path)
-            runs = [pool.submit(published, folder, f"{night}:{i}", "abc") for i in range(3)]
+            runs = [pool.submit(published, folder, f"{night}:{i}", f"b{i}") for i in range(3)]
         assert [run.exception() for run in runs] == [None] * 3
         assert is_whole(tmp_path)
 

@@ -76,7 +76,12 @@ def test_a_file_is_counted_once_however_many_links_lead_to_it(spark, tmp_path, f
 
 @pytest.mark.parametrize(
     ("folder", "site"),
-    [("site=", None), ("site=Zürich%20S%C3%BCd", "Zürich Süd"), ("site=a/batch/sex=f", "a")],
+    [
+        ("site=", None),
+        ("site=S%C3%A3o%20%E6%9D%B1", "São 東"),
+        ("site=Zürich%20S%C3%BCd", "Zürich Süd"),
+        ("site=a/batch/sex=f", "a"),
+    ],
 )
 def test_folder_names_that_spark_would_misread(spark, tmp_path, folder, site):
     (tmp_path / folder).mkdir(parents=True)
@@ -139,6 +144,9 @@ def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spa
         "icd": ["250.10", "250.1", "V10"],
         "age": ["9", "50.5", "NA"],
         "limit": ["10", "100", "1"],
+        "set": ["test", "test", "train"],
+        "on_day": ["2024.03.01", "2024.04.01", "2024.04.02"],
+        "spo2": ["95%", "85%", "97%"],
         "mrn": [str(10**17 + i) for i in range(3)],
     }
     random_table(0, 3).assign(**columns).to_csv(tmp_path / "rows.csv")
@@ -148,9 +156,14 @@ def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spa
         "to_date(d, 'yyyyMMdd') < date'2024-04-01' and cast(d as string) <> '20240302'": 1,
         "coalesce(icd, '') in ('250.10', 'V10')": 2,
         "age > 50 or age is null": 2,
+        "set = 'test' and nvl2(p, age, 0) > 50": 1,
+        "array_max(array(age, 0)) > 50 and pmod(mrn, 10) = 1": 1,
+        "(icd, d) in (('250.10', '20240301'), ('250.10', '20240302'))": 1,
+        "try_cast(icd as double) > 250 and on_day >= '2024.04.01' and on_day is not null": 1,
         "AGE < `limit` and coalesce(age, 0) >= '9'": 2,
         f"mrn = {10**17 + 1} or mrn % 10 = 2": 2,
     }.items():
         assert counted(spark, input=tmp_path, where=where)[0].rows_read == kept, where
-    with pytest.raises(nb.InputError, match='"icd" as a number.*text too'):
-        counted(spark, input=tmp_path, where="icd > 250")
+    for name in ("icd", "spo2"):
+        with pytest.raises(nb.InputError, match=f'"{name}" as a number.*text too'):
+            counted(spark, input=tmp_path, where=f"{name} < 90")

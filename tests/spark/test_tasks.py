@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pyspark.errors import PySparkImportError
+from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
 import netbenefit_spark as nb
@@ -78,7 +78,7 @@ def test_a_pandas_that_is_too_old_is_named(spark, rows, monkeypatch):
 
 
 def test_ctrl_c_under_an_error_of_spark_s_is_still_ctrl_c():
-    error = PySparkImportError("the connection broke")
+    error = PySparkException("the connection broke")
     error.__context__ = KeyboardInterrupt()
     with pytest.raises(KeyboardInterrupt), explained("count"):
         raise error

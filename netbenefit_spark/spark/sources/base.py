@@ -43,7 +43,7 @@ class Partition:
     name: str
     values: Mapping[str, str | None] = field(default_factory=dict)  # by partition column
     files: tuple[DataFile, ...] = ()
-    evidence: str = ""  # what a listing or a log shows of its content
+    evidence: str = ""  # what a listing or a log shows of its files
     days: Window = ALL_DATES  # bounds on its dates, where the table's metadata gives them
 
     def may_hold(self, date: str | None, window: Window, time_zone: str) -> bool:
@@ -97,9 +97,9 @@ class Source:
         rows = self._table.where(reduce(or_, holds)).withColumn(name, position)
         return [filtered(rows, self.where)]
 
-    def evidence(self, partition: Partition) -> str:
-        """Changes whenever the partition's rows may have."""
-        return partition.evidence
+    def change_marks(self, partition: Partition) -> list[str]:
+        """Evidence beyond the partition's own, for files that can be rewritten in place."""
+        return []
 
     def _holds(self, partition: Partition) -> Column:
         inside = F.lit(True)
@@ -124,7 +124,7 @@ class Files(Source):
         self.root = self._folder = root
         self.where, self._reading = reading.where, reading
         self._keys = list(partitions[0].values)
-        self._evidence: dict[str, str] = {}
+        self._marks: dict[str, list[str]] = {}
         # Columns get added over time, so the window's last file has the best list of them.
         newest = sorted(partitions, key=lambda p: p.may_hold(reading.date, reading.window, "UTC"))
         self._samples = [root.at(f.path) for p in newest for f in p.files][::-1]
@@ -138,14 +138,14 @@ class Files(Source):
             ]
         )
 
-    def evidence(self, partition: Partition) -> str:
+    def change_marks(self, partition: Partition) -> list[str]:
         # Asked for late, since an object store needs a request for each file.
-        if partition.name not in self._evidence:
+        if partition.name not in self._marks:
             files = [self._folder.at(file.path) for file in partition.files]
             with ThreadPoolExecutor(16) as pool:
-                marks = (map if self._folder.is_local else pool.map)(Location.change_mark, files)
-                self._evidence[partition.name] = digest(partition.evidence, list(marks))
-        return self._evidence[partition.name]
+                each = map if self._folder.is_local else pool.map
+                self._marks[partition.name] = list(each(Location.change_mark, files))
+        return self._marks[partition.name]
 
     def _with_keys(self, stored: Sequence[str]) -> list[str]:
         """As in Spark, a folder's value wins over a column of the same name in its files."""

@@ -28,6 +28,13 @@ class Stored(NamedTuple):
     special: str | None = None
 
 
+class Misread(NamedTuple):
+    """The partition values that Spark would get wrong from some files' folders."""
+
+    as_latin_1: tuple[str, ...] = ()  # it takes each %XX for one letter, and not for a UTF-8 byte
+    given: tuple[tuple[str, str | None], ...] = ()  # all of them, if it cannot be left to look
+
+
 class ColumnarFiles(Files):
     """Spark takes one file's schema for all: it would read a missing column as nulls, and widen a
     float32 score to below its threshold. So files are read in groups of like schema."""
@@ -57,9 +64,7 @@ class ColumnarFiles(Files):
         """A file's schema, and its `Stored.special`."""
         raise NotImplementedError
 
-    def _read(
-        self, files: list[Partition], stored: Stored, literals: tuple[tuple[str, str | None], ...]
-    ) -> DataFrame:
+    def _read(self, files: list[Partition], stored: Stored, misread: Misread) -> DataFrame:
         """The needed columns of these files, and then the partition columns."""
         raise NotImplementedError
 
@@ -88,10 +93,9 @@ class ColumnarFiles(Files):
         self,
         files: list[Partition],
         types: dict[str, T.DataType],
-        literals: tuple[tuple[str, str | None], ...],
+        misread: Misread,
     ) -> DataFrame:
-        """`literals` are the partition values that Spark is not left to find."""
-        discovered = len(literals) < len(self._keys)
+        discovered = self._keys and not misread.given
         # Declared as text, or the folders site=007 and site=7 would be one site.
         keys = dict.fromkeys(self._keys if discovered else (), T.StringType())
         layout = {"basePath": str(self._folder)} if discovered else {"recursiveFileLookup": "true"}
@@ -100,7 +104,9 @@ class ColumnarFiles(Files):
         # Each file by name: Spark's own listing would bring back those that were left out.
         rows = reader.schema(schema).load([self._uri(one.files[0]) for one in files])
         values: dict[str, Column] = {key: column(key) for key in keys}
-        values |= {key: F.lit(value).cast("string").alias(key) for key, value in literals}
+        values |= {key: F.lit(value).cast("string").alias(key) for key, value in misread.given}
+        for key in misread.as_latin_1:
+            values[key] = F.encode(column(key), "ISO-8859-1").cast("string").alias(key)
         return rows.select(*map(column, types), *(values[key] for key in self._keys))
 
     def _uri(self, file: DataFile) -> str:
@@ -111,14 +117,20 @@ class ColumnarFiles(Files):
 _AS_WRITTEN = {"datetimeRebaseMode": "CORRECTED", "int96RebaseMode": "CORRECTED"}
 
 
-def _misread_by_spark(partition: Partition) -> tuple[tuple[str, str | None], ...]:
-    """Spark takes each %XX for one letter, and needs every folder to be a plain KEY=VALUE."""
+def _misread_by_spark(partition: Partition) -> Misread:
     folders = partition.name.split("/")
     values = tuple(partition.values.items())
-    if len(folders) != len(values) or not all(re.fullmatch(r"[^%=]+=[^=]+", f) for f in folders):
-        return values
-    pairs = zip(values, folders, strict=True)
-    return tuple(value for value, folder in pairs if re.search(r"(?i)%[89a-f]", folder))
+    plain = (re.fullmatch(r"[^%=]+=[^=]+", folder) for folder in folders)
+    if len(folders) != len(values) or not all(plain):
+        return Misread(given=values)
+    escaped = {
+        key: folder
+        for key, folder in zip(partition.values, folders, strict=True)
+        if re.search(r"(?i)%[89a-f]", folder)
+    }
+    if all(folder.partition("=")[2].isascii() for folder in escaped.values()):
+        return Misread(as_latin_1=tuple(escaped))
+    return Misread(given=values)
 
 
 def is_readable_by_spark(file: Location) -> bool:

@@ -37,11 +37,10 @@ class CsvFiles(Files):
         if (names := next(filter(None, headers), None)) is None:
             raise InputError(f"{root} is empty.")
         self.columns = self._with_keys(names)
+        stored = [name for name in self.columns if name not in self._keys]  # a folder's is text
         self._copies: list[NumberCopy] = []
         if self.where:
-            self.where, self._copies = with_number_copies(
-                self.where, self.columns, cache(self._content)
-            )
+            self.where, self._copies = with_number_copies(self.where, stored, cache(self._content))
 
     def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
         counted = match_columns(self._reading.columns, self.columns, self.name).values()
@@ -59,12 +58,10 @@ class CsvFiles(Files):
 
     def _content(self, name: str) -> Content:
         """Judged by the newest rows that have a value there."""
-        if name in self._keys:
-            return Content.words  # a folder's value is text in every format
         for location in self._samples:
             file = CsvFile(location, self._reading)
             for actual in spellings(name, file.names)[:1]:
-                for table in file.tables([actual]):
+                for table in file.tables([], {actual: actual}):
                     if content := _content_of(table[actual].combine_chunks()):
                         return content
         return Content.codes
@@ -72,7 +69,7 @@ class CsvFiles(Files):
 
 def _content_of(text: pa.Array) -> Content | None:
     """None if all are missing."""
-    read = numbers(pc.replace_substring_regex(text, r"([0-9])[.,]([0-9])", r"\1\2"))
+    read = numbers(text)
     unreadable = read.unreadable is not None and read.unreadable.any()
     if np.isnan(read.values).all():
         return Content.words if unreadable else None
@@ -103,18 +100,21 @@ def _rows(
             for name in names
         ]
         yield [pc.if_else(pc.equal(text, ""), None, text) for text in cells] + [
-            _number_copy(table[copy.name].combine_chunks(), copy, location) for copy in copies
+            _number_copy(table[copy.name].combine_chunks(), copy, location, reading)
+            for copy in copies
         ]
 
 
-def _number_copy(text: pa.Array, copy: NumberCopy, location: Location) -> pa.Array:
-    read = numbers(text)
+def _number_copy(
+    text: pa.Array, copy: NumberCopy, location: Location, reading: Reading
+) -> pa.Array:
+    read = numbers(text, risks=bool(spellings(copy.column, reading.numbers)))
     too_long = copy.exact and (np.abs(read.values) >= 10 ** (_EXACT.precision - _EXACT.scale)).any()
     if too_long or (read.unreadable is not None and read.unreadable.any()):
         raise InputError(
             f'--where uses column "{copy.column}" as a number, but in {location} it holds '
             f"{'numbers of over 20 digits' if too_long else 'text too'}. To match text, put the "
-            "value in quotes."
+            "value in quotes. To pass over it, use try_cast."
         )
     values = pa.array(read.values, from_pandas=True)
     if not copy.exact:

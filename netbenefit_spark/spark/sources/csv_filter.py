@@ -41,13 +41,20 @@ class _Use(Enum):
     exact = 4
 
 
+_OPENING = "true AND ("  # or a first column called set or show would be parsed as a command
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
-_CHOICES = (exp.Paren, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.If, exp.Case)
+# These give one of their arguments, so their own use is that argument's.
+_CHOICES = (
+    *(exp.Paren, exp.Coalesce, exp.Nullif, exp.Nvl2, exp.If, exp.Case, exp.DecodeCase),
+    *(exp.Greatest, exp.Least, exp.Array, exp.ArrayMax, exp.ArrayMin, exp.Bracket),
+)
 _ARITHMETIC = (
     *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs, exp.Round, exp.Floor, exp.Ceil),
-    *(exp.Sqrt, exp.Pow, exp.Exp, exp.Ln, exp.Log, exp.Sign, exp.IsNan),
+    *(exp.Sqrt, exp.Pow, exp.Exp, exp.Ln, exp.Log, exp.Sign, exp.IsNan, exp.Nanvl),
+    exp.WidthBucket,
 )
+_TEXT_OR_TIME = (*exp.DataType.TEXT_TYPES, *exp.DataType.TEMPORAL_TYPES)
 _WHOLE = (exp.IntDiv, exp.Mod)
 
 
@@ -56,9 +63,10 @@ def with_number_copies(
 ) -> tuple[str, list[NumberCopy]]:
     """The filter with each use of a column as a number renamed, and the copies that it names."""
     try:
-        tree = annotate_types(sqlglot.parse_one(where, dialect="spark"), dialect="spark")
+        parsed = sqlglot.parse_one(f"{_OPENING}{where}\n)", dialect="spark")
+        tree = annotate_types(parsed, dialect="spark")
     except sqlglot.errors.SqlglotError as error:
-        cause = str(error).partition("\n")[0]
+        cause = str(error).partition(". Line ")[0]
         raise UsageError(f"cannot apply --where, which is not valid SQL: {cause}") from error
     mentions = [
         mention
@@ -70,17 +78,22 @@ def with_number_copies(
     # From the end, so that positions hold. The rest of the text reaches Spark as it was typed.
     for mention in sorted(mentions, key=lambda mention: -mention.this.meta["start"]):
         name, use = spellings(mention.name, columns)[0], _use(mention)
-        readable = (Content.numbers,) if use is _Use.either else (Content.numbers, Content.codes)
-        if use is not _Use.text and content(name) in readable:
+        if use is _Use.either:
+            use = _Use.number if content(name) is Content.numbers else _Use.text
+        if isinstance(mention.parent, exp.Add | exp.Sub) and content(name) is Content.words:
+            use = _Use.text  # a date, with days or an interval added
+        if use is not _Use.text:
             copy = NumberCopy(name, use is _Use.exact)
             copies[copy.name] = copy
-            place = mention.this.meta
-            where = where[: place["start"]] + quote(copy.name) + where[place["end"] + 1 :]
+            first, last = (mention.this.meta[end] - len(_OPENING) for end in ("start", "end"))
+            where = where[:first] + quote(copy.name) + where[last + 1 :]
     return where, sorted(copies.values())
 
 
 def _use(value: exp.Expr) -> _Use:
     parent = value.parent
+    if isinstance(parent, exp.TryCast):  # meant for a column that holds other text too
+        return _Use.text if parent.to.is_type(*_TEXT_OR_TIME) else _Use.either
     if isinstance(parent, exp.Cast):
         if parent.to.is_type(exp.DType.DECIMAL, *exp.DataType.INTEGER_TYPES):
             return _Use.exact
@@ -97,7 +110,11 @@ def _use(value: exp.Expr) -> _Use:
         return beside if outer is _Use.either else outer
     if isinstance(parent, _EQUALITIES + _ORDERINGS):
         return _use_beside(list(parent.iter_expressions()), isinstance(parent, _EQUALITIES))
-    return _Use.either if isinstance(parent, exp.Is) else _Use.text
+    if isinstance(parent, exp.Is):
+        return _Use.either
+    # Other functions get text, which Spark itself converts for those that take a number.
+    name = parent.name.lower() if isinstance(parent, exp.Anonymous) else ""
+    return {"pmod": _Use.exact, "bround": _Use.number}.get(name, _Use.text)
 
 
 def _use_beside(operands: list[exp.Expr], equality: bool) -> _Use:

@@ -8,7 +8,12 @@ from pyspark.sql import types as T
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.sources.base import Partition
-from netbenefit_spark.spark.sources.columnar import ColumnarFiles, Stored, is_readable_by_spark
+from netbenefit_spark.spark.sources.columnar import (
+    ColumnarFiles,
+    Misread,
+    Stored,
+    is_readable_by_spark,
+)
 from netbenefit_spark.spark.sql import column
 
 
@@ -39,15 +44,13 @@ class OrcFiles(ColumnarFiles):
                 return described.schema, None
             return described.schema, pyorc.Reader(stream).read_stripe(0).writer_timezone
 
-    def _read(
-        self, files: list[Partition], stored: Stored, literals: tuple[tuple[str, str | None], ...]
-    ) -> DataFrame:
+    def _read(self, files: list[Partition], stored: Stored, misread: Misread) -> DataFrame:
         inferred = self._inferred(files)
         types = {
             name: T.StringType() if _is_clock(kind) else inferred[name].dataType
             for name, kind in stored.fields
         }
-        rows = self._read_in_spark(files, types, literals)
+        rows = self._read_in_spark(files, types, misread)
         for name, kind in stored.fields:
             if _is_clock(kind):
                 instant = F.concat(column(name), F.lit(f" {stored.special}")).cast("timestamp")

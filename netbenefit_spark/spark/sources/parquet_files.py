@@ -16,7 +16,12 @@ from netbenefit_spark.counting.parquet_file import ParquetFile
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.sources.base import Partition
-from netbenefit_spark.spark.sources.columnar import ColumnarFiles, Stored, is_readable_by_spark
+from netbenefit_spark.spark.sources.columnar import (
+    ColumnarFiles,
+    Misread,
+    Stored,
+    is_readable_by_spark,
+)
 from netbenefit_spark.spark.sql import column
 
 _UNSIGNED = {8: pa.int16(), 16: pa.int32(), 32: pa.int64(), 64: pa.decimal128(20, 0)}
@@ -29,9 +34,7 @@ class ParquetFiles(ColumnarFiles):
     def _describe(self, file: Location) -> tuple[pa.Schema, str | None]:
         return ParquetFile(file).schema, None if is_readable_by_spark(file) else "pyarrow"
 
-    def _read(
-        self, files: list[Partition], stored: Stored, literals: tuple[tuple[str, str | None], ...]
-    ) -> DataFrame:
+    def _read(self, files: list[Partition], stored: Stored, misread: Misread) -> DataFrame:
         kinds = dict(stored.fields)
         if stored.special or any(map(_needs_pyarrow, kinds.values())):
             types = {name: _spark_type(name, kind) for name, kind in kinds.items()}
@@ -47,7 +50,7 @@ class ParquetFiles(ColumnarFiles):
             else (T.LongType() if _in_nanoseconds(kind) else _spark_type(name, kind))
             for name, kind in kinds.items()
         }
-        rows = self._read_in_spark(files, types, literals)
+        rows = self._read_in_spark(files, types, misread)
         for name, kind in kinds.items():
             if _in_nanoseconds(kind):
                 rows = rows.withColumn(name, _from_nanoseconds(column(name), bool(kind.tz)))
