@@ -20,6 +20,7 @@ from netbenefit_spark.counting.provenance import origin_of
 from netbenefit_spark.errors import Caution, UsageError
 from netbenefit_spark.study.dates import Window, as_day
 from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.reading import codec_name
 from netbenefit_spark.study.request import BySpec, ModelSpec, make_study
 from netbenefit_spark.study.thresholds import ThresholdSpec, parse_thresholds
 
@@ -58,6 +59,8 @@ def count(
     time_zone: str = "UTC",
     tolerance: float = 0,
     source: str | None = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
 ) -> Counts:
     """Count a pandas or Spark DataFrame, or the table at a path, in one pass.
 
@@ -96,7 +99,9 @@ def count(
     elif isinstance(data, str | os.PathLike):
         from netbenefit_spark.spark.counter import count_path
 
-        counts, name = count_path(os.fspath(data), study, window)
+        if decimal not in (None, ".", ","):
+            raise UsageError('decimal is "." or ",".')
+        counts, name = count_path(os.fspath(data), study, window, codec_name(encoding), decimal)
         source, identity = source or name, 0
     elif hasattr(data, "mapInPandas"):  # Spark Connect has its own DataFrame class
         from netbenefit_spark.spark.counter import count_frame

@@ -41,6 +41,8 @@ class Location:
                 "a JDBC URL is not a path. Declare the database as a Spark catalog, and give its "
                 "table with --table."
             )
+        if re.match(r"[a-zA-Z]:[/\\]", text) and os.name != "nt":
+            raise UsageError(f"{text} is a Windows path, and this is no Windows machine.")
         if uri and uri["scheme"].lower() != "file":
             return cls._remote(uri["scheme"].lower(), uri["authority"], uri["path"], uri["query"])
         if uri and uri["authority"] not in (None, "", "localhost"):

@@ -58,14 +58,20 @@ class CsvFile:
 
     def _decimal_mark(self, numbers: dict[str, pa.Array]) -> str | None:
         """None while these numbers read the same with either mark."""
-        if mark := shown_mark(list(numbers.values())):
-            return mark
+        shown = {mark: name for name, text in numbers.items() if (mark := shown_mark([text]))}
+        if len(shown) > 1:
+            raise InputError(
+                f'in {self._location}, column "{shown["."]}" has a decimal point and column '
+                f'"{shown[","]}" a decimal comma. Save them with one mark.'
+            )
+        if shown:
+            return next(iter(shown))
         # A point groups thousands only where the decimal mark is a comma, and so no delimiter.
         marks = "," if self._layout.delimiter in ", " else ".,"
         for name, text in numbers.items():
             if doubtful := first_in_doubt(text, marks):
-                shown = (shown_mark(list(cells.values())) for cells in self._cells(list(numbers)))
-                if mark := next(filter(None, shown), None):
+                later = (shown_mark(list(cells.values())) for cells in self._cells(list(numbers)))
+                if mark := next(filter(None, later), None):
                     return mark
                 raise InputError(
                     f'column "{name}" of {self._location} is ambiguous: in {doubtful} the '

@@ -11,7 +11,7 @@ from itertools import islice
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.names import quoted, spellings
 
-_DELIMITERS = ",;\t| "
+_DELIMITERS = ",;\t|\x01 "  # Hive's is the control character
 _TITLE_LINES = 50
 _SAMPLE_ROWS = 1000
 
@@ -56,11 +56,18 @@ def find_layout(lines: list[str], wanted: Sequence[str], file: str) -> Layout:
 
     layout = max(_candidates(lines), key=merit, default=None)
     if layout is None or not merit(layout)[0]:  # the line may be a patient's, so it is not shown
+        if any(spellings(name, line.split()) for line in lines[:1] for name in wanted):
+            raise InputError(
+                f"the rows of {file} do not split as its header does. Columns that are lined up "
+                "with spaces cannot be read: save it with commas, semicolons or tabs."
+            )
         raise UsageError(f"{file} has no header that names any of {quoted(wanted)}.")
     header, body = lines[layout.first_row - 1], lines[layout.first_row :]
     gap = re.escape(layout.delimiter)
     as_r_quotes = bool(re.fullmatch(rf'"[^"]*"({gap}"[^"]*")*\s*', header))
-    if as_r_quotes and re.search(rf'\\"[^"{gap}\r\n]|\\""({gap}|\r|\n)', "".join(body)):
+    # Between commas, a backslash and a quote may as well end a value.
+    escaped = r'\\"' if layout.delimiter == " " else rf'\\"[^"{gap}\r\n]|\\""({gap}|\r|\n)'
+    if as_r_quotes and re.search(escaped, "".join(body)):
         layout = replace(layout, backslashes=True)
         body = [line.replace('\\"', '""') for line in body]
     rows = list(islice(layout.rows(body), _SAMPLE_ROWS))
@@ -77,6 +84,7 @@ def find_layout(lines: list[str], wanted: Sequence[str], file: str) -> Layout:
 
 
 def _candidates(lines: list[str]) -> Iterator[Layout]:
+    lines = [line.replace('\\"', "") for line in lines[: 2 * _TITLE_LINES]]  # R's inner quotes
     for start in range(min(len(lines), _TITLE_LINES)):
         for delimiter in _DELIMITERS:
             reader = csv.reader(lines[start : start + _TITLE_LINES], delimiter=delimiter)
@@ -84,7 +92,9 @@ def _candidates(lines: list[str]) -> Iterator[Layout]:
                 header = next(reader)
                 layout = Layout(header, start + reader.line_num, delimiter)
                 # Any title has spaces, so they count only if the next line splits alike.
-                if delimiter != " " or len(next(reader, header)) - len(header) in (0, 1):
+                if delimiter != " " or (
+                    all(header[1:-1]) and len(next(reader, header)) - len(header) in (0, 1)
+                ):
                     yield layout
 
 

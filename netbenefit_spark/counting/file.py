@@ -30,8 +30,11 @@ _VERSION, _HEADER, _CHECKSUM = b"netbenefit.format", b"netbenefit.header", b"net
 
 def save(counts: Counts, path: str | os.PathLike[str]) -> None:
     target = Location.of(path)
-    target.parent.make_folder()
-    target.write(to_bytes(counts))
+    try:
+        target.parent.make_folder()
+        target.write(to_bytes(counts))
+    except OSError as error:
+        raise InputError(f"cannot write counts to {target}: {error}") from error
 
 
 def load(path: str | os.PathLike[str]) -> Counts:

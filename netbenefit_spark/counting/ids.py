@@ -47,12 +47,12 @@ def keys(column: pa.Array, name: str, missing: Sequence[str], numeric: bool) -> 
     return pc.if_else(pc.match_substring_regex(text, _UUID_TEXT), pc.ascii_lower(text), text)
 
 
-def partition_keys(column: pa.Array, name: str, numeric: bool) -> pa.Array:
-    """Keys that name partitions, where 2024-01-31, 20240131 and its midnight are one value."""
-    return texts(keys(column, name, [""], numeric)).converted(_partition_key).decoded()
+def date_keys(column: pa.Array, name: str, numeric: bool) -> pa.Array:
+    """Keys that may be dates, where 2024-01-31, 20240131 and that midnight are one value."""
+    return texts(keys(column, name, [""], numeric)).converted(_date_key).decoded()
 
 
-def _partition_key(text: str | None) -> str | None:
+def _date_key(text: str | None) -> str | None:
     moment = parse_moment(text or "")
     return moment.isoformat() if moment else text
 

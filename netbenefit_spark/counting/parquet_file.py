@@ -46,9 +46,13 @@ class ParquetFile:
     def _as_meant(self, field: pa.Field) -> pa.Field:
         if field.name in self._intervals and pa.types.is_integer(field.type):
             return field.with_type(pa.duration("us"))
-        if not pa.types.is_timestamp(field.type):
+        if field.name not in self._leaves:  # a nested column
             return field
         leaf = self._metadata.schema.column(self._leaves[field.name])
+        if leaf.converted_type == "INTERVAL":  # which pyarrow takes for plain bytes
+            return field.with_type(pa.month_day_nano_interval())
+        if not pa.types.is_timestamp(field.type):
+            return field
         if leaf.physical_type == "INT96":  # Spark's timestamps: instants, though unmarked
             return field.with_type(_MICROSECOND_INSTANT)
         marks = json.loads(leaf.logical_type.to_json())

@@ -1,6 +1,5 @@
 """Every setting of every command. Each field is both a flag and a key of the TOML file."""
 
-import codecs
 import datetime as dt
 import re
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import Window, as_day
 from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.reading import codec_name
 from netbenefit_spark.study.request import make_study, own_threshold
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.study.thresholds import check_threshold, parse_thresholds
@@ -50,13 +50,6 @@ def _days(value: Any) -> int:
     return int(found[1])
 
 
-def _encoding(name: str) -> str:
-    try:
-        return codecs.lookup(name).name.removesuffix("-sig")
-    except LookupError:
-        raise ValueError(f'unknown encoding "{name}"') from None
-
-
 Texts = Annotated[list[str], BeforeValidator(_listed)]
 Label = Annotated[str, BeforeValidator(_text)]
 Labels = Annotated[list[Label], BeforeValidator(_listed)]
@@ -66,7 +59,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Threshold = Annotated[float, AfterValidator(check_threshold)]
 Format = Literal["parquet", "orc", "csv", "delta", "iceberg"]
-Encoding = Annotated[str, AfterValidator(_encoding)]
+Encoding = Annotated[str, AfterValidator(codec_name)]
 Place = Annotated[str, Field(min_length=1)]
 
 

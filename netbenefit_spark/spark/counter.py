@@ -1,7 +1,7 @@
 """Counting a source on Spark, through whichever feed is sure to be right."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
@@ -109,10 +109,13 @@ def _total(parts: list[Counts] | None, study: Study) -> Counts:
     return Counts.sum(parts or [Kernel(study).counts()])
 
 
-def count_path(path: str, study: Study, window: Window) -> tuple[Counts, str]:
+def count_path(
+    path: str, study: Study, window: Window, encoding: str, decimal: str | None
+) -> tuple[Counts, str]:
     """The counts, and the path's full name."""
+    reading = replace(_reading(study, window), encoding=encoding, decimal=decimal)
     with spark_session({}) as spark:
-        source = open_path(spark, path, None, _reading(study, window))
+        source = open_path(spark, path, None, reading)
         return Counter(source, study).count(window), source.name
 
 

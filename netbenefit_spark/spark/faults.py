@@ -1,8 +1,10 @@
 """Turning what Spark raises into one clear message."""
 
+import logging
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
@@ -67,7 +69,8 @@ def carried(error: NetBenefitError) -> str:
 def explained(doing: str, analysis: type[NetBenefitError] = InputError) -> Iterator[None]:
     """On the driver. `analysis` is the fault to raise when Spark rejects the query itself."""
     try:
-        yield
+        with _unlogged():
+            yield
     except (*SPARK_ERRORS, ImportError) as error:
         if is_interruption(error):
             raise KeyboardInterrupt from error
@@ -80,6 +83,30 @@ def explained(doing: str, analysis: type[NetBenefitError] = InputError) -> Itera
         if isinstance(error, AnalysisException):
             raise analysis(f"cannot {doing}: {_cause(text)}") from error
         raise InputError(f"cannot {doing}: {_without_values(text)}") from error
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """pyspark logs a query's error before raising it, with the value of the row that caused it."""
+    thread = threading.get_ident()
+
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    with ExitStack() as undo:
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            logger = _pyspark_logger(name)
+            logger.addFilter(from_elsewhere)
+            undo.callback(logger.removeFilter, from_elsewhere)
+        yield
+
+
+def _pyspark_logger(name: str) -> logging.Logger:
+    with suppress(ImportError):  # Spark 4 has a class of its own, which must make the logger
+        from pyspark.logger import PySparkLogger
+
+        return PySparkLogger.getLogger(name)
+    return logging.getLogger(name)
 
 
 def _cause(text: str) -> str:

@@ -107,17 +107,18 @@ class Labels:
         whole = all(isinstance(kind, T.IntegralType) for kind in kinds)
         comparable = whole or (len(kinds) == 1 and isinstance(ours[0].dataType, _STRICT_TYPES))
         numeric = any(isinstance(kind, T.NumericType) for kind in kinds)
+        dated = any(isinstance(kind, T.DateType | T.TimestampNTZType) for kind in kinds)
 
         def spelled(field: T.StructField) -> Column:
             if comparable:
                 return column(field.name).cast("long") if whole else column(field.name)
-            if isinstance(field.dataType, T.TimestampType | T.TimestampNTZType):
+            if isinstance(field.dataType, T.TimestampType):
                 raise UsageError(
-                    f'the key "{field.name}" is a timestamp, which cannot be matched exactly with '
-                    "the other table's key. Store both with the same type."
+                    f'the key "{field.name}" is a timestamp with a zone, which cannot be matched '
+                    "exactly with the other table's key. Store both with the same type."
                 )
-            if key == self.partition:
-                return as_text(field, partial(ids.partition_keys, name=field.name, numeric=numeric))
+            if dated or key == self.partition:
+                return as_text(field, partial(ids.date_keys, name=field.name, numeric=numeric))
             if isinstance(field.dataType, T.IntegralType):
                 return column(field.name).cast("string")
             # As text, since Spark would compare text with a number as floats.
@@ -139,4 +140,4 @@ def _values(partitions: Sequence[Partition], name: str) -> list[str | None]:
         partition.values[keys[0]] if (keys := spellings(name, partition.values)) else None
         for partition in partitions
     ]
-    return list(ids.partition_keys(pa.array(texts, pa.string()), name, numeric=True).to_pylist())
+    return list(ids.date_keys(pa.array(texts, pa.string()), name, numeric=True).to_pylist())

@@ -67,8 +67,7 @@ def _running() -> SparkSession | None:
 
 def _start(conf: Mapping[str, str], debug: bool, cleanup: ExitStack) -> SparkSession:
     if not debug:
-        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
-            logging.getLogger(name).disabled = True
+        logging.getLogger("py4j").disabled = True
         logging.getLogger().addFilter(_not_from_py4j)
     on_interrupt = signal.getsignal(signal.SIGINT)
     # Under spark-submit or Spark Connect, the JVM and its settings are someone else's.

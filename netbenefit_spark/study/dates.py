@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from netbenefit_spark.errors import UsageError
@@ -16,17 +16,21 @@ _MONTH_NUMBERS = {"sept": 9} | {
     for number, name in enumerate(_MONTHS.split(), 1)
     for spelling in (name, name[:3], str(number), f"{number:02}")
 }
-_TIME = (
-    r"(?:(?:[T:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
-    r" *(?P<half>[AP]M)? *(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?|[A-Z]+(?:/[\w+-]+)+)?)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+_CLOCK = (
+    r"(?:(?:[T:]|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
+    r"(?:[:.](?P<second>\d\d)(?:[.,:](?P<part>\d+))?)? *(?P<half>[AP]M)?)?"
 )
+_HL7_CLOCK = r"(?:(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?)?(?:\.(?P<part>\d+))?(?P<half>)"
+_ZONE = r"(?(hour) *(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|[A-Z]+(?:/[\w+-]+)+)?)"
 # Each has four digits of year, and shows which part is the month.
 _DATE_FORMS = [
-    re.compile(form + _TIME, re.IGNORECASE | re.ASCII)
+    re.compile(form + _ZONE, re.IGNORECASE | re.ASCII)
     for form in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]+)[-/.](?P<day>\d\d?)",
-        r"(?P<day>\d\d?)[-/. ]*(?P<month>[a-z]+)[-/., ]*(?P<year>\d{4})",
-        r"(?P<month>[a-z]+)[-. ]+(?P<day>\d\d?)[-, ]+(?P<year>\d{4})",
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]+)[-/.](?P<day>\d\d?)" + _CLOCK,
+        r"(?P<year>19\d\d|20\d\d|9999)(?P<month>\d\d)(?P<day>\d\d)" + _HL7_CLOCK,
+        _WEEKDAY + r"(?P<day>\d\d?)[-/. ]*(?P<month>[a-z]+)[-/., ]*(?P<year>\d{4})" + _CLOCK,
+        _WEEKDAY + r"(?P<month>[a-z]+)[-. ]+(?P<day>\d\d?)[-, ]+(?P<year>\d{4})" + _CLOCK,
     )
 ]
 
@@ -93,8 +97,9 @@ def _moment(parts: dict[str, str]) -> datetime:
 def _zone(name: str) -> tzinfo | None:
     if name.upper() in ("Z", "UTC", "GMT"):
         return UTC
-    if name.startswith(("+", "-")):
-        return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo
+    if offset := re.fullmatch(r"[A-Za-z]*([+-])(\d\d??):?(\d\d)?", name):
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(ahead if offset[1] == "+" else -ahead)
     return ZoneInfo(name) if name else None
 
 

@@ -18,7 +18,10 @@ MISSING_WORDS = (
     "\\n",
     *_SAS_AND_STATA_MISSING,
 )
-_NO_ID_WORDS = ("none", "unknown", "missing", "-", "--", "?")
+_NO_ID_WORDS = (
+    *("none", "unknown", "missing", "(null)", "-", "--", "?"),
+    *("#value!", "#ref!", "#name?", "#num!", "#null!", *("#" * width for width in range(1, 21))),
+)
 YES_WORDS = ("true", "yes")
 NO_WORDS = ("false", "no")
 

@@ -31,5 +31,5 @@ def test_a_site_may_have_the_word_in_its_name():
 
 
 def test_a_total_that_does_not_add_up_is_refused():
-    with pytest.raises(nb.InputError, match='"TOTAL:" is named as a total'):
-        totals([*"abcdef", "TOTAL:"], SITES, SITES.sum(0) + 1)
+    with pytest.raises(nb.InputError, match=r'"TOTAL \(n=7\):" is named as a total'):
+        totals([*"abcdef", "TOTAL (n=7):"], SITES, SITES.sum(0) + 1)

@@ -53,6 +53,9 @@ def read(tmp_path, content, name="rows.csv", **settings):
         "site risk dead\n1 007 0.25 1\n2 NA 0.5 0\n3 Zürich 1234.5 1\n",
         SEMICOLONS.replace("\n", ";x\n").replace("dead;x", "dead;Last, first, middle, title"),
         CLEAN.replace("\n", ",x\n").replace("dead,x", 'dead,"Wrapped\nname"'),
+        CLEAN.replace(",", "\x01"),
+        '"site" "risk" "dead" "x"\n"1" "007" 0.25 1 "a \\"b\\" c"\n"2" "NA" 0.5 0 "5\\" x"\n'
+        '"3" "Zürich" 1234.5 1 ""\n',
         "dead by risk and site\n" + CLEAN,
         "\ufeff" + CLEAN,
         "sep=;\n" + SEMICOLONS,
@@ -114,6 +117,11 @@ def test_a_mark_that_could_be_either_is_not_guessed(tmp_path, delimiter, mark, o
 def test_a_number_far_down_the_file_settles_the_mark(tmp_path, last, first):
     content = "site;risk;dead\na;1.250;1\n" + f"{'a' * 500};7;1\n" * 10_000 + f"a;{last};1\n"
     assert read(tmp_path, content)[1][0] == first
+
+
+def test_columns_lined_up_with_spaces_are_named(tmp_path):
+    with pytest.raises(nb.InputError, match="lined up with spaces"):
+        read(tmp_path, "site   risk  dead\na      0.25  1\n")
 
 
 def test_between_commas_a_point_is_a_decimal_mark(tmp_path):

@@ -17,7 +17,7 @@ def patients(ids):
     return counts.rows_used, counts.rows_excluded.get("missing_patient", 0)
 
 
-@pytest.mark.parametrize("mark", [".", ".A", "._", " ", "None", "<NA>", "-", "?", "Unknown"])
+@pytest.mark.parametrize("mark", [".", ".A", "._", " ", "None", "<NA>", "-", "Unknown", "#REF!"])
 def test_a_mark_for_missing_is_no_patient(mark):
     assert patients(["a", mark, mark]) == (1, 2)
 

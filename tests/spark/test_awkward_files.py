@@ -97,8 +97,9 @@ def test_a_folder_name_in_another_encoding_is_refused(spark, tmp_path):
         counted(spark, input=tmp_path)
 
 
-@pytest.mark.parametrize("name", ["_rows.parquet", "2024-01-31T10:00.parquet"])
+@pytest.mark.parametrize("name", ["_rows.parquet", "10:00.parquet", "[1]/10:00/rows.parquet"])
 def test_a_file_name_that_spark_cannot_read(spark, tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     TABLE.to_parquet(tmp_path / name)
     assert counted(spark, input=tmp_path / name, feed="dataframe")[0] == nb.count(TABLE, **BINARY)
 
@@ -147,15 +148,23 @@ def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spa
         "set": ["test", "test", "train"],
         "on_day": ["2024.03.01", "2024.04.01", "2024.04.02"],
         "spo2": ["95%", "85%", "97%"],
+        "died": ["01MAR2024", "NA", "28DEC2023"],
+        "flag": ["TRUE", "NA", "FALSE"],
+        "years": ["9", "100", ">89"],
         "mrn": [str(10**17 + i) for i in range(3)],
     }
     random_table(0, 3).assign(**columns).to_csv(tmp_path / "rows.csv")
     for where, kept in {
         "d not like '202403%'": 1,
+        "d >= '202404'": 1,
         "substr(d, 5, 2) = '03' and d > 20240301": 1,
         "to_date(d, 'yyyyMMdd') < date'2024-04-01' and cast(d as string) <> '20240302'": 1,
         "coalesce(icd, '') in ('250.10', 'V10')": 2,
-        "age > 50 or age is null": 2,
+        "age > 50 or isnull(age)": 2,
+        "died > '2024-01-15' and year(died) = 2024 and died < '2 Mar 2024'": 1,
+        "died is null and d between '2024-03-02' and date'2024-03-31'": 1,
+        "flag or not (flag = true)": 2,
+        "string(years) >= '65'": 2,
         "set = 'test' and nvl2(p, age, 0) > 50": 1,
         "array_max(array(age, 0)) > 50 and pmod(mrn, 10) = 1": 1,
         "(icd, d) in (('250.10', '20240301'), ('250.10', '20240302'))": 1,
@@ -164,6 +173,31 @@ def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spa
         f"mrn = {10**17 + 1} or mrn % 10 = 2": 2,
     }.items():
         assert counted(spark, input=tmp_path, where=where)[0].rows_read == kept, where
-    for name in ("icd", "spo2"):
+    for name, limit in (("spo2", "90"), ("years", "'65'")):
         with pytest.raises(nb.InputError, match=f'"{name}" as a number.*text too'):
-            counted(spark, input=tmp_path, where=f"{name} < 90")
+            counted(spark, input=tmp_path, where=f"{name} < {limit}")
+
+
+def test_a_filter_on_folders_keeps_the_rows_that_it_keeps_in_one_file(spark, tmp_path):
+    table = TABLE[:40].assign(age=[9, 50.5, 100, 65] * 10, day=pd.to_datetime(TABLE.day[:40]))
+    table.to_parquet(tmp_path, partition_cols=["age", "day"])
+    counts, _ = counted(
+        spark, input=tmp_path, where="age > 50 and age >= '10' and day <= '2024-02-01'"
+    )
+    assert counts == nb.count(table[(table.age > 50) & (table.day <= "2024-02-01")], **BINARY)
+
+
+def test_links_that_lead_in_a_circle_are_refused_at_once(spark, tmp_path):
+    (tmp_path / "rows").mkdir()
+    TABLE.to_parquet(tmp_path / "rows/a.parquet")
+    (tmp_path / "rows/up").symlink_to("..")
+    (tmp_path / "latest").symlink_to("rows")
+    with pytest.raises(nb.InputError, match="up is a link to a folder above it"):
+        counted(spark, input=tmp_path)
+
+
+def test_a_csv_file_s_encoding_and_decimal_mark_from_python(spark, tmp_path):
+    (tmp_path / "rows.csv").write_bytes("y;p;w;site\n1;1;1.250;Zürich\n".encode("cp1252"))
+    study = {"outcome": "y", "models": "p", "weight": "w", "by": "site"}
+    counts = nb.count(tmp_path / "rows.csv", **study, encoding="cp1252", decimal=",")
+    assert nb.summary(counts)[["site", "n"]].iloc[1].tolist() == ["Zürich", 1250]

@@ -107,3 +107,9 @@ def test_a_uuid_matches_its_text_in_either_case(joined):
     ids = [uuid.UUID(int=2**127 + 0xABC + i) for i in range(400)]
     labels = TABLE.assign(key=[str(one).upper() for one in ids])
     assert joined(labels, TABLE.assign(key=[one.bytes for one in ids])) == nb.count(TABLE, **BINARY)
+
+
+def test_a_date_in_a_key_matches_its_text_in_any_form(joined):
+    days = pd.to_datetime(TABLE.day)
+    labels, table = TABLE.assign(day=days.dt.strftime("%d%b%Y")), TABLE.assign(day=days.dt.date)
+    assert joined(labels, table, labels_on="key,day") == nb.count(TABLE, **BINARY)

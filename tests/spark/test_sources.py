@@ -1,6 +1,7 @@
 """Files, folders and catalog tables."""
 
 import datetime as dt
+import logging
 import shutil
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
-from tests.jobs import counted
+from tests.jobs import configured, counted
 from tests.tables import BINARY, random_table
 
 TABLE = random_table(0, missing=0.05)
@@ -200,11 +201,15 @@ def test_timestamps_in_nanoseconds_as_pandas_writes_them(spark, tmp_path, zone):
     assert counts.tally(("period",)).keys == [(day,) for day in sorted(set(TABLE.day))]
 
 
-def test_a_failing_filter_does_not_quote_the_row(spark, tmp_path):
+def test_a_failing_filter_does_not_quote_the_row(spark, tmp_path, monkeypatch):
+    logged = []
+    monkeypatch.setattr(logging.Logger, "callHandlers", lambda _, record: logged.append(record))
     TABLE.assign(name="Jane Doe").to_parquet(tmp_path / "rows.parquet")
     with pytest.raises(nb.InputError) as raised:
         counted(spark, input=tmp_path, where="to_number(name, '999') > 1")
-    assert "Jane" not in str(raised.value)
+    with configured(spark, ansi_enabled=True), pytest.raises(nb.InputError, match="a row's value"):
+        counted(spark, input=tmp_path, where="int(name) > 1")
+    assert "Jane" not in str([raised.value, *map(vars, logged)])
 
 
 def test_a_dead_link_and_a_copy_inside_a_partition_are_refused(spark, tmp_path):

@@ -8,7 +8,9 @@ from netbenefit_spark.arrays import Array, Bools, Floats
 from netbenefit_spark.errors import InputError
 
 _WORDS = r"(grand |sub-? ?)?totals?|overall|all|sum|pooled|combined"
-_ONLY_A_TOTAL = re.compile(rf"\W*({_WORDS})( (sites|cent(re|er)s|hospitals|studies))?\W*")
+_ONLY_A_TOTAL = re.compile(
+    rf"\W*({_WORDS})( (sites|cent(re|er)s|hospitals|studies))?( ?\(.*\))?\W*"
+)
 _FEWEST_SUMMED = 4  # in a smaller table, a site may equal the rest by chance
 
 

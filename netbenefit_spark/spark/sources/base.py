@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -15,8 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.faults import in_task
-from netbenefit_spark.spark.sql import alike, column, filtered
+from netbenefit_spark.spark.sql import column, filtered
 from netbenefit_spark.study.dates import ALL_DATES, Window, parse_day
 from netbenefit_spark.study.names import spellings
 from netbenefit_spark.study.reading import Reading
@@ -27,10 +25,6 @@ STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false", **VERIFY
 # Types whose text form is exact, and the same in every session.
 PLAIN_TYPES = T.StringType | T.IntegralType | T.DateType | T.BooleanType
 _MOST_FILTERS = 64
-_MOST_TASKS = 1000
-
-# Given a file and its folders' values, gives the columns of one batch after another.
-FileReader = Callable[[Location, Mapping[str, str | None]], Iterator[list[pa.Array]]]
 
 
 class DataFile(NamedTuple):
@@ -110,62 +104,6 @@ class Source:
                 equal |= column(name).eqNullSafe("")  # Delta files the two as one partition
             inside &= equal
         return inside
-
-
-class Files(Source):
-    """Plain files, whose names, sizes, times and ETags are the evidence."""
-
-    unproven = None
-
-    def __init__(
-        self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
-    ) -> None:
-        self.spark, self.name, self.partitions = spark, str(root), partitions
-        self.root = self._folder = root
-        self.where, self._reading = reading.where, reading
-        self._keys = list(partitions[0].values)
-        self._marks: dict[str, list[str]] = {}
-        # Columns get added over time, so the window's last file has the best list of them.
-        newest = sorted(partitions, key=lambda p: p.may_hold(reading.date, reading.window, "UTC"))
-        self._samples = [root.at(f.path) for p in newest for f in p.files][::-1]
-
-    def numbered(self, partitions: Sequence[Partition], name: str) -> list[DataFrame]:
-        return alike(
-            [
-                frame.withColumn(name, F.lit(number))
-                for number, partition in enumerate(partitions)
-                for frame in self.frames([partition])
-            ]
-        )
-
-    def change_marks(self, partition: Partition) -> list[str]:
-        # Asked for late, since an object store needs a request for each file.
-        if partition.name not in self._marks:
-            files = [self._folder.at(file.path) for file in partition.files]
-            with ThreadPoolExecutor(16) as pool:
-                each = map if self._folder.is_local else pool.map
-                self._marks[partition.name] = list(each(Location.change_mark, files))
-        return self._marks[partition.name]
-
-    def _with_keys(self, stored: Sequence[str]) -> list[str]:
-        """As in Spark, a folder's value wins over a column of the same name in its files."""
-        return [name for name in stored if not spellings(name, self._keys)] + self._keys
-
-    def _read_in_python(
-        self, partitions: Sequence[Partition], read: FileReader, schema: T.StructType
-    ) -> DataFrame:
-        """The rows that `read` gives for each file, on the executors."""
-        files = [(self._folder.at(f.path), dict(p.values)) for p in partitions for f in p.files]
-        names = schema.names
-
-        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            with in_task():
-                for number in (i for batch in batches for i in batch.column(0).to_pylist()):
-                    for columns in read(*files[number]):
-                        yield pa.record_batch(columns, names=names)
-
-        numbers = self.spark.range(len(files), numPartitions=min(len(files), _MOST_TASKS))
-        return numbers.mapInArrow(task, schema)
 
 
 def digest(*things: object) -> str:

@@ -14,8 +14,9 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.sources.base import STRICT, DataFile, Files, Partition
-from netbenefit_spark.spark.sql import alike, column, filtered, literal_path, mentioned
+from netbenefit_spark.spark.sources.base import STRICT, DataFile, Partition
+from netbenefit_spark.spark.sources.files import Files
+from netbenefit_spark.spark.sql import alike, column, literal_path, mentioned
 from netbenefit_spark.study.names import match_columns, spellings
 from netbenefit_spark.study.reading import Reading
 
@@ -49,6 +50,7 @@ class ColumnarFiles(Files):
         known = [found for name in reading.columns for found in spellings(name, self.columns)]
         needed = dict.fromkeys(known + mentioned(reading.where, self.columns))
         self._stored = [name for name in needed if name not in self._keys]
+        self._prepare_filter(self._keys)
 
     def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
         files = [(partition, file) for partition in partitions for file in partition.files]
@@ -58,7 +60,7 @@ class ColumnarFiles(Files):
             for (partition, file), its in zip(files, stored, strict=True):
                 groups[its, _misread_by_spark(partition)].append(replace(partition, files=(file,)))
         frames = [self._read(group, *key) for key, group in groups.items()]
-        return alike([filtered(f.toDF(*self._stored, *self._keys), self.where) for f in frames])
+        return alike([self._filtered(f.toDF(*self._stored, *self._keys)) for f in frames])
 
     def _describe(self, file: Location) -> tuple[pa.Schema, str | None]:
         """A file's schema, and its `Stored.special`."""
@@ -134,5 +136,6 @@ def _misread_by_spark(partition: Partition) -> Misread:
 
 
 def is_readable_by_spark(file: Location) -> bool:
-    """Spark passes over such a name in silence, or fails on its colon."""
-    return not re.search(r"^[._]|:", file.name)
+    """Spark passes over such a name in silence, or fails on a colon in a name or a glob."""
+    in_glob = ":" in file.path and literal_path(file.path) != file.path
+    return not (in_glob or re.search(r"^[._]|:", file.name))

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import unquote
 
@@ -70,6 +70,8 @@ def list_partitions(root: Location) -> list[Partition]:
         raise InputError(f"there is no file or folder {root}.")
     if info.is_file:
         return [_partition("", {}, [info])]
+    if root.is_local:
+        _check_links(root.path, ())
     entries = {
         entry.path[len(root.path) :].lstrip("/"): entry for entry in root.listing(recursive=True)
     }
@@ -81,7 +83,6 @@ def list_partitions(root: Location) -> list[Partition]:
     listed = {path: entry for path, entry in entries.items() if entry.is_file}
     paths = {path for path in listed if not _is_hidden(path)} - uncommitted(root, listed)
     if root.is_local:
-        _check_links(root, entries)
         paths = _each_file_once(root, paths)
     folders = defaultdict(list)
     for path in sorted(paths):
@@ -104,13 +105,16 @@ def list_partitions(root: Location) -> list[Partition]:
     return partitions
 
 
-def _check_links(root: Location, listed: Collection[str]) -> None:
-    """pyarrow's listing leaves out a link whose target is gone."""
-    for folder, _, files in os.walk(root.path, followlinks=True):
-        for name in files:
-            path = posixpath.join(folder, name)[len(root.path) :].lstrip("/")
-            if path not in listed and not _is_hidden(path) and not (root / path).exists():
-                raise InputError(f"{root / path} is a link to a file or folder that is gone.")
+def _check_links(folder: str, above: tuple[str, ...]) -> None:
+    """pyarrow's listing leaves out a link whose target is gone, and follows a circle of them."""
+    if (real := os.path.realpath(folder)) in above:
+        raise InputError(f"{folder} is a link to a folder above it. Remove the link.")
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir():
+                _check_links(entry.path, (*above, real))
+            elif entry.is_symlink() and not (os.path.exists(entry) or _is_hidden(entry.name)):
+                raise InputError(f"{entry.path} is a link to a file or folder that is gone.")
 
 
 def _each_file_once(root: Location, paths: set[str]) -> set[str]:

@@ -33,7 +33,8 @@ class OrcFiles(ColumnarFiles):
 
         if not is_readable_by_spark(file):
             raise InputError(
-                f"Spark cannot read {file}, whose name has a : or starts with . or _. Rename it."
+                f"Spark cannot read {file}, whose path has a : or whose name"
+                "  starts with . or _. Rename it."
             )
         with file.system.open_input_file(file.path) as stream:
             described = orc.ORCFile(stream)

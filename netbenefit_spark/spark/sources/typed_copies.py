@@ -1,0 +1,92 @@
+"""Text columns read as numbers, dates or booleans, for a filter to compare."""
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from netbenefit_spark.counting.columns import numbers, texts
+from netbenefit_spark.errors import InputError
+from netbenefit_spark.study.dates import parse_moment
+from netbenefit_spark.study.labels import MISSING_WORDS
+
+
+class Kind(Enum):
+    """Each with its type in Spark. An exact number suits long ids and whole-number arithmetic."""
+
+    number = "double"
+    exact_number = "decimal(38, 18)"
+    date = "timestamp"
+    boolean = "boolean"
+
+
+class Content(NamedTuple):
+    """What a sample of a column holds, besides missing values."""
+
+    numbers: bool = False  # nothing else, and no code such as 007
+    dates: bool = False  # nothing else
+    words: bool = False  # no number at all
+
+
+class TypedCopy(NamedTuple):
+    column: str
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} as {self.kind.name}"
+
+    def of(self, text: pa.Array, where: object, risks: bool = False) -> pa.Array:
+        """The column's values as text that Spark casts to this kind, in any mode."""
+        if self.kind is Kind.date:
+            written = texts(text)
+            moments = written.converted(as_timestamp)
+            if any(
+                m is None and not _is_missing(w)
+                for m, w in zip(moments.values, written.values, strict=True)
+            ):
+                raise self._refusal(where, "other text too")
+            return moments.decoded()
+        read = numbers(text, risks)
+        if read.unreadable is not None and read.unreadable.any():
+            raise self._refusal(where, "other text too")
+        values = pa.array(read.values, from_pandas=True)
+        if self.kind is Kind.boolean:
+            return values.cast(pa.bool_()).cast(pa.string())
+        if self.kind is Kind.number:
+            return values.cast(pa.string())
+        if (np.abs(read.values) >= 1e20).any():
+            raise self._refusal(where, "numbers of over 20 digits")
+        whole = pc.match_substring_regex(text, r"^-?[0-9]+$")
+        return pc.if_else(whole, text, values.cast(pa.string()))
+
+    def _refusal(self, where: object, holds: str) -> InputError:
+        return InputError(
+            f'--where uses column "{self.column}" as a {self.kind.name.removeprefix("exact_")}, '
+            f"but in {where} it holds {holds}.\nTo compare it as text, write "
+            f"string({self.column}). To pass over such values, use try_cast."
+        )
+
+
+def content_of(text: pa.Array) -> Content | None:
+    """None if all values are missing."""
+    values = [value for value in texts(text).values if not _is_missing(value)]
+    if not values:
+        return None
+    read = numbers(pa.array(values))
+    coded = pc.match_substring_regex(text, r"(?i)^(true|false|yes|no|0[0-9]+|[0-9]{16,})$")
+    missing = np.isnan(read.values)
+    return Content(
+        not (missing.any() or coded.true_count), all(map(parse_moment, values)), bool(missing.all())
+    )
+
+
+def as_timestamp(text: str | None) -> str | None:
+    moment = parse_moment(text or "")
+    return moment.isoformat(" ") if moment else None
+
+
+def _is_missing(text: str | None) -> bool:
+    return (text or "").strip().casefold() in MISSING_WORDS
