@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from netbenefit_spark.arrays import Array, Bools, Floats
+from netbenefit_spark.arrays import Array, Bools, Floats, any_true
 from netbenefit_spark.counting.arrow_types import is_text
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import parse_day, parse_moment
@@ -145,7 +145,7 @@ def stratum_values(column: pa.Array, name: str, time_zone: str) -> Coded:
     if not pa.types.is_timestamp(column.type):
         return texts(column)
     clock = _wall_clock(column, time_zone)
-    if pc.any(pc.not_equal(clock, pc.floor_temporal(clock, unit="day"))).as_py():
+    if any_true(pc.not_equal(clock, pc.floor_temporal(clock, unit="day"))):
         zone = f" in {time_zone} (see --time-zone)" * bool(column.type.tz)
         raise UsageError(
             f'column "{name}" holds times that are not midnight{zone}, so it cannot be a '

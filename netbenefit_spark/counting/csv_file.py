@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from netbenefit_spark.arrays import any_true
 from netbenefit_spark.counting.csv_layout import Layout, find_layout
 from netbenefit_spark.counting.decimal_mark import first_in_doubt, shown_mark, with_point
 from netbenefit_spark.counting.file_format import check_not_another_format
@@ -117,12 +118,14 @@ class CsvFile:
             return
         self._check_quotes(batch)
         for spare in batch.columns[len(self.names) :]:
-            if _filled(spare).true_count:
+            if any_true(_filled(spare)):
                 raise InputError(self._too_wide_or_narrow("a row", batch.num_columns))
         batch = _without_blank_rows(batch)
         # Where a row can end in an empty value, an odd number of delimiters may be a stray one
         # inside it, which has shifted its values.
-        self._ends_empty |= _filled(batch.column(self._layout.named_fields - 1)).false_count > 0
+        self._ends_empty |= any_true(
+            pc.invert(_filled(batch.column(self._layout.named_fields - 1)))
+        )
         if self._first_ragged and self._ends_empty:
             raise InputError(self._first_ragged)
         yield batch
@@ -226,6 +229,6 @@ def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     filled = pa.repeat(False, len(batch))
     for text in batch.columns:
         filled = pc.or_(filled, _filled(text))
-        if not filled.false_count:
+        if not any_true(pc.invert(filled)):
             return batch
     return batch.filter(filled)

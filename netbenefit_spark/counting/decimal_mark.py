@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from netbenefit_spark.arrays import any_true
+
 _GROUPED = r"^ *-?[1-9][0-9]{0,2}(\%s[0-9]{3})+(\%s[0-9]+)? *$"
 
 
@@ -14,10 +16,10 @@ def shown_mark(columns: Sequence[pa.Array]) -> str | None:
         for text in columns:
             fraction = rf"^ *[+-]?[0-9]*\{mark}[0-9]+([eE][+-]?[0-9]+|\pZ?%)? *$"
             doubtful = pc.match_substring_regex(text, _in_doubt(mark))
-            if pc.any(pc.and_not(pc.match_substring_regex(text, fraction), doubtful)).as_py():
+            if any_true(pc.and_not(pc.match_substring_regex(text, fraction), doubtful)):
                 return mark
             grouped = text.filter(pc.match_substring_regex(text, _GROUPED % (thousands, mark)))
-            if pc.match_substring_regex(grouped, _in_doubt(thousands)).false_count:
+            if any_true(pc.invert(pc.match_substring_regex(grouped, _in_doubt(thousands)))):
                 return mark
     return None
 
@@ -37,7 +39,7 @@ def with_point(text: pa.Array, mark: str | None) -> pa.Array:
     if mark is None:
         return text
     thousands = "," if mark == "." else "."
-    if pc.any(pc.match_substring(text, thousands)).as_py():
+    if any_true(pc.match_substring(text, thousands)):
         grouped = pc.match_substring_regex(text, _GROUPED % (thousands, mark))
         text = pc.if_else(grouped, pc.replace_substring(text, thousands, ""), text)
     return pc.replace_substring(text, ",", ".") if mark == "," else text

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from netbenefit_spark.arrays import any_true
 from netbenefit_spark.counting.arrow_types import is_text, to_common_type, uuid_text
 from netbenefit_spark.counting.columns import texts
 from netbenefit_spark.errors import UsageError
@@ -33,7 +34,7 @@ def ids(column: pa.Array, name: str, missing: Sequence[str]) -> pa.Array:
     text = column.cast(pa.string()) if is_text(column.type) else texts(column).decoded()
     text = pc.utf8_trim_whitespace(text)
     printed = pc.match_substring_regex(text, _FLOAT_TEXT).fill_null(False)
-    if printed.true_count:
+    if any_true(printed):
         whole = [_from_float_text(value, name) for value in text.filter(printed).to_pylist()]
         text = pc.replace_with_mask(text, printed, pa.array(whole))
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(missing)), None, text)

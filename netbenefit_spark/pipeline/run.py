@@ -92,6 +92,7 @@ def _counter(spark: SparkSession, settings: RunSettings) -> Counter:
         settings.encoding,
         settings.decimal,
         settings.dates(),
+        [stratum.column for stratum in study.strata],
     )
     labels, reading = None, whole
     if settings.labels or settings.labels_table:

@@ -38,6 +38,9 @@ _KNOWN = {
         "older pyspark."
     ),
     r"(\w+) >= ([0-9.]+) must be installed": "this pyspark needs {0} {1} or later. Install it.",
+    r"unexpected keyword argument '(page_checksum_verification)'": (
+        "the executors' pyarrow is too old to verify checksums. Install pyarrow 15 or later there."
+    ),
     r"(No space left on device)": "Spark's temporary folder is full: {0}.",
     r"(?i)Failed to find (?:the )?data source:? (delta|iceberg)": (
         "this Spark cannot read or write {0} tables. " + _CONNECTOR

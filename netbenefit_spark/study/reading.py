@@ -22,6 +22,7 @@ class Reading:
     encoding: str = "utf-8"
     decimal: str | None = None
     window: Window = ALL_DATES
+    strata: Sequence[str] = ()  # the columns among them that name strata
 
 
 def codec_name(encoding: str) -> str:

@@ -64,7 +64,7 @@ def _choices(name, values, chance, rare):
             text,
             decimals.cast(pa.decimal128(38, 18)),
             *(pa.array(kind, from_pandas=True) for kind in kinds),
-            *([pa.array(floats.astype(np.float16))] if rare and _HAS_FLOAT16 else []),
+            *([pa.array(floats.astype(np.float16))] if rare else []),
         ]
     if name in ("site", "icd"):
         plain = pa.array(values, pa.string())
@@ -92,9 +92,6 @@ def _choices(name, values, chance, rare):
         _each(values, Decimal, pa.decimal128(38, 0)),
         *(pa.array(values, kind) for kind in kinds),
     ]
-
-
-_HAS_FLOAT16 = int(pa.__version__.split(".")[0]) >= 15  # in Parquet
 
 
 def typed(rows, chance, rare=True, **fixed):

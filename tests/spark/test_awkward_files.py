@@ -145,6 +145,7 @@ def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spa
         "icd": ["250.10", "250.1", "V10"],
         "age": ["9", "50.5", "NA"],
         "limit": ["10", "100", "1"],
+        "site": "NA",
         "set": ["test", "test", "train"],
         "on_day": ["2024.03.01", "2024.04.01", "2024.04.02"],
         "spo2": ["95%", "85%", "97%"],
@@ -164,7 +165,9 @@ def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spa
         "died > '2024-01-15' and year(died) = 2024 and died < '2 Mar 2024'": 1,
         "died is null and d between '2024-03-02' and date'2024-03-31'": 1,
         "flag or not (flag = true)": 2,
-        "string(years) >= '65'": 2,
+        "string(years) >= '65' and site is not null": 2,
+        "cast(flag as int) = 1 and died + 1 = date'2024-03-02'": 1,
+        "flag is null": 1,
         "set = 'test' and nvl2(p, age, 0) > 50": 1,
         "array_max(array(age, 0)) > 50 and pmod(mrn, 10) = 1": 1,
         "(icd, d) in (('250.10', '20240301'), ('250.10', '20240302'))": 1,
@@ -173,8 +176,13 @@ def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spa
         f"mrn = {10**17 + 1} or mrn % 10 = 2": 2,
     }.items():
         assert counted(spark, input=tmp_path, where=where)[0].rows_read == kept, where
-    for name, limit in (("spo2", "90"), ("years", "'65'")):
-        with pytest.raises(nb.InputError, match=f'"{name}" as a number.*text too'):
+    for name, limit in (
+        ("spo2", "'90'"),
+        ("years", "65"),
+        ("years", "age"),
+        ("icd", "'2024-01-01'"),
+    ):
+        with pytest.raises(nb.InputError, match=f'"{name}" as a (number|date).*text too'):
             counted(spark, input=tmp_path, where=f"{name} < {limit}")
 
 

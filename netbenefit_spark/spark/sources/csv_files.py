@@ -51,6 +51,7 @@ class CsvFiles(Files):
         """Judged by the newest rows that have a value there."""
         if name in self._keys:
             return super()._content(name)
+        is_stratum = bool(spellings(name, self._reading.strata))
         for location in self._samples:
             file = CsvFile(location, self._reading)
             for actual in spellings(name, file.names)[:1]:
@@ -58,8 +59,8 @@ class CsvFiles(Files):
                     # A number is one with either decimal mark, which need not be known yet.
                     text = pc.replace_substring_regex(table[actual].combine_chunks(), _MARKED, "0")
                     if content := content_of(text):
-                        return content
-        return Content()
+                        return content._replace(as_written=is_stratum)
+        return Content(as_written=is_stratum)
 
 
 def _rows(

@@ -73,7 +73,7 @@ class Files(Source):
             self.where, self._copies = with_typed_copies(self.where, text_columns, content)
 
     def _content(self, name: str) -> Content:
-        return content_of(self._values_of(name)) or Content()
+        return (content_of(self._values_of(name)) or Content())._replace(as_written=True)
 
     def _values_of(self, key: str) -> pa.Array:
         values = {partition.values[key] or "" for partition in self.partitions}

@@ -75,8 +75,8 @@ def _kind(value: exp.Expr, content: Content) -> Kind | None:
         return _kind_of_cast(parent, content)
     if isinstance(parent, exp.IntDiv | exp.Mod) or _is_call(parent, "pmod"):
         return Kind.exact_number
-    if isinstance(parent, exp.Add | exp.Sub) and content.words:
-        return _by_content(content)  # a date, with days or an interval added
+    if isinstance(parent, exp.Add | exp.Sub) and content.dates and not content.numbers:
+        return Kind.date if parent.find(exp.Interval) else Kind.day
     if parent and (isinstance(parent, _ARITHMETIC) or _is_call(parent, "bround")):
         return Kind.exact_number if _kind(parent, content) is Kind.exact_number else Kind.number
     if isinstance(parent, exp.And | exp.Or | exp.Not):
@@ -88,7 +88,7 @@ def _kind(value: exp.Expr, content: Content) -> Kind | None:
     if isinstance(parent, _EQUALITIES + _ORDERINGS):
         return _kind_beside(_operands(value), content, isinstance(parent, _ORDERINGS))
     if isinstance(parent, exp.Is) or _is_call(parent, "isnull", "isnotnull"):
-        return _by_content(content)
+        return None if content.as_written else Kind.text
     if isinstance(parent, _DATE_FUNCTIONS) and not parent.args.get("format"):
         return Kind.date if content.dates else None
     return None  # Spark itself converts text for any other function that takes a number
@@ -99,7 +99,7 @@ def _kind_of_cast(cast: exp.Cast, content: Content) -> Kind | None:
         return Kind.date if content.dates else None
     if not cast.to.is_type(*_NUMBERS):
         return Kind.boolean if cast.to.is_type(exp.DType.BOOLEAN) else None
-    if isinstance(cast, exp.TryCast):  # meant for a column that holds other text too
+    if cast.args.get("safe"):  # try_cast is meant for a column that holds other text too
         return Kind.number if content.numbers else None
     exact = cast.to.is_type(exp.DType.DECIMAL, *exp.DataType.INTEGER_TYPES)
     return Kind.exact_number if exact else Kind.number
@@ -113,23 +113,23 @@ def _kind_beside(others: list[exp.Expr], content: Content, ordered: bool) -> Kin
     if any(other.is_type(exp.DType.BOOLEAN) for other in others):
         return Kind.boolean
     if any(other.is_type(*_TIMES) for other in others):
-        return Kind.date if content.dates else None
+        return Kind.date
     quoted = [literal.name for literal in _quoted(others)]
     if not quoted:
-        return None if any(other.is_type(*_TEXTS) for other in others) else _by_content(content)
-    if content.dates:  # '202403' is no date, but the start of one
-        return Kind.date if all(map(as_timestamp, quoted)) else None
-    numeric = ordered and not content.words and all(re.match(NUMBER_TEXT, text) for text in quoted)
-    return _number_like(quoted) if numeric else None
+        if any(other.is_type(*_TEXTS) for other in others):
+            return None
+        if content.dates and not content.numbers:
+            return Kind.date
+        return Kind.number if ordered or content.numbers else None
+    # An order does not wait for the content: one odd value would make it that of text.
+    if ordered and not content.dates and all(re.match(NUMBER_TEXT, text) for text in quoted):
+        return _number_like(quoted)
+    return Kind.date if (ordered or content.dates) and all(map(as_timestamp, quoted)) else None
 
 
 def _number_like(literals: list[str]) -> Kind:
     long = any(text.isdigit() and int(text) >= 2**53 for text in literals)
     return Kind.exact_number if long else Kind.number
-
-
-def _by_content(content: Content) -> Kind | None:
-    return Kind.number if content.numbers else Kind.date if content.dates else None
 
 
 def _operands(value: exp.Expr) -> list[exp.Expr]:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from netbenefit_spark.arrays import any_true
 from netbenefit_spark.counting.columns import numbers, texts
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import parse_moment
@@ -19,7 +20,9 @@ class Kind(Enum):
     number = "double"
     exact_number = "decimal(38, 18)"
     date = "timestamp"
+    day = "date"
     boolean = "boolean"
+    text = "string"  # with null for each word that means "missing"
 
 
 class Content(NamedTuple):
@@ -27,7 +30,7 @@ class Content(NamedTuple):
 
     numbers: bool = False  # nothing else, and no code such as 007
     dates: bool = False  # nothing else
-    words: bool = False  # no number at all
+    as_written: bool = False  # it names strata or folders, where NA may be Namibia
 
 
 class TypedCopy(NamedTuple):
@@ -40,7 +43,9 @@ class TypedCopy(NamedTuple):
 
     def of(self, text: pa.Array, where: object, risks: bool = False) -> pa.Array:
         """The column's values as text that Spark casts to this kind, in any mode."""
-        if self.kind is Kind.date:
+        if self.kind is Kind.text:
+            return texts(text).converted(lambda word: None if _is_missing(word) else word).decoded()
+        if self.kind in (Kind.date, Kind.day):
             written = texts(text)
             moments = written.converted(as_timestamp)
             if any(
@@ -77,10 +82,8 @@ def content_of(text: pa.Array) -> Content | None:
         return None
     read = numbers(pa.array(values))
     coded = pc.match_substring_regex(text, r"(?i)^(true|false|yes|no|0[0-9]+|[0-9]{16,})$")
-    missing = np.isnan(read.values)
-    return Content(
-        not (missing.any() or coded.true_count), all(map(parse_moment, values)), bool(missing.all())
-    )
+    only_numbers = not (np.isnan(read.values).any() or any_true(coded))
+    return Content(only_numbers, all(map(parse_moment, values)))
 
 
 def as_timestamp(text: str | None) -> str | None:
