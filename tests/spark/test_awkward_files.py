@@ -18,7 +18,7 @@ TABLE = random_table(0)
 FEEDS = ["auto", "dataframe"]
 
 
-@pytest.mark.parametrize("feed", [*FEEDS, "a caller's DataFrame"])
+@pytest.mark.parametrize("feed", [*FEEDS, "a view"])
 def test_a_flipped_bit_fails_its_page_s_checksum(spark, tmp_path, feed):
     rows = spark.range(1000).selectExpr("1 y", "id / 1000 p", "0.5D q", "'a' site", "'f' sex")
     rows.coalesce(1).write.parquet(str(tmp_path), "overwrite", compression="none")
@@ -27,10 +27,12 @@ def test_a_flipped_bit_fails_its_page_s_checksum(spark, tmp_path, feed):
     content = bytearray(file.read_bytes())
     content[content.index(np.float64(0.617).tobytes()) + 6] ^= 0x10
     file.write_bytes(content)
+    place = {"input": file, "feed": feed}
+    if feed == "a view":
+        spark.read.parquet(str(file)).createOrReplaceTempView("damaged")
+        place = {"table": "damaged"}
     with pytest.raises(nb.InputError, match=f"{file.name}|hecksum"):
-        counted(spark, input=file, feed=feed) if feed in FEEDS else nb.count(
-            spark.read.parquet(str(file)), **BINARY
-        )
+        counted(spark, **place)
 
 
 @pytest.mark.parametrize("feed", FEEDS)
