@@ -108,7 +108,7 @@ def rows(tmp_path_factory):
     table.to_parquet(folder / "0.parquet")
     for copy in range(1, 150):
         os.link(folder / "0.parquet", folder / f"{copy}.parquet")
-    return folder, nb.Counts.sum([nb.count(table, **BINARY)] * 150)
+    return folder, sum(nb.count(table, **BINARY, source=str(copy)) for copy in range(150))
 
 
 def submit(cluster, bare_python, folder, *arguments):
