@@ -24,6 +24,7 @@ class _Checksum(BaseModel):
 
 
 class _Manifest(BaseModel):
+    product: str
     format: int
     files: dict[str, _Checksum]
 
@@ -36,6 +37,8 @@ def read_manifest(file: Location) -> Manifest | None:
         if f'"{PRODUCT}"'.encode() in content:
             manifest = _parsed(file, content)
     if not isinstance(manifest, dict) or not {"product", "files"} & set(manifest):
+        return None
+    if manifest.get("product", PRODUCT) != PRODUCT:
         return None
     if isinstance(manifest.get("format"), int) and manifest["format"] > MANIFEST_FORMAT:
         raise InputError(f"{file} was written by a later release: upgrade netbenefit_spark.")

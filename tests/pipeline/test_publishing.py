@@ -151,6 +151,21 @@ def test_a_manifest_that_lacks_a_key_is_called_damaged(tmp_path, path):
             use(Location.of(tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("owner", "said"),
+    [({"product": "exporter"}, "no manifest of ours"), ({}, 'lacks the key "product"')],
+)
+def test_another_program_s_manifest_that_mentions_us_is_not_ours(tmp_path, owner, said):
+    published(Location.of(tmp_path), "theirs", "ab")
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    manifest["made_from"] = manifest.pop("product")
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest | owner))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(nb.NetBenefitError, match=said):
+        published(Location.of(tmp_path), "new", "b")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 @pytest.mark.parametrize("content", ['{"b": {"bytes": 1}}', "[]", "{"])
 def test_a_damaged_journal_is_named(tmp_path, content):
     (tmp_path / ".netbenefit-0.journal").write_text(content)
