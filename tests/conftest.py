@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames and "differential" in str(metafunc.definition.path):
+    if "seed" in metafunc.fixturenames and metafunc.definition.path.parent.name == "differential":
         metafunc.parametrize("seed", range(*map(int, metafunc.config.option.seeds.split(":"))))
 
 

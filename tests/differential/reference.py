@@ -23,7 +23,6 @@ CODES = ["250.10", "250.1", "250", "0250", None]
 @dataclass
 class Table:
     rows: list[dict]
-    instants: bool  # whether `at` has a zone, or is a clock time
     zone: str  # the study's
 
 
@@ -39,7 +38,7 @@ def awkward_table(seed, size=240):
             [uuid.UUID(int=chance.getrandbits(128)) for _ in range(60)],
         ]
     )
-    instants = pick([True, False])
+    instants = pick([True, False])  # whether `at` has a zone, or is a clock time
     # Around the ends of the window, one of which is the day that clocks change in New York.
     moments = [
         start + timedelta(minutes=minutes)
@@ -70,7 +69,7 @@ def awkward_table(seed, size=240):
         }
 
     zone = pick(["UTC", "America/New_York", "Asia/Kolkata", "Pacific/Kiritimati"])
-    return Table([row(number) for number in range(size)], instants, zone)
+    return Table([row(number) for number in range(size)], zone)
 
 
 def _next_to(example, number):

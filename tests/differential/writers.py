@@ -23,8 +23,8 @@ _CLOCK_FORMS = [
 ]
 
 
-def _each(values, convert, kind=None, missing=None):
-    return pa.array([missing if value is None else convert(value) for value in values], kind)
+def _each(values, convert, kind=None):
+    return pa.array([None if value is None else convert(value) for value in values], kind)
 
 
 def _spelled(name, value, chance):

@@ -1,11 +1,16 @@
+import datetime as dt
 import os
 import sys
+import uuid
 
+import numpy as np
 import pytest
 
 from netbenefit_spark.spark.session import spark_session
 from tests.integration.processes import ROOT, free_port, is_open, running, wait_until
+from tests.tables import random_table
 
+ROWS = random_table(0, 600, 0.05).assign(key=np.arange(600))
 CONNECTORS = [
     "io.delta:delta-spark_4.1_2.13:4.4.1",
     "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0",
@@ -68,3 +73,30 @@ def lake(s3, warehouse):
     }
     with spark_session(conf) as session:
         yield session
+
+
+@pytest.fixture
+def create(lake, warehouse, tmp_path):
+    ROWS.assign(day=ROWS.day.map(dt.date.fromisoformat)).to_parquet(tmp_path / "rows.parquet")
+    lake.read.parquet(str(tmp_path / "rows.parquet")).coalesce(1).createOrReplaceTempView("fresh")
+
+    def table(form, properties=(), partitions="day", columns="*"):
+        """Gives its name and its path."""
+        own = f"t{uuid.uuid4().hex}"
+        name, path = (
+            (own, warehouse / own)
+            if form == "delta"
+            else (f"ice.db.{own}", warehouse / "ice/db" / own)
+        )
+        settings = ", ".join(
+            f"'{key}' = '{value}'" for key, value in {"test": 1, **dict(properties)}.items()
+        )
+        lake.sql(
+            f"CREATE TABLE {name} USING {form} "
+            f"{f'PARTITIONED BY ({partitions})' * bool(partitions)} "
+            f"{f'LOCATION {str(path)!r}' * (form == 'delta')} TBLPROPERTIES ({settings}) AS "
+            f"SELECT {columns} FROM fresh"
+        )
+        return name, path
+
+    return table

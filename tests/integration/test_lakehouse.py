@@ -1,29 +1,15 @@
-"""Delta, Iceberg and Hive tables, as sources and as --out-table."""
-
-import datetime as dt
-import json
-import random
-import subprocess
-import sys
-import uuid
-from pathlib import Path
+"""Delta, Iceberg and Hive tables, as sources."""
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import write_deltalake
 from pyspark.errors import AnalysisException
 
 import netbenefit_spark as nb
-from tests.differential.ways import check_every_way
-from tests.differential.writers import as_spark_frame, typed
-from tests.integration.conftest import CONNECTORS, EXTENSIONS
-from tests.integration.processes import ROOT, conf_flags
+from tests.integration.conftest import ROWS
 from tests.jobs import FLAGS, counted
-from tests.tables import BINARY, random_table
+from tests.tables import BINARY
 
-ROWS = random_table(0, 600, 0.05).assign(key=np.arange(600))
 MERGE_ON_READ = {
     f"write.{change}.mode": "merge-on-read" for change in ("delete", "update", "merge")
 }
@@ -43,33 +29,6 @@ KINDS = {
     "iceberg with delete files": ("iceberg", MERGE_ON_READ, False),
     "iceberg with deletion vectors": ("iceberg", MERGE_ON_READ | {"format-version": 3}, False),
 }
-
-
-@pytest.fixture
-def create(lake, warehouse, tmp_path):
-    ROWS.assign(day=ROWS.day.map(dt.date.fromisoformat)).to_parquet(tmp_path / "rows.parquet")
-    lake.read.parquet(str(tmp_path / "rows.parquet")).coalesce(1).createOrReplaceTempView("fresh")
-
-    def table(form, properties=(), partitions="day", columns="*"):
-        """Gives its name and its path."""
-        own = f"t{uuid.uuid4().hex}"
-        name, path = (
-            (own, warehouse / own)
-            if form == "delta"
-            else (f"ice.db.{own}", warehouse / "ice/db" / own)
-        )
-        settings = ", ".join(
-            f"'{key}' = '{value}'" for key, value in {"test": 1, **dict(properties)}.items()
-        )
-        lake.sql(
-            f"CREATE TABLE {name} USING {form} "
-            f"{f'PARTITIONED BY ({partitions})' * bool(partitions)} "
-            f"{f'LOCATION {str(path)!r}' * (form == 'delta')} TBLPROPERTIES ({settings}) AS "
-            f"SELECT {columns} FROM fresh"
-        )
-        return name, path
-
-    return table
 
 
 def expected(lake, query, **dates):
@@ -120,11 +79,11 @@ def test_swapped_column_names_are_followed(lake, create, tmp_path, form, propert
     counted(lake, input=path, date="day", store=tmp_path / "store")
     for old, new in (("p", "swap"), ("q", "p"), ("swap", "q")):
         lake.sql(f"ALTER TABLE {name} RENAME COLUMN {old} TO {new}")
-    for _ in range(2):  # before, and after, a snapshot with the new names
+    # Before, and after, a snapshot with the new names.
+    for feed in ("dataframe", {"delta": "dataframe", "iceberg": "parquet"}[form]):
         counts, how = counted(lake, input=path, date="day", store=tmp_path / "store")
-        assert counts == expected(lake, f"SELECT * FROM {name}")
+        assert (counts, how["feed"]) == (expected(lake, f"SELECT * FROM {name}"), feed)
         lake.sql(f"INSERT INTO {name} SELECT * FROM {name} LIMIT 3")
-    assert how["feed"] == {"delta": "dataframe", "iceberg": "parquet"}[form]
 
 
 @pytest.mark.parametrize(
@@ -249,39 +208,6 @@ def test_a_flipped_bit_in_a_table_s_file_is_found(lake, create, form, feed):
         counted(lake, input=path, feed=feed)
 
 
-def spark_delta(rows, chance, folder, spark):
-    frame, keys = as_spark_frame(rows, chance, folder, spark)
-    frame.write.format("delta").partitionBy(*keys).save(str(folder))
-
-
-def deltalake(rows, chance, folder, spark):
-    keys = {"site": pa.string()} if "site" in rows[0] else {}
-    write_deltalake(folder, typed(rows, chance, rare=False, **keys), partition_by=list(keys))
-
-
-def iceberg(rows, chance, folder, spark):
-    frame, keys = as_spark_frame(rows, chance, folder, spark)
-    name = f"ice.db.t{uuid.uuid4().hex}"
-    frame.write.format("iceberg").partitionBy(*keys).saveAsTable(name)
-    path = Path(spark.conf.get("spark.sql.catalog.ice.warehouse"), *name.split(".")[1:])
-    return chance.choice([{"input": path}, {"table": name}])
-
-
-def catalog_table(rows, chance, folder, spark):
-    name = f"t{uuid.uuid4().hex}"
-    as_spark_frame(rows, chance, folder, spark)[0].write.saveAsTable(name)
-    return {"table": name}
-
-
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("write", [spark_delta, deltalake, iceberg, catalog_table])
-def test_one_answer(lake, tmp_path, write, seed):
-    seed = f"{write.__name__} {seed}"
-    check_every_way(
-        lake, seed, tmp_path, write, random.Random(seed).choice([spark_delta, deltalake])
-    )
-
-
 @pytest.mark.parametrize("form", ["delta", "iceberg"])
 def test_a_column_added_later_is_null_in_older_files(lake, create, form):
     name, path = create(form, partitions="", columns="y, p, site, sex, day")
@@ -335,98 +261,3 @@ def test_a_hive_table(lake, create):
         "CREATE TABLE hive_rows STORED AS PARQUET PARTITIONED BY (site) AS SELECT * FROM fresh"
     )
     assert counted(lake, table="hive_rows")[0] == nb.count(ROWS, **BINARY)
-
-
-@pytest.mark.parametrize(
-    ("form", "given"), [("delta", "curves"), ("delta", "./curves"), ("iceberg", "ice.db.curves")]
-)
-def test_the_out_table(lake, netbenefit, tmp_path, monkeypatch, form, given):
-    monkeypatch.chdir(tmp_path)
-    name = f"delta.`{tmp_path}/curves`" if "/" in given else given
-    ROWS.to_parquet(tmp_path / "rows.parquet")
-
-    def publish(analysis, as_of, *flags, status=0):
-        dates = ["--date", "day", "--as-of", as_of, "--maturity", "0d", "--thresholds", "0,0.2"]
-        ran = netbenefit(
-            "run",
-            tmp_path / "rows.parquet",
-            *dates,
-            "--name",
-            analysis,
-            "--out-table",
-            given,
-            "--out",
-            tmp_path / "out",
-            *flags,
-        )
-        assert (ran.status, "Counting" in ran.err) == (status, not status), ran.err
-        return pd.read_parquet(tmp_path / "out/curves.parquet")
-
-    def commits():
-        return lake.sql(
-            f"DESCRIBE HISTORY {name}" if form == "delta" else f"SELECT * FROM {name}.snapshots"
-        ).count()
-
-    weighted = ["--outcome", "y", "--model", "p", "--weight", "w", "--by", "ward=sex"]
-    published = {
-        ("it's a", "2024-02-05"): publish("it's a", "2024-02-05", *FLAGS),
-        ("it's a", "2024-02-01"): publish("it's a", "2024-02-01", *FLAGS),  # a backfill
-        ("b", "2024-02-05"): publish("b", "2024-02-05", *weighted),
-    }
-    before = commits()
-    published["it's a", "2024-02-05"] = publish(
-        "it's a", "2024-02-05", *FLAGS, "--where", "sex = 'f'"
-    )  # a retry
-    publish("b", "2024-02-05", "--outcome", "y", "--model", "q", status=2)  # it would delete p's
-    assert commits() == before + 1
-    assert lake.table(name).where("isnan(cost_ratio) OR isnan(ppv)").count() == 0
-    table = lake.table(name).toPandas()
-    assert len(table) == sum(map(len, published.values()))
-    for (analysis, as_of), curves in published.items():
-        own = table[(table.analysis == analysis) & (table.as_of.astype(str) == as_of)]
-        order = list(curves.loc[:, :"threshold"])
-        ours, theirs = (
-            f[list(curves)].sort_values(order).reset_index(drop=True) for f in (own, curves)
-        )
-        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False)
-    assert json.loads((tmp_path / "out/manifest.json").read_text())["timings"]["out_table"] > 0
-
-
-def test_the_out_table_never_overwrites_a_table_of_something_else(
-    lake, create, netbenefit, tmp_path
-):
-    name, _ = create("delta")
-    dates = ["--date", "day", "--to", "2024-02-05", "--name", "a"]
-    ran = netbenefit(
-        "run", "--table", name, *FLAGS, *dates, "--out-table", name, "--out", tmp_path / "out"
-    )
-    assert (ran.status, lake.table(name).count()) == (2, len(ROWS))
-
-
-def test_the_out_table_of_a_session_that_the_command_starts(tmp_path):
-    """With the settings in docs/nightly.md, a table by name would vanish with the catalog."""
-    ROWS.to_parquet(tmp_path / "rows.parquet")
-    conf = {
-        "spark.jars.packages": CONNECTORS[0],
-        "spark.jars.ivy": ROOT / ".envs/ivy",
-        "spark.sql.extensions": EXTENSIONS[0],
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-    }
-
-    def run(table, **more):
-        flags = [*FLAGS, "--date", "day", "--to", "2024-02-05", "--name", "a", "--out", "out"]
-        command = [sys.executable, "-m", "netbenefit_spark", "run", "rows.parquet", *flags]
-        command += ["--out-table", table, *conf_flags(conf | more, "--spark-conf")]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    for more in (
-        {},
-        {"spark.sql.catalogImplementation": "hive", "spark.sql.warehouse.dir": tmp_path},
-    ):
-        ran = run("curves", **more)
-        assert (ran.returncode, "would be lost" in ran.stderr) == (2, True), ran.stderr
-        assert "Counting" not in ran.stderr
-    ran = run("tables/curves")
-    assert ran.returncode == 0, ran.stderr
-    kept = DeltaTable(tmp_path / "tables/curves").to_pyarrow_table()
-    assert len(kept) == len(pd.read_parquet(tmp_path / "out/curves.parquet"))

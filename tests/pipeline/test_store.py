@@ -141,6 +141,13 @@ def test_a_stored_fault_fails_just_the_windows_that_hold_it(stored, tmp_path):
         stored()
 
 
+def test_a_file_with_just_a_new_time_is_noticed(stored, tmp_path):
+    stored()
+    file = next((tmp_path / "rows/month=2024-01").iterdir())
+    os.utime(file, ns=(0, file.stat().st_mtime_ns + 1))
+    assert stored()[1] == (1, 1)
+
+
 def test_a_file_rewritten_to_the_same_size_and_time_is_noticed(stored, tmp_path):
     stored()
     file = next((tmp_path / "rows/month=2024-01").iterdir())

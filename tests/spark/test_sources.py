@@ -207,9 +207,12 @@ def test_a_failing_filter_does_not_quote_the_row(spark, tmp_path, monkeypatch):
     TABLE.assign(name="Jane Doe").to_parquet(tmp_path / "rows.parquet")
     with pytest.raises(nb.InputError) as raised:
         counted(spark, input=tmp_path, where="to_number(name, '999') > 1")
-    with configured(spark, ansi_enabled=True), pytest.raises(nb.InputError, match="a row's value"):
+    with (
+        configured(spark, ansi_enabled=True),
+        pytest.raises(nb.InputError, match="a row's value") as cast,
+    ):
         counted(spark, input=tmp_path, where="int(name) > 1")
-    assert "Jane" not in str([raised.value, *map(vars, logged)])
+    assert "Jane" not in str([raised.value, cast.value, *map(vars, logged)])
 
 
 def test_a_dead_link_and_a_copy_inside_a_partition_are_refused(spark, tmp_path):

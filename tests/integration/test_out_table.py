@@ -1,0 +1,108 @@
+"""Delta and Iceberg tables as --out-table."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from deltalake import DeltaTable
+
+from tests.integration.conftest import CONNECTORS, EXTENSIONS, ROWS
+from tests.integration.processes import ROOT, conf_flags
+from tests.jobs import FLAGS
+
+
+@pytest.mark.parametrize(
+    ("form", "given"), [("delta", "curves"), ("delta", "./curves"), ("iceberg", "ice.db.curves")]
+)
+def test_the_out_table(lake, netbenefit, tmp_path, monkeypatch, form, given):
+    monkeypatch.chdir(tmp_path)
+    name = f"delta.`{tmp_path}/curves`" if "/" in given else given
+    ROWS.to_parquet(tmp_path / "rows.parquet")
+
+    def publish(analysis, as_of, *flags, status=0):
+        dates = ["--date", "day", "--as-of", as_of, "--maturity", "0d", "--thresholds", "0,0.2"]
+        ran = netbenefit(
+            "run",
+            tmp_path / "rows.parquet",
+            *dates,
+            "--name",
+            analysis,
+            "--out-table",
+            given,
+            "--out",
+            tmp_path / "out",
+            *flags,
+        )
+        assert (ran.status, "Counting" in ran.err) == (status, not status), ran.err
+        return pd.read_parquet(tmp_path / "out/curves.parquet")
+
+    def commits():
+        return lake.sql(
+            f"DESCRIBE HISTORY {name}" if form == "delta" else f"SELECT * FROM {name}.snapshots"
+        ).count()
+
+    weighted = ["--outcome", "y", "--model", "p", "--weight", "w", "--by", "ward=sex"]
+    published = {
+        ("it's a", "2024-02-05"): publish("it's a", "2024-02-05", *FLAGS),
+        ("it's a", "2024-02-01"): publish("it's a", "2024-02-01", *FLAGS),  # a backfill
+        ("b", "2024-02-05"): publish("b", "2024-02-05", *weighted),
+    }
+    before = commits()
+    published["it's a", "2024-02-05"] = publish(
+        "it's a", "2024-02-05", *FLAGS, "--where", "sex = 'f'"
+    )  # a retry
+    publish("b", "2024-02-05", "--outcome", "y", "--model", "q", status=2)  # it would delete p's
+    assert commits() == before + 1
+    assert lake.table(name).where("isnan(cost_ratio) OR isnan(ppv)").count() == 0
+    table = lake.table(name).toPandas()
+    assert len(table) == sum(map(len, published.values()))
+    for (analysis, as_of), curves in published.items():
+        own = table[(table.analysis == analysis) & (table.as_of.astype(str) == as_of)]
+        order = list(curves.loc[:, :"threshold"])
+        ours, theirs = (
+            f[list(curves)].sort_values(order).reset_index(drop=True) for f in (own, curves)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False)
+    assert json.loads((tmp_path / "out/manifest.json").read_text())["timings"]["out_table"] > 0
+
+
+def test_the_out_table_never_overwrites_a_table_of_something_else(
+    lake, create, netbenefit, tmp_path
+):
+    name, _ = create("delta")
+    dates = ["--date", "day", "--to", "2024-02-05", "--name", "a"]
+    ran = netbenefit(
+        "run", "--table", name, *FLAGS, *dates, "--out-table", name, "--out", tmp_path / "out"
+    )
+    assert (ran.status, lake.table(name).count()) == (2, len(ROWS))
+
+
+def test_the_out_table_of_a_session_that_the_command_starts(tmp_path):
+    """With the settings in docs/nightly.md, a table by name would vanish with the catalog."""
+    ROWS.to_parquet(tmp_path / "rows.parquet")
+    conf = {
+        "spark.jars.packages": CONNECTORS[0],
+        "spark.jars.ivy": ROOT / ".envs/ivy",
+        "spark.sql.extensions": EXTENSIONS[0],
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    }
+
+    def run(table, **more):
+        flags = [*FLAGS, "--date", "day", "--to", "2024-02-05", "--name", "a", "--out", "out"]
+        command = [sys.executable, "-m", "netbenefit_spark", "run", "rows.parquet", *flags]
+        command += ["--out-table", table, *conf_flags(conf | more, "--spark-conf")]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    for more in (
+        {},
+        {"spark.sql.catalogImplementation": "hive", "spark.sql.warehouse.dir": tmp_path},
+    ):
+        ran = run("curves", **more)
+        assert (ran.returncode, "would be lost" in ran.stderr) == (2, True), ran.stderr
+        assert "Counting" not in ran.stderr
+    ran = run("tables/curves")
+    assert ran.returncode == 0, ran.stderr
+    kept = DeltaTable(tmp_path / "tables/curves").to_pyarrow_table()
+    assert len(kept) == len(pd.read_parquet(tmp_path / "out/curves.parquet"))
