@@ -1,6 +1,7 @@
 """Which Arrow types can play which part in a study, and turning rare types into common ones."""
 
 from functools import cache
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,7 @@ def to_common_type(column: pa.Array) -> pa.Array:
             return printed(pd.Series(kind.to_pandas_dtype().__from_arrow__(column)))
         return to_common_type(column.storage)
     if kind == _UUID:
-        return pa.array([raw and uuid_text(raw) for raw in column.to_pylist()], pa.string())
+        return pa.array([raw and str(UUID(bytes=raw)) for raw in column.to_pylist()], pa.string())
     if pa.types.is_float16(kind):
         bits = column.view(pa.uint16()).fill_null(0x7E00)  # the bits of NaN
         return pa.array(_float16_decimals().take(bits.to_numpy()), from_pandas=True)
@@ -109,11 +110,6 @@ def printed(column: pd.Series) -> pa.Array:
         column = column.astype(str).mask(column.isna())
     codes, values = pd.factorize(column)
     return pa.array(map(str, values), pa.string()).take(pa.array(codes, mask=codes < 0))
-
-
-def uuid_text(raw: bytes) -> str:
-    digits = raw.hex()
-    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def _is_from_pandas(kind: pa.BaseExtensionType) -> bool:

@@ -15,7 +15,7 @@ from netbenefit_spark.arrays import Array, Bools, Floats, any_true
 from netbenefit_spark.counting.arrow_types import is_text
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import parse_day, parse_moment
-from netbenefit_spark.study.labels import MISSING_WORDS, NO_WORDS, YES_WORDS
+from netbenefit_spark.study.labels import MISSING_WORDS, NO_WORDS, YES_WORDS, is_missing
 
 NUMBER_TEXT = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -85,7 +85,7 @@ def _number_text(value: "np.floating[Any]") -> str | None:
 
 
 def numbers(column: pa.Array, risks: bool = False) -> Numbers:
-    """Only `risks` may be written as percentages: 95% of oxygen is not less than 90."""
+    """With `risks`, 12.5% is 0.125. Not elsewhere: an oxygen saturation of 95% means 95."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if is_text(column.type):
@@ -135,7 +135,7 @@ def _day_number(since_1970: int) -> date:
 
 
 def _day(text: str | None, time_zone: str) -> date | str | None:
-    if text is None or text.strip().casefold() in MISSING_WORDS:
+    if text is None or is_missing(text):
         return None
     return parse_day(text, time_zone) or text
 

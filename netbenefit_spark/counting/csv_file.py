@@ -25,8 +25,8 @@ class CsvFile:
     def __init__(self, location: Location, reading: Reading) -> None:
         self._location, self._reading = location, reading
         self._malformed: str | None = None
-        self._first_ragged: str | None = None  # what to say of it, if it may have shifted
-        self._ends_empty = False  # whether some row's last named field is
+        self._first_ragged: str | None = None  # the error for the first row of an odd width
+        self._ends_empty = False  # whether the last named column is empty in any row
         with self._explained():
             check_not_another_format(location)
             head = self._head() if location.info().size else b""

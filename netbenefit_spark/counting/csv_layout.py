@@ -30,7 +30,7 @@ class Layout:
 
     @property
     def named_fields(self) -> int:
-        return _filled(self.header)
+        return _used_fields(self.header)
 
     @property
     def padded(self) -> bool:
@@ -40,11 +40,11 @@ class Layout:
     def rows(self, lines: Sequence[str]) -> Iterator[list[str]]:
         with suppress(csv.Error):  # a quote that is never closed, which the full reading reports
             rows = csv.reader(lines, delimiter=self.delimiter)
-            yield from filter(_filled, rows)
+            yield from filter(_used_fields, rows)
 
     def fits(self, row: list[str]) -> bool:
         """Whether the row has each named field, and only empty ones past the header's."""
-        return len(row) >= self.named_fields and _filled(row) <= len(self.header)
+        return len(row) >= self.named_fields and _used_fields(row) <= len(self.header)
 
 
 def find_layout(lines: list[str], wanted: Sequence[str], file: str) -> Layout:
@@ -113,6 +113,6 @@ def _has_row_names(layout: Layout, rows: list[list[str]], as_r_quotes: bool) -> 
     return as_r_quotes or (numbered and layout.delimiter in " \t")
 
 
-def _filled(row: list[str]) -> int:
+def _used_fields(row: list[str]) -> int:
     """The number of fields up to the last that holds something."""
     return max((at for at, field in enumerate(row, 1) if field.strip(" \t\r\n\x1a")), default=0)

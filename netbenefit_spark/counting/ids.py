@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import any_true
-from netbenefit_spark.counting.arrow_types import is_text, to_common_type, uuid_text
+from netbenefit_spark.counting.arrow_types import is_text, to_common_type
 from netbenefit_spark.counting.columns import texts
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import parse_moment
@@ -85,7 +86,7 @@ def _from_bytes(raw: bytes) -> str:
     text = raw.decode(errors="surrogateescape")
     if text.isprintable():
         return text
-    return uuid_text(raw) if len(raw) == 16 else f"0x{raw.hex()}"
+    return str(UUID(bytes=raw)) if len(raw) == 16 else f"0x{raw.hex()}"
 
 
 def _rounded(name: str, how: str) -> UsageError:

@@ -98,9 +98,7 @@ class Screen:
         if len(parts) == 1:
             return parts[0]
         # Each part is quoted, so that no two patients' parts can join to one text.
-        quoted = [
-            pa.array(map(json.dumps, part.values), pa.string()).take(part.codes) for part in parts
-        ]
+        quoted = [part.converted(json.dumps).decoded() for part in parts]
         return columns.texts(pc.binary_join_element_wise(*quoted, ","))
 
     def _status(self) -> Array:
@@ -180,8 +178,9 @@ class Screen:
 
 def _in_common_types(study: Study, batch: Batch) -> Batch:
     """An id is left as it is, since it may be any bytes."""
+    id_columns = study.id_columns
     return {
-        name: column if name in study.id_columns else as_utf8(to_common_type(column), name)
+        name: column if name in id_columns else as_utf8(to_common_type(column), name)
         for name, column in batch.items()
     }
 

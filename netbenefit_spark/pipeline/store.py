@@ -133,18 +133,16 @@ class _Shelf:
         return Counted(total, counted, reused, note)
 
     def _key(self, partition: Partition) -> Key:
-        labels = self._counter.labels
-        marks = self._counter.source.change_marks(partition)
+        labels, matching = self._counter.labels, self._label_partitions(partition)
+        marks = list(self._counter.source.change_marks(partition))
         if labels:
-            for matching in labels.partitions_for([partition]):
-                marks = [*marks, *labels.source.change_marks(matching)]
-        evidence = _rows_hash(partition), self._labels_hash(partition), digest(marks)[:8]
+            marks += [mark for its in matching for mark in labels.source.change_marks(its)]
+        evidence = _rows_hash(partition), _labels_hash(matching), digest(marks)[:8]
         return Key(digest(partition.name), *evidence)
 
-    def _labels_hash(self, partition: Partition) -> str:
+    def _label_partitions(self, partition: Partition) -> list[Partition]:
         labels = self._counter.labels
-        matching = labels.partitions_for([partition]) if labels else []
-        return digest(sorted((its.name, its.evidence) for its in matching))[:8]
+        return labels.partitions_for([partition]) if labels else []
 
     def _load(self, key: Key) -> Counts | None:
         """None if it is missing or damaged."""
@@ -181,10 +179,16 @@ class _Shelf:
                     if partition is None or key.rows != _rows_hash(partition):
                         entry.remove()
                     elif own:  # other settings may join other labels, which this run cannot judge
-                        current = key._replace(labels=self._labels_hash(partition))
-                        if key != keys.get(partition.name, current):
+                        current = keys.get(partition.name) or key._replace(
+                            labels=_labels_hash(self._label_partitions(partition))
+                        )
+                        if key != current:
                             entry.remove()
 
 
 def _rows_hash(partition: Partition) -> str:
     return digest(partition.evidence)[:16]
+
+
+def _labels_hash(partitions: Sequence[Partition]) -> str:
+    return digest(sorted((its.name, its.evidence) for its in partitions))[:8]

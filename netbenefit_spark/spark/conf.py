@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from pyspark.sql import SparkSession
 
+VERIFY_CHECKSUMS = {"parquet.page.verify-checksum.enabled": "true"}
+
 _lock = threading.Lock()
 _borrowers: list[object] = []
 _undo = ExitStack()

@@ -17,7 +17,7 @@ from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.ids import ids
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.spark import tasks
-from netbenefit_spark.spark.sources.base import VERIFY_CHECKSUMS
+from netbenefit_spark.spark.conf import VERIFY_CHECKSUMS
 from netbenefit_spark.spark.sql import INTERNAL, column
 from netbenefit_spark.spark.wire import Wire, as_text, union, wired
 from netbenefit_spark.study.dates import Window

@@ -56,12 +56,12 @@ class Labels:
         wanted = {None, *(known := _values(predictions, self.partition[0]))}
         return [
             partition
-            for partition, value in zip(self.source.partitions, self._filed_under, strict=True)
+            for partition, value in zip(self.source.partitions, self._partition_values, strict=True)
             if None in known or value in wanted
         ]
 
     @cached_property
-    def _filed_under(self) -> list[str | None]:
+    def _partition_values(self) -> list[str | None]:
         return _values(self.source.partitions, self.partition[1] if self.partition else "")
 
     def joined(self, frames: list[DataFrame], partitions: Sequence[Partition]) -> list[DataFrame]:
@@ -69,11 +69,12 @@ class Labels:
         # When no partition matches, any will do to give the columns.
         labels = self.source.frames(self.partitions_for(partitions) or self.source.partitions[-1:])
         keys = [self._key(frames, labels, key) for key in self.all_keys]
+        our_keys, their_keys = zip(*keys, strict=True)
         ours, theirs = ([f"{INTERNAL}{side}{i}" for i in range(len(keys))] for side in "ab")
         rows = union(
             [
                 table.select(
-                    *(key[1][at].alias(name) for key, name in zip(keys, theirs, strict=True)),
+                    *(key[at].alias(name) for key, name in zip(their_keys, theirs, strict=True)),
                     *(column(_field(table, c).name).alias(a) for c, a in self._supplied.items()),
                 )
                 for at, table in enumerate(labels)
@@ -92,7 +93,7 @@ class Labels:
         for name in ours:
             unmatched &= F.col(name).isNotNull()
         return [
-            frame.withColumns({name: key[0][at] for key, name in zip(keys, ours, strict=True)})
+            frame.withColumns({name: key[at] for key, name in zip(our_keys, ours, strict=True)})
             .join(unique, on, "left")
             .withColumns({DUPLICATED: matches > 1, NON_EVENT: unmatched})
             for at, frame in enumerate(frames)

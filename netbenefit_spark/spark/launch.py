@@ -17,6 +17,7 @@ from pyspark.sql import SparkSession
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import s3_endpoint
 from netbenefit_spark.locks import locked
+from netbenefit_spark.spark.conf import VERIFY_CHECKSUMS
 
 SCRATCH_PREFIX = "netbenefit-spark-scratch-"
 _OLDEST_JAVA = 17
@@ -26,7 +27,7 @@ _INSTALL_JAVA = f"Install Java {_OLDEST_JAVA} or later, or point JAVA_HOME at it
 def start(conf: Mapping[str, str]) -> SparkSession:
     builder = SparkSession.Builder()
     # Iceberg's reader takes this only from the settings that its catalog starts with.
-    checksums = {"spark.hadoop.parquet.page.verify-checksum.enabled": "true"}
+    checksums = {f"spark.hadoop.{key}": value for key, value in VERIFY_CHECKSUMS.items()}
     for key, value in (checksums | dict(conf)).items():
         builder = builder.config(key, value)
     return builder.getOrCreate()

@@ -13,9 +13,9 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
+from netbenefit_spark.spark.catalogs import is_in_a_throwaway_catalog
 from netbenefit_spark.spark.conf import setting
 from netbenefit_spark.spark.faults import explained
-from netbenefit_spark.spark.launch import SCRATCH_PREFIX, scratch
 from netbenefit_spark.spark.session import ends_with_this_call
 from netbenefit_spark.spark.sources.folders import table_kind
 from netbenefit_spark.spark.sources.opening import provider
@@ -69,7 +69,7 @@ class OutTable:
             self._check_models()
 
     def _check_path(self, path: str, form: str | None) -> bool:
-        """Whether there is a table already."""
+        """Settle the format, and refuse an unusable path. True if the table exists."""
         if form == "iceberg":
             raise UsageError("--out-table takes a path only for Delta. Name an Iceberg table.")
         self._form = "delta"
@@ -85,41 +85,18 @@ class OutTable:
         return False
 
     def _check_name(self, form: str | None) -> bool:
-        """Whether there is a table already."""
+        """Settle the format, and refuse a catalog that will not last. True if the table exists."""
         exists = self._spark.catalog.tableExists(self._name)
         self._form = (
             provider(self._spark, self._name) if exists else form or self._installed_format()
         )
-        if ends_with_this_call() and self._is_in_a_throwaway_catalog():
+        if ends_with_this_call() and is_in_a_throwaway_catalog(self._spark, self._name, self._form):
             raise UsageError(
                 f"--out-table {self._given} would be lost: this Spark session's catalog or "
                 "warehouse is thrown away when the run ends.\nGive a Delta table by its path, as "
                 "--out-table /data/curves, or name a table of a lasting catalog (docs/nightly.md)."
             )
         return exists
-
-    def _is_in_a_throwaway_catalog(self) -> bool:
-        spark, parts = self._spark, re.findall(r"`((?:[^`]|``)+)`", self._name)
-        named = len(parts) > 1 and setting(spark, f"spark.sql.catalog.{parts[0]}")
-        catalog = (
-            parts[0] if named or parts[0] == "spark_catalog" else spark.catalog.currentCatalog()
-        )
-        plugin = setting(spark, "spark.sql.catalog.spark_catalog").rpartition(".")[2]
-        # Any other plugin keeps its tables by itself, as Iceberg's does for its own format.
-        passes_on = (
-            "",
-            "builtin",
-            "DeltaCatalog",
-            *["SparkSessionCatalog"] * (self._form == "delta"),
-        )
-        if catalog != "spark_catalog" or plugin not in passes_on:
-            return False
-        if setting(spark, "spark.sql.catalogImplementation") == "in-memory":
-            return True
-        database = parts[-2] if len(parts) > 1 else spark.catalog.currentDatabase()
-        folder = spark.catalog.getDatabase(quote(database)).locationUri
-        # Unless it is given a metastore, Hive makes one in the JVM's temporary folder.
-        return SCRATCH_PREFIX in folder or (scratch() / "metastore_db").exists()
 
     def _not_of_curves(self) -> UsageError:
         return UsageError(

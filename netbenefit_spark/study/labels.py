@@ -26,6 +26,10 @@ YES_WORDS = ("true", "yes")
 NO_WORDS = ("false", "no")
 
 
+def is_missing(text: str | None) -> bool:
+    return (text or "").strip().casefold() in MISSING_WORDS
+
+
 def missing_ids(parts: int) -> tuple[str, ...]:
     """In a key of several columns, one may be a site or a country that is coded NA."""
     codes = ("na", "nat") if parts > 1 else ()

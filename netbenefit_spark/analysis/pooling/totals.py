@@ -8,7 +8,7 @@ from netbenefit_spark.arrays import Array, Bools, Floats
 from netbenefit_spark.errors import InputError
 
 _WORDS = r"(grand |sub-? ?)?totals?|overall|all|sum|pooled|combined"
-_ONLY_A_TOTAL = re.compile(
+_NAME_OF_A_TOTAL = re.compile(
     rf"\W*({_WORDS})( (sites|cent(re|er)s|hospitals|studies))?( ?\(.*\))?\W*"
 )
 _FEWEST_SUMMED = 4  # in a smaller table, a site may equal the rest by chance
@@ -27,7 +27,7 @@ def total_rows(names: Array, cells: Floats, where: str) -> Bools:
     if np.count_nonzero(sites.any(axis=0)) > _FEWEST_SUMMED:
         totals |= (2 * sites == sites.sum(axis=1, keepdims=True)).all(axis=0)
     for row in suspects:
-        if not totals[row] and _ONLY_A_TOTAL.fullmatch(labels[row]):
+        if not totals[row] and _NAME_OF_A_TOTAL.fullmatch(labels[row]):
             raise InputError(
                 f'the row "{names[row]}" is named as a total, but is not the sum of the other rows '
                 f"{where}. Remove it, or rename it if it is a site."

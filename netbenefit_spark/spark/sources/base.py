@@ -14,13 +14,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.locations import Location
+from netbenefit_spark.spark.conf import VERIFY_CHECKSUMS
 from netbenefit_spark.spark.sql import column, filtered
 from netbenefit_spark.study.dates import ALL_DATES, Window, parse_day
 from netbenefit_spark.study.names import spellings
 from netbenefit_spark.study.reading import Reading
 
 # Whatever the session says, no file may be skipped, and no damaged page read.
-VERIFY_CHECKSUMS = {"parquet.page.verify-checksum.enabled": "true"}
 STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false", **VERIFY_CHECKSUMS}
 # Types whose text form is exact, and the same in every session.
 PLAIN_TYPES = T.StringType | T.IntegralType | T.DateType | T.BooleanType
@@ -101,7 +101,8 @@ class Source:
             kind = self._table.schema[name].dataType
             equal = column(name).eqNullSafe(F.lit(value).cast(kind))
             if value is None and isinstance(kind, T.StringType):
-                equal |= column(name).eqNullSafe("")  # Delta files the two as one partition
+                # Delta puts null and the empty string in one partition.
+                equal |= column(name).eqNullSafe("")
             inside &= equal
         return inside
 

@@ -12,28 +12,33 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.sources.base import STRICT, DataFile, Partition
-from netbenefit_spark.spark.sources.files import Files
+from netbenefit_spark.spark.sources.files import Files, columns_in
 from netbenefit_spark.spark.sql import alike, column, literal_path, mentioned
-from netbenefit_spark.study.names import match_columns, spellings
+from netbenefit_spark.study.names import spellings
 from netbenefit_spark.study.reading import Reading
 
 
 class Stored(NamedTuple):
     """What files must have in common to be read together."""
 
-    fields: tuple[tuple[str, pa.DataType], ...]  # those that are needed
-    # Who must read them, where that is not Spark in its usual way. Each format has its own.
-    special: str | None = None
+    fields: tuple[tuple[str, pa.DataType], ...]
+    needs_pyarrow: bool = False  # since Spark cannot open the path
+    writer_zone: str | None = None  # of the timestamps in an ORC file that Spark wrote
+
+
+def fields_of(schema: pa.Schema) -> tuple[tuple[str, pa.DataType], ...]:
+    return tuple(zip(schema.names, schema.types, strict=True))
 
 
 class Misread(NamedTuple):
     """The partition values that Spark would get wrong from some files' folders."""
 
     as_latin_1: tuple[str, ...] = ()  # it takes each %XX for one letter, and not for a UTF-8 byte
-    given: tuple[tuple[str, str | None], ...] = ()  # all of them, if it cannot be left to look
+    # Every key and value, where Spark cannot parse the folders' names at all.
+    given: tuple[tuple[str, str | None], ...] = ()
 
 
 class ColumnarFiles(Files):
@@ -46,7 +51,7 @@ class ColumnarFiles(Files):
         self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading
     ) -> None:
         super().__init__(spark, root, partitions, reading)
-        self.columns = self._with_keys(self._described(self._samples[0])[0].names)
+        self.columns = self._with_keys([name for name, _ in self._opened(self._samples[0]).fields])
         known = [found for name in reading.columns for found in spellings(name, self.columns)]
         needed = dict.fromkeys(known + mentioned(reading.where, self.columns))
         self._stored = [name for name in needed if name not in self._keys]
@@ -62,15 +67,15 @@ class ColumnarFiles(Files):
         frames = [self._read(group, *key) for key, group in groups.items()]
         return alike([self._filtered(f.toDF(*self._stored, *self._keys)) for f in frames])
 
-    def _describe(self, file: Location) -> tuple[pa.Schema, str | None]:
-        """A file's schema, and its `Stored.special`."""
+    def _describe(self, file: Location) -> Stored:
+        """With all of the file's columns."""
         raise NotImplementedError
 
     def _read(self, files: list[Partition], stored: Stored, misread: Misread) -> DataFrame:
         """The needed columns of these files, and then the partition columns."""
         raise NotImplementedError
 
-    def _described(self, file: Location) -> tuple[pa.Schema, str | None]:
+    def _opened(self, file: Location) -> Stored:
         try:
             return self._describe(file)
         except (OSError, pa.ArrowException) as error:
@@ -80,13 +85,12 @@ class ColumnarFiles(Files):
             ) from error
 
     def _stored_in(self, file: DataFile) -> Stored:
+        """With just the needed columns, so that others may differ between files."""
         location = self._folder.at(file.path)
-        schema, special = self._described(location)
-        try:
-            found = match_columns(self._stored, schema.names, str(location))
-        except UsageError as error:
-            raise InputError(f"{error}\nOther files of the input have it.") from error
-        return Stored(tuple((name, schema.field(name).type) for name in found.values()), special)
+        stored = self._opened(location)
+        found = columns_in(location, self._stored, [name for name, _ in stored.fields])
+        kinds = dict(stored.fields)
+        return stored._replace(fields=tuple((name, kinds[name]) for name in found.values()))
 
     def _inferred(self, files: list[Partition]) -> T.StructType:
         return self.spark.read.format(self.form).load(self._uri(files[0].files[0])).schema

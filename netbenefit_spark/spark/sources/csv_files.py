@@ -13,10 +13,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from netbenefit_spark.counting.csv_file import CsvFile
-from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.sources.base import Partition
-from netbenefit_spark.spark.sources.files import Files
+from netbenefit_spark.spark.sources.files import Files, columns_in
 from netbenefit_spark.spark.sources.typed_copies import Content, Kind, TypedCopy, content_of
 from netbenefit_spark.spark.sql import mentioned
 from netbenefit_spark.study.names import match_columns, spellings
@@ -73,10 +73,7 @@ def _rows(
     file = CsvFile(location, reading)
     if not file.names:
         return
-    try:
-        found = match_columns(set(names) - set(constants), file.names, str(location))
-    except UsageError as error:
-        raise InputError(f"{error}\nOther files of the input have it.") from error
+    found = columns_in(location, set(names) - set(constants), file.names)
     as_numbers = {copy.name: found[copy.column] for copy in copies if copy.kind in _NUMBERS}
     for table in file.tables(list(found.values()), as_numbers):
         cells = [

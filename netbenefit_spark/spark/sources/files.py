@@ -10,18 +10,27 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.faults import in_task
 from netbenefit_spark.spark.sources.base import Partition, Source
 from netbenefit_spark.spark.sources.typed_copies import Content, TypedCopy, content_of
 from netbenefit_spark.spark.sql import alike, column, filtered, mentioned
-from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.names import match_columns, spellings
 from netbenefit_spark.study.reading import Reading
 
 _MOST_TASKS = 1000
 
 # Given a file and its folders' values, gives the columns of one batch after another.
 FileReader = Callable[[Location, Mapping[str, str | None]], Iterator[list[pa.Array]]]
+
+
+def columns_in(file: Location, needed: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """The file's spelling of each column that the rest of the input has."""
+    try:
+        return match_columns(needed, names, str(file))
+    except UsageError as error:
+        raise InputError(f"{error}\nOther files of the input have it.") from error
 
 
 class Files(Source):

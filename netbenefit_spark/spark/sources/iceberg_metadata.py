@@ -57,7 +57,7 @@ class Metadata:
 
     @property
     def snapshot(self) -> int | None:
-        """None unless it has the present schema: pinned, it would be read with its own."""
+        """None if the schema has changed since: Spark reads a snapshot with its old schema."""
         schemas = {s["snapshot-id"]: s.get("schema-id") for s in self._json.get("snapshots", ())}
         return self._snapshot if schemas.get(self._snapshot) == self.schema["schema-id"] else None
 

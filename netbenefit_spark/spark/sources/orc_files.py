@@ -12,6 +12,7 @@ from netbenefit_spark.spark.sources.columnar import (
     ColumnarFiles,
     Misread,
     Stored,
+    fields_of,
     is_readable_by_spark,
 )
 from netbenefit_spark.spark.sql import column
@@ -20,30 +21,29 @@ from netbenefit_spark.spark.sql import column
 class OrcFiles(ColumnarFiles):
     """ORC's timestamp is a clock time with no zone, which Spark would take in its machine's zone.
 
-    So it is read as text. In a file that Spark wrote it stands for an instant, and `special` is
-    the zone of the writer's clock.
+    So it is read as text. In a file that Spark wrote it stands for an instant, in the zone of
+    the writer's clock.
     """
 
     form = "orc"
     indirect = "its files are ORC"
 
-    def _describe(self, file: Location) -> tuple[pa.Schema, str | None]:
+    def _describe(self, file: Location) -> Stored:
         import pyorc
         from pyarrow import orc
 
         if not is_readable_by_spark(file):
             raise InputError(
                 f"Spark cannot read {file}, whose path has a : or whose name"
-                "  starts with . or _. Rename it."
+                " starts with . or _. Rename it."
             )
         with file.system.open_input_file(file.path) as stream:
             described = orc.ORCFile(stream)
             from_spark = b"org.apache.spark.version" in described.metadata
-            if not (
-                from_spark and described.nstripes and any(map(_is_clock, described.schema.types))
-            ):
-                return described.schema, None
-            return described.schema, pyorc.Reader(stream).read_stripe(0).writer_timezone
+            zone = None
+            if from_spark and described.nstripes and any(map(_is_clock, described.schema.types)):
+                zone = pyorc.Reader(stream).read_stripe(0).writer_timezone
+            return Stored(fields_of(described.schema), writer_zone=zone)
 
     def _read(self, files: list[Partition], stored: Stored, misread: Misread) -> DataFrame:
         inferred = self._inferred(files)
@@ -54,9 +54,9 @@ class OrcFiles(ColumnarFiles):
         rows = self._read_in_spark(files, types, misread)
         for name, kind in stored.fields:
             if _is_clock(kind):
-                instant = F.concat(column(name), F.lit(f" {stored.special}")).cast("timestamp")
+                instant = F.concat(column(name), F.lit(f" {stored.writer_zone}")).cast("timestamp")
                 clock = column(name).cast("timestamp_ntz")
-                rows = rows.withColumn(name, instant if stored.special else clock)
+                rows = rows.withColumn(name, instant if stored.writer_zone else clock)
         return rows
 
 

@@ -20,6 +20,7 @@ from netbenefit_spark.spark.sources.columnar import (
     ColumnarFiles,
     Misread,
     Stored,
+    fields_of,
     is_readable_by_spark,
 )
 from netbenefit_spark.spark.sql import column
@@ -31,12 +32,12 @@ class ParquetFiles(ColumnarFiles):
     form = "parquet"
     indirect = None
 
-    def _describe(self, file: Location) -> tuple[pa.Schema, str | None]:
-        return ParquetFile(file).schema, None if is_readable_by_spark(file) else "pyarrow"
+    def _describe(self, file: Location) -> Stored:
+        return Stored(fields_of(ParquetFile(file).schema), not is_readable_by_spark(file))
 
     def _read(self, files: list[Partition], stored: Stored, misread: Misread) -> DataFrame:
         kinds = dict(stored.fields)
-        if stored.special or any(map(_needs_pyarrow, kinds.values())):
+        if stored.needs_pyarrow or any(map(_needs_pyarrow, kinds.values())):
             types = {name: _spark_type(name, kind) for name, kind in kinds.items()}
             fields = (types | dict.fromkeys(self._keys, T.StringType())).items()
             read = partial(_rows, types={name: _as_spark_holds(t) for name, t in kinds.items()})

@@ -38,7 +38,10 @@ _TIMES = exp.DataType.TEMPORAL_TYPES
 def with_typed_copies(
     where: str, columns: Sequence[str], content: Callable[[str], Content]
 ) -> tuple[str, list[TypedCopy]]:
-    """The filter with a copy's name wherever it uses a column as no text, and those copies."""
+    """Where the filter uses a text column as a number, date or boolean, name a typed copy instead.
+
+    Gives the new filter, and the copies that it needs.
+    """
     try:
         parsed = sqlglot.parse_one(f"{_OPENING}{where}\n)", dialect="spark")
         tree = annotate_types(parsed, dialect="spark")
@@ -121,7 +124,7 @@ def _kind_beside(others: list[exp.Expr], content: Content, ordered: bool) -> Kin
         if content.dates and not content.numbers:
             return Kind.date
         return Kind.number if ordered or content.numbers else None
-    # An order does not wait for the content: one odd value would make it that of text.
+    # `x > '5'` compares numbers even if x holds other text, which is then refused.
     if ordered and not content.dates and all(re.match(NUMBER_TEXT, text) for text in quoted):
         return _number_like(quoted)
     return Kind.date if (ordered or content.dates) and all(map(as_timestamp, quoted)) else None

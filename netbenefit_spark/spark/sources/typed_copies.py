@@ -11,7 +11,7 @@ from netbenefit_spark.arrays import any_true
 from netbenefit_spark.counting.columns import numbers, texts
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import parse_moment
-from netbenefit_spark.study.labels import MISSING_WORDS
+from netbenefit_spark.study.labels import is_missing
 
 
 class Kind(Enum):
@@ -19,8 +19,8 @@ class Kind(Enum):
 
     number = "double"
     exact_number = "decimal(38, 18)"
-    date = "timestamp"
-    day = "date"
+    date = "timestamp"  # perhaps with a time of day
+    day = "date"  # for arithmetic in whole days
     boolean = "boolean"
     text = "string"  # with null for each word that means "missing"
 
@@ -41,43 +41,43 @@ class TypedCopy(NamedTuple):
     def name(self) -> str:
         return f"{self.column} as {self.kind.name}"
 
-    def of(self, text: pa.Array, where: object, risks: bool = False) -> pa.Array:
+    def of(self, text: pa.Array, source: object, risks: bool = False) -> pa.Array:
         """The column's values as text that Spark casts to this kind, in any mode."""
         if self.kind is Kind.text:
-            return texts(text).converted(lambda word: None if _is_missing(word) else word).decoded()
+            return texts(text).converted(lambda word: None if is_missing(word) else word).decoded()
         if self.kind in (Kind.date, Kind.day):
             written = texts(text)
             moments = written.converted(as_timestamp)
             if any(
-                m is None and not _is_missing(w)
+                m is None and not is_missing(w)
                 for m, w in zip(moments.values, written.values, strict=True)
             ):
-                raise self._refusal(where, "other text too")
+                raise self._refusal(source, "other text too")
             return moments.decoded()
         read = numbers(text, risks)
         if read.unreadable is not None and read.unreadable.any():
-            raise self._refusal(where, "other text too")
+            raise self._refusal(source, "other text too")
         values = pa.array(read.values, from_pandas=True)
         if self.kind is Kind.boolean:
             return values.cast(pa.bool_()).cast(pa.string())
         if self.kind is Kind.number:
             return values.cast(pa.string())
         if (np.abs(read.values) >= 1e20).any():
-            raise self._refusal(where, "numbers of over 20 digits")
+            raise self._refusal(source, "numbers of over 20 digits")
         whole = pc.match_substring_regex(text, r"^-?[0-9]+$")
         return pc.if_else(whole, text, values.cast(pa.string()))
 
-    def _refusal(self, where: object, holds: str) -> InputError:
+    def _refusal(self, source: object, holds: str) -> InputError:
         return InputError(
             f'--where uses column "{self.column}" as a {self.kind.name.removeprefix("exact_")}, '
-            f"but in {where} it holds {holds}.\nTo compare it as text, write "
+            f"but in {source} it holds {holds}.\nTo compare it as text, write "
             f"string({self.column}). To pass over such values, use try_cast."
         )
 
 
 def content_of(text: pa.Array) -> Content | None:
     """None if all values are missing."""
-    values = [value for value in texts(text).values if not _is_missing(value)]
+    values = [value for value in texts(text).values if not is_missing(value)]
     if not values:
         return None
     read = numbers(pa.array(values))
@@ -89,7 +89,3 @@ def content_of(text: pa.Array) -> Content | None:
 def as_timestamp(text: str | None) -> str | None:
     moment = parse_moment(text or "")
     return moment.isoformat(" ") if moment else None
-
-
-def _is_missing(text: str | None) -> bool:
-    return (text or "").strip().casefold() in MISSING_WORDS
