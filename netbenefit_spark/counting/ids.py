@@ -49,9 +49,9 @@ def keys(column: pa.Array, name: str, missing: Sequence[str], numeric: bool) -> 
     return pc.if_else(pc.match_substring_regex(text, _UUID_TEXT), pc.ascii_lower(text), text)
 
 
-def date_keys(column: pa.Array, name: str, numeric: bool) -> pa.Array:
+def date_keys(column: pa.Array, name: str, missing: Sequence[str], numeric: bool) -> pa.Array:
     """Keys that may be dates, where 2024-01-31, 20240131 and that midnight are one value."""
-    return texts(keys(column, name, [""], numeric)).converted(_date_key).decoded()
+    return texts(keys(column, name, missing, numeric)).converted(_date_key).decoded()
 
 
 def _date_key(text: str | None) -> str | None:

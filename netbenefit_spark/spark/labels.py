@@ -119,7 +119,11 @@ class Labels:
                     "exactly with the other table's key. Store both with the same type."
                 )
             if dated or key == self.partition:
-                return as_text(field, partial(ids.date_keys, name=field.name, numeric=numeric))
+                # NA is no date, but it may be the name of a site's partition.
+                no_date = missing_ids(1) if dated else ("",)
+                return as_text(
+                    field, partial(ids.date_keys, name=field.name, missing=no_date, numeric=numeric)
+                )
             if isinstance(field.dataType, T.IntegralType):
                 return column(field.name).cast("string")
             # As text, since Spark would compare text with a number as floats.
@@ -141,4 +145,4 @@ def _values(partitions: Sequence[Partition], name: str) -> list[str | None]:
         partition.values[keys[0]] if (keys := spellings(name, partition.values)) else None
         for partition in partitions
     ]
-    return list(ids.date_keys(pa.array(texts, pa.string()), name, numeric=True).to_pylist())
+    return list(ids.date_keys(pa.array(texts, pa.string()), name, [""], numeric=True).to_pylist())

@@ -113,3 +113,12 @@ def test_a_date_in_a_key_matches_its_text_in_any_form(joined):
     days = pd.to_datetime(TABLE.day)
     labels, table = TABLE.assign(day=days.dt.strftime("%d%b%Y")), TABLE.assign(day=days.dt.date)
     assert joined(labels, table, labels_on="key,day") == nb.count(TABLE, **BINARY)
+
+
+def test_a_missing_date_in_a_key_stays_pending(spark, tmp_path):
+    seen = ["NA", ".", "NULL", "NaT", *TABLE.day[4:]]
+    TABLE.drop(columns="y").assign(seen=seen).to_parquet(tmp_path / "predictions.parquet")
+    TABLE.assign(seen=pd.to_datetime(TABLE.day).dt.date).to_parquet(tmp_path / "labels.parquet")
+    places = {"input": tmp_path / "predictions.parquet", "labels": tmp_path / "labels.parquet"}
+    counts, _ = counted(spark, **places, labels_on="key,seen", unmatched="non-event", **MATURE)
+    assert counts == nb.count(TABLE.assign(y=TABLE.y[4:]), **BINARY, date="day")
