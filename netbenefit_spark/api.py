@@ -97,14 +97,14 @@ def count(
     if isinstance(data, pd.DataFrame):
         counts, identity = count_pandas(data, study, window), identity_of(data)
     elif isinstance(data, str | os.PathLike):
-        from netbenefit_spark.spark.counter import count_path
+        from netbenefit_spark.spark.scan import count_path
 
         if decimal not in (None, ".", ","):
             raise UsageError('decimal is "." or ",".')
         counts, name = count_path(os.fspath(data), study, window, codec_name(encoding), decimal)
         source, identity = source or name, 0
     elif hasattr(data, "mapInPandas"):  # Spark Connect has its own DataFrame class
-        from netbenefit_spark.spark.counter import count_frame
+        from netbenefit_spark.spark.scan import count_frame
 
         counts, identity = count_frame(data, study, window)
     else:
@@ -112,7 +112,7 @@ def count(
             f"count(): data is a pandas or Spark DataFrame, or a path, not a {type(data).__name__}."
         )
     check_values(counts, tolerance)
-    origin = origin_of(counts.ledger, source, window)
+    origin = origin_of(counts.row_counts, source, window)
     if source is None:
         origin = replace(origin, fingerprint=counts.fingerprint(identity))
     return replace(counts, origins=(origin,))

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from netbenefit_spark.analysis.blocks import Setting
+from netbenefit_spark.analysis.blocks import Context
 from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.tally import SCORE, SCORE_SQUARED, WEIGHT, Tally, score_table
 
 
-def weight_by_bucket(cells: Cells, setting: Setting) -> Floats:
+def weight_by_bucket(cells: Cells, context: Context) -> Floats:
     """By (stratum, status, bucket)."""
     stratum, _, _, status, bucket = cells.coordinates()
     shape = cells.shape.strata, cells.shape.statuses, cells.shape.buckets
-    weights = cells.sums.get(WEIGHT, cells.sums.get(ROWS, np.zeros(0))) * setting.factor[status]
+    weights = cells.sums.get(WEIGHT, cells.sums.get(ROWS, np.zeros(0))) * context.factor[status]
     index = (stratum * shape[1] + status) * shape[2] + bucket
     return np.bincount(index, weights, int(np.prod(shape))).astype(float).reshape(shape)
 
 
 def auroc(weight: Floats) -> tuple[Floats, Floats]:
-    """And the most by which it can be off: pairs that share a bucket count as half."""
+    """Return the AUROC and an upper bound on its error from bucketing. Ties count as half."""
     others, events = weight[:, 0], weight[:, 1]
     pairs = events.sum(axis=1) * others.sum(axis=1)
     tied = (events * others).sum(axis=1) / 2
@@ -26,14 +26,14 @@ def auroc(weight: Floats) -> tuple[Floats, Floats]:
     return ratio(ordered + tied, pairs), ratio(tied, pairs)
 
 
-def score_sums(tally: Tally, model: int, setting: Setting, name: str = SCORE) -> Floats:
+def score_sums(tally: Tally, model: int, context: Context, name: str = SCORE) -> Floats:
     """By (stratum, status, calibration bin)."""
     return np.asarray(
-        tally.tables[score_table(model)].dense(name)[:, 0, 0] * setting.factor[:, None]
+        tally.tables[score_table(model)].dense(name)[:, 0, 0] * context.factor[:, None]
     )
 
 
-def brier(tally: Tally, model: int, setting: Setting, n: Floats, events: Floats) -> Floats:
-    squares = score_sums(tally, model, setting, SCORE_SQUARED).sum(axis=(1, 2))
-    among_events = score_sums(tally, model, setting)[:, 1].sum(axis=1)
+def brier(tally: Tally, model: int, context: Context, n: Floats, events: Floats) -> Floats:
+    squares = score_sums(tally, model, context, SCORE_SQUARED).sum(axis=(1, 2))
+    among_events = score_sums(tally, model, context)[:, 1].sum(axis=1)
     return ratio(squares - 2 * among_events + events, n).clip(0)

@@ -79,10 +79,10 @@ def _contrasts(
     found: dict[tuple[Stratum, str], dict[str, _Limits]] = {}
     for tally in analysis.tallies:
         strata = [tuple(zip(tally.columns, key, strict=True)) for key in tally.keys]
-        for block in blocks(analysis.setting, tally, np.array([threshold])):
+        for block in blocks(analysis.context, tally, np.array([threshold])):
             for name in models:
                 strategy = model_strategy(block, analysis.study.model_names.index(name))
-                intervals = Intervals(strategy.shares, 1 - 2 * tail, exact=True)
+                intervals = Intervals(strategy.proportions, 1 - 2 * tail, exact=True)
                 against = {
                     "treat_none": strategy.net_benefit(intervals),
                     "treat_all": strategy.over_treat_all(intervals),

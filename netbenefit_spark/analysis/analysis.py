@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from netbenefit_spark.analysis.blocks import Reweighting, Setting
+from netbenefit_spark.analysis.blocks import Context, Reweighting
 from netbenefit_spark.analysis.calibration import calibration
 from netbenefit_spark.analysis.comparisons import comparisons
 from netbenefit_spark.analysis.curves import curves
@@ -33,28 +33,28 @@ class Analysis:
         check_follow_up(counts)
         self.counts, self.study, self.options = counts, counts.study, options
         self.tallies = tallies or [counts.tally(grouping) for grouping in self.study.groupings]
-        self.setting = Setting(
+        self.context = Context(
             self.study, options, _reweighting(self.tallies[0], options.prevalence)
         )
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        return curves(self.setting, self.tallies)
+        return curves(self.context, self.tallies)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return comparisons(self.setting, self.tallies)
+        return comparisons(self.context, self.tallies)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return summary(self.setting, self.tallies, self.counts.ranks.grouped(()), self.curves)
+        return summary(self.context, self.tallies, self.counts.ranks.grouped(()), self.curves)
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
-        return calibration(self.setting, self.tallies, self.tallies[0])
+        return calibration(self.context, self.tallies, self.tallies[0])
 
     def pool(self, column: str, progress: Callable[[int, int], None] | None = None) -> Pooling:
-        return pool_sites(self.setting, self.counts.tally((column,)), progress)
+        return pool_sites(self.context, self.counts.tally((column,)), progress)
 
 
 def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netbenefit_spark.analysis.survival import pseudo_values, rows_stood_for
+from netbenefit_spark.analysis.survival import censoring_weight, pseudo_values
 from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally, model_table
@@ -30,7 +30,7 @@ class Reweighting:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Context:
     study: Study
     options: Options
     reweighting: Reweighting | None = None
@@ -41,7 +41,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Mass:
+class RowSums:
     """A set of rows in each stratum and at each threshold: sums by (stratum, threshold, state)."""
 
     rows: Floats
@@ -49,7 +49,7 @@ class Mass:
     squared: Floats
     by_group: Floats | None  # weight by (stratum, threshold, patient group, state)
 
-    def __sub__(self, inner: "Mass") -> "Mass":
+    def __sub__(self, inner: "RowSums") -> "RowSums":
         rows = self.rows - inner.rows
         left = rows > 0  # elsewhere a difference of floats is only rounding
         groups = (
@@ -57,13 +57,13 @@ class Mass:
             if self.by_group is None or inner.by_group is None
             else self.by_group - inner.by_group
         )
-        return Mass(
+        return RowSums(
             rows, left * (self.weight - inner.weight), left * (self.squared - inner.squared), groups
         )
 
-    def at(self, thresholds: slice) -> "Mass":
+    def at(self, thresholds: slice) -> "RowSums":
         groups = None if self.by_group is None else self.by_group[:, thresholds]
-        return Mass(
+        return RowSums(
             self.rows[:, thresholds],
             self.weight[:, thresholds],
             self.squared[:, thresholds],
@@ -73,13 +73,13 @@ class Mass:
 
 class Block:
     def __init__(
-        self, setting: Setting, tally: Tally, strata: slice, grid: Floats, part: slice
+        self, context: Context, tally: Tally, strata: slice, grid: Floats, part: slice
     ) -> None:
-        self.setting, self.strata, self.part = setting, strata, part
+        self.context, self.strata, self.part = context, strata, part
         self.thresholds = grid[part]
         self.odds = np.array([odds(threshold) for threshold in self.thresholds])
         self._tally = tally
-        study = setting.study
+        study = context.study
         floors = (0, *study.edges)
         self._level = np.searchsorted(self.thresholds, floors, side="right")
         self._level[0] = 0  # the bucket under the lowest edge
@@ -90,44 +90,44 @@ class Block:
             if study.time
             else 1
         )
-        self._bands = len(BAND_EDGES) + 1 if setting.options.risk_bands else 1
-        self._masses: dict[str, Mass] = {}
+        self._bands = len(BAND_EDGES) + 1 if context.options.risk_bands else 1
+        self._row_sums: dict[str, RowSums] = {}
 
-    def everyone(self, table: str) -> Mass:
+    def everyone(self, table: str) -> RowSums:
         return self._cumulated(table).at(slice(0, 1))
 
-    def flagged(self, table: str) -> Mass:
+    def flagged(self, table: str) -> RowSums:
         return self._cumulated(table).at(slice(1, None))
 
     def by_state(self, values: Array) -> Array:
         """The last axis unfolded into (band, slot, status)."""
         return values.reshape(
-            *values.shape[:-1], self._bands, self._slots, self.setting.study.statuses
+            *values.shape[:-1], self._bands, self._slots, self.context.study.statuses
         )
 
     def by_status(self, values: Array) -> Array:
         return np.asarray(self.by_state(values).sum(axis=(-3, -2)))
 
-    def event_worth(self, mass: Mass) -> Floats:
-        """What a row of this set counts for as an event, by state."""
-        study = self.setting.study
+    def pseudo_values(self, row_sums: RowSums) -> Floats:
+        """Return the pseudo-value for the event of a row in this set, by state."""
+        study = self.context.study
         if not study.time:
             return np.array([[[0.0, 1.0]]])
-        return pseudo_values(self.by_state(mass.weight), bool(study.time_step)).reshape(
-            mass.weight.shape
+        return pseudo_values(self.by_state(row_sums.weight), bool(study.time_step)).reshape(
+            row_sums.weight.shape
         )
 
-    def rows_stood_for(self, mass: Mass) -> Floats:
-        return rows_stood_for(self.by_state(mass.weight).sum(axis=-3))
+    def censoring_weight(self, row_sums: RowSums) -> Floats:
+        return censoring_weight(self.by_state(row_sums.weight).sum(axis=-3))
 
     def _cells(self, table: str) -> Cells:
         return self._tally.tables[table].between(self.strata.start, self.strata.stop)
 
-    def _cumulated(self, table: str) -> Mass:
+    def _cumulated(self, table: str) -> RowSums:
         """Position 0 on the threshold axis is everyone; then those at or above each threshold."""
-        if table in self._masses:
-            return self._masses[table]
-        cells, study = self._cells(table), self.setting.study
+        if table in self._row_sums:
+            return self._row_sums[table]
+        cells, study = self._cells(table), self.context.study
         stratum, group, slot, status, bucket = cells.coordinates()
         band = self._bands_of(stratum, slot, bucket) if self._bands > 1 else 0
         state = (band * self._slots + self._local_slots(stratum, slot)) * study.statuses + status
@@ -147,19 +147,19 @@ class Block:
             return np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
 
         counted = cells.sums.get(ROWS, np.zeros(0))
-        factor = self.setting.factor[status]
+        factor = self.context.factor[status]
         weights = cells.sums.get(WEIGHT, counted) * factor
         index = place * size[2] + state
         rows = weight = squared = cumulated(counted, index, size)
-        if study.weight or self.setting.reweighting:
+        if study.weight or self.context.reweighting:
             weight = cumulated(weights, index, size)
             squared = cumulated(cells.sums.get(WEIGHT_SQUARED, counted) * factor**2, index, size)
         by_group = None
         if study.clustered:
             index = (place * study.groups + group) * size[2] + state
             by_group = cumulated(weights, index, (*size[:2], study.groups, size[2]))
-        self._masses[table] = Mass(rows, weight, squared, by_group)
-        return self._masses[table]
+        self._row_sums[table] = RowSums(rows, weight, squared, by_group)
+        return self._row_sums[table]
 
     def _local_slots(self, stratum: Ints, slot: Ints) -> Ints | int:
         """Only the order of a stratum's own event times matters, so number the slots by those."""
@@ -187,12 +187,12 @@ def _event_slots(cells: Cells, stepped: bool) -> Ints:
     return np.unique(stratum[marks] * cells.shape.slots + slot[marks])
 
 
-def blocks(setting: Setting, tally: Tally, grid: Floats) -> Iterator[Block]:
-    study, cells = setting.study, tally.tables[model_table(0)]
+def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
+    study, cells = context.study, tally.tables[model_table(0)]
     slots = np.bincount(
         _event_slots(cells, bool(study.time_step)) // len(tally.times), minlength=len(tally.keys)
     )
-    bands = len(BAND_EDGES) + 1 if setting.options.risk_bands else 1
+    bands = len(BAND_EDGES) + 1 if context.options.risk_bands else 1
     states = ((slots + 2) * study.statuses * bands * (4 if study.clustered else 1)).tolist()
     thresholds = max(len(grid), 1)
     first = 0
@@ -205,5 +205,5 @@ def blocks(setting: Setting, tally: Tally, grid: Floats) -> Iterator[Block]:
             stop, widest = stop + 1, max(widest, states[stop])
         step = max(4 * _BLOCK_SIZE // widest, 1)
         for start in range(0, thresholds, step):
-            yield Block(setting, tally, slice(first, stop), grid, slice(start, start + step))
+            yield Block(context, tally, slice(first, stop), grid, slice(start, start + step))
         first = stop

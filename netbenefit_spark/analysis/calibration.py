@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis import accuracy, reasons
-from netbenefit_spark.analysis.blocks import Setting, blocks
+from netbenefit_spark.analysis.blocks import Context, blocks
 from netbenefit_spark.analysis.intervals import Intervals
 from netbenefit_spark.analysis.strategies import TP, default_strategy
 from netbenefit_spark.analysis.tables import first_of, stratum_columns
@@ -20,19 +20,19 @@ _BINS = 10
 _FINE = np.array([0, *CALIBRATION_EDGES, 1])
 
 
-def calibration(setting: Setting, tallies: Sequence[Tally], overall: Tally) -> pd.DataFrame:
-    setting = replace(setting, options=replace(setting.options, risk_bands=False))
-    study = setting.study
+def calibration(context: Context, tallies: Sequence[Tally], overall: Tally) -> pd.DataFrame:
+    context = replace(context, options=replace(context.options, risk_bands=False))
+    study = context.study
     fine_of_bucket = np.array(study.calibration_bins)
     strata = stratum_columns(study, tallies)
     frames = []
     for model, name in enumerate(study.model_names):
-        weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], setting).sum(
+        weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], context).sum(
             axis=(0, 1)
         )
         starts = _bin_starts(np.bincount(fine_of_bucket, weight).astype(float))
         bin_of_bucket = np.searchsorted(starts, fine_of_bucket, side="right") - 1
-        parts = [_columns(setting, tally, model, starts, bin_of_bucket) for tally in tallies]
+        parts = [_columns(context, tally, model, starts, bin_of_bucket) for tally in tallies]
         columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
         stratum, bins = np.divmod(np.arange(len(columns["n"])), len(starts))
         edges = _FINE[[*starts, -1]]
@@ -66,7 +66,7 @@ def _bin_starts(weight: Floats) -> Ints:
 
 
 def _columns(
-    setting: Setting, tally: Tally, model: int, starts: Ints, bin_of_bucket: Ints
+    context: Context, tally: Tally, model: int, starts: Ints, bin_of_bucket: Ints
 ) -> dict[str, Array]:
     # Each bin of each stratum is analysed as a stratum: its observed risk is its prevalence.
     cells = tally.tables[model_table(model)]
@@ -82,25 +82,25 @@ def _columns(
         {model_table(0): Cells.summed(shape, [(index, cells.sums)])},
     )
     parts = []
-    for block in blocks(setting, binned, np.zeros(0)):
+    for block in blocks(context, binned, np.zeros(0)):
         strategy = default_strategy(block, treat=True)
-        shares = strategy.shares
-        observed = Intervals(shares, setting.options.level).of({TP: 1})
-        why = {reasons.NO_ROWS: shares.n == 0, reasons.NO_FOLLOW_UP: np.isnan(observed.value)}
+        proportions = strategy.proportions
+        observed = Intervals(proportions, context.options.level).of({TP: 1})
+        why = {reasons.NO_ROWS: proportions.n == 0, reasons.NO_FOLLOW_UP: np.isnan(observed.value)}
         parts.append(
             {
                 "rows": strategy.everyone.rows.sum(axis=-1).astype(np.int64),
-                "n": shares.n,
-                "events": shares.totals[TP],
+                "n": proportions.n,
+                "events": proportions.totals[TP],
                 "observed": observed.value.clip(0, 1),
                 "observed_low": observed.low.clip(0, 1),
                 "observed_high": observed.high.clip(0, 1),
-                "reason": first_of(why | reasons.unknown_interval(block, shares)),
+                "reason": first_of(why | reasons.unknown_interval(block, proportions)),
             }
         )
     columns = {name: np.concatenate([part[name] for part in parts]).ravel() for name in parts[0]}
     expected = np.add.reduceat(
-        accuracy.score_sums(tally, model, setting).sum(axis=1), starts, axis=1
+        accuracy.score_sums(tally, model, context).sum(axis=1), starts, axis=1
     )
     counts = {name: columns.pop(name) for name in ("rows", "n", "events")}
     return {**counts, "predicted": ratio(expected.ravel(), counts["n"]), **columns}

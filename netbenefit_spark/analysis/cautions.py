@@ -10,7 +10,7 @@ import numpy as np
 from netbenefit_spark.analysis.row_counts import excluded_rows, used_rows
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.ledger import Reason
+from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.tally import Tally, model_table
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.options import Options
@@ -33,7 +33,7 @@ _WHY = {
 
 def data_cautions(counts: Counts) -> list[str]:
     """Signs that the rows are not all there, or not what they were taken for."""
-    study, rows = counts.study, counts.ledger.by_reason()
+    study, rows = counts.study, counts.row_counts.by_reason()
     cautions = []
     if left_out := {why: rows[reason] for reason, why in _WHY.items() if rows[reason]}:
         total = sum(left_out.values())
@@ -73,14 +73,14 @@ def data_cautions(counts: Counts) -> list[str]:
 
 def gaps(counts: Counts) -> Iterator[str]:
     """Signs that the predictions or the labels have stopped arriving."""
-    ledger = counts.ledger
-    read = {day: rows for day, (rows, _) in ledger.pending_by_day().items()}
+    row_counts = counts.row_counts
+    read = {day: rows for day, (rows, _) in row_counts.pending_by_day().items()}
     last = max(
         (origin.window.last for origin in counts.origins if origin.window.last), default=None
     )
     if read and last and max(read) < last:
         yield f"There is no row after {max(read)}, though the dates run to {last}."
-    if unmatched := ledger.unmatched.total():
+    if unmatched := row_counts.unmatched.total():
         yield (
             f"{unmatched:,} of {counts.rows_read:,} rows had no label, and were taken as "
             "non-events."
@@ -88,7 +88,7 @@ def gaps(counts: Counts) -> Iterator[str]:
         matched = 1 - unmatched / counts.rows_read
         # At the usual rate such a day would have had five labels or more.
         if bare := [
-            day for day, rows in read.items() if ledger.unmatched[day] == rows >= 5 / matched
+            day for day, rows in read.items() if row_counts.unmatched[day] == rows >= 5 / matched
         ]:
             yield (
                 f"No row has a label on {len(bare):,} of the days, the last being {bare[-1]}. "

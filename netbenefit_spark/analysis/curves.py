@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis import reasons
-from netbenefit_spark.analysis.blocks import Setting, blocks
+from netbenefit_spark.analysis.blocks import Context, blocks
 from netbenefit_spark.analysis.information import information
 from netbenefit_spark.analysis.intervals import Intervals, smaller
 from netbenefit_spark.analysis.row_counts import excluded_rows
@@ -21,9 +21,9 @@ from netbenefit_spark.study.decision import cost_ratio_from_threshold
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE, label_of
 
 
-def curves(setting: Setting, tallies: Sequence[Tally]) -> pd.DataFrame:
-    study = setting.study
-    thresholds = np.array(setting.options.grid(study))
+def curves(context: Context, tallies: Sequence[Tally]) -> pd.DataFrame:
+    study = context.study
+    thresholds = np.array(context.options.grid(study))
     names = [*study.model_names, TREAT_ALL, TREAT_NONE]
     _check_size(tallies, len(names), len(thresholds))
     cost_ratios = np.array([cost_ratio_from_threshold(t) if t else np.nan for t in thresholds])
@@ -35,7 +35,7 @@ def curves(setting: Setting, tallies: Sequence[Tally]) -> pd.DataFrame:
     first = 0
     for tally in tallies:
         excluded = excluded_rows(tally)[:, None]
-        for block in blocks(setting, tally, thresholds):
+        for block in blocks(context, tally, thresholds):
             strata = slice(first + block.strata.start, first + block.strata.stop)
             for series, name in enumerate(names):
                 is_model = series < len(study.models)
@@ -55,15 +55,17 @@ def curves(setting: Setting, tallies: Sequence[Tally]) -> pd.DataFrame:
 def _columns(
     strategy: Strategy, is_model: bool, cost_ratio: Floats, excluded: Ints
 ) -> dict[str, Any]:
-    block, shares = strategy.block, strategy.shares
-    intervals = Intervals(shares, block.setting.options.level)
+    block, proportions = strategy.block, strategy.proportions
+    intervals = Intervals(proportions, block.context.options.level)
     net_benefit, over_treat_all = (
         strategy.net_benefit(intervals),
         strategy.over_treat_all(intervals),
     )
     gain = smaller(net_benefit, over_treat_all)
-    tp, fp, fn, tn = shares.totals
-    why = reasons.unknown_estimate(block, shares) | reasons.unknown_interval(block, shares)
+    tp, fp, fn, tn = proportions.totals
+    why = reasons.unknown_estimate(block, proportions) | reasons.unknown_interval(
+        block, proportions
+    )
     judged: dict[str, Any] = {"verdict": np.array(None), "p_useful": np.nan, "evpi": np.nan}
     if is_model:
         verdicts = {
@@ -80,8 +82,8 @@ def _columns(
             too_few
         )
     flagged_rows, rows = (
-        block.by_status(mass.rows).astype(np.int64)
-        for mass in (strategy.flagged, strategy.everyone)
+        block.by_status(row_sums.rows).astype(np.int64)
+        for row_sums in (strategy.flagged, strategy.everyone)
     )
     return {
         **_confusion(strategy),
@@ -89,7 +91,7 @@ def _columns(
         **strategy.standardized(intervals).columns("standardized_net_benefit"),
         "interventions_avoided": ratio(over_treat_all.value, block.odds),
         **gain.columns("gain"),
-        "expected_cost": ratio(fp + cost_ratio * _valid(fn), shares.n),
+        "expected_cost": ratio(fp + cost_ratio * _valid(fn), proportions.n),
         "test_tradeoff": ratio(1.0, gain.value.clip(0)),
         **judged,
         "rows": rows.sum(axis=-1),
@@ -97,16 +99,16 @@ def _columns(
         "tp_rows": flagged_rows[..., 1],
         "fp_rows": flagged_rows.sum(axis=-1) - flagged_rows[..., 1],
         "rows_excluded": excluded,
-        "uncertainty": np.array(uncertainty_basis(block.setting.study), object),
+        "uncertainty": np.array(uncertainty_basis(block.context.study), object),
         "reason": first_of(why),
     }
 
 
 def _confusion(strategy: Strategy) -> dict[str, Array]:
-    setting, n = strategy.block.setting, strategy.shares.n
+    context, n = strategy.block.context, strategy.proportions.n
     events = _events_of(strategy)
-    tp, fp, fn, tn = map(_valid, strategy.shares.totals)
-    whole = not (setting.study.weight or setting.study.time or setting.reweighting)
+    tp, fp, fn, tn = map(_valid, strategy.proportions.totals)
+    whole = not (context.study.weight or context.study.time or context.reweighting)
     kind = np.int64 if whole else np.float64
     return {
         "n": n.astype(kind),
@@ -125,7 +127,9 @@ def _confusion(strategy: Strategy) -> dict[str, Array]:
 
 def _events_of(strategy: Strategy) -> Floats:
     everyone = strategy.everyone
-    return np.asarray((strategy.block.event_worth(everyone) * everyone.weight).sum(axis=-1).clip(0))
+    return np.asarray(
+        (strategy.block.pseudo_values(everyone) * everyone.weight).sum(axis=-1).clip(0)
+    )
 
 
 def _valid(cell: Floats) -> Floats:

@@ -62,28 +62,28 @@ def value_of_information(
 
 
 def information(strategy: Strategy, nearly_normal: Bools) -> tuple[Information, Bools]:
-    """And where the figures are null for want of rows, in a stratum whose gain is known."""
-    block, shares = strategy.block, strategy.shares
-    seed, shape = block.setting.options.seed, shares.totals.shape[1:]
+    """Return P(useful) and EVPI, and a mask of where too few rows make them null."""
+    block, proportions = strategy.block, strategy.proportions
+    seed, shape = block.context.options.seed, proportions.totals.shape[1:]
     weights = np.broadcast_to(block.odds, shape)
     rows, flagged = strategy.everyone.rows.sum(axis=-1), strategy.flagged.rows.sum(axis=-1)
-    known = ~np.isnan(shares.p).any(axis=0)
+    known = ~np.isnan(proportions.p).any(axis=0)
     is_default = known & ((flagged == 0) | (flagged == rows))
     enough = known & (np.minimum(flagged, rows - flagged) >= FEWEST_ROWS)
     p_useful, evpi = np.full(shape, np.nan), np.full(shape, np.nan)
 
-    some = shares.plain & (enough | (is_default & (rows >= FEWEST_ROWS)))
-    shapes = _shapes(np.round(shares.totals[:, some]), PRIOR)
+    some = proportions.plain & (enough | (is_default & (rows >= FEWEST_ROWS)))
+    shapes = _shapes(np.round(proportions.totals[:, some]), PRIOR)
     p_useful[some], evpi[some] = _dirichlet(shapes, weights[some], strategy.harm, seed)
 
-    large = nearly_normal & (ratio(shares.p, shares.unit) >= FEWEST_EFFECTIVE).all(axis=0)
-    some = ~shares.plain & enough & large & ~np.isnan(shares.covariance).any(axis=(0, 1))
-    freedom = np.broadcast_to(shares.freedom, shape)[some]
-    covariance = shares.covariance[:, :, some] * (
-        1 + 2 / (freedom - 2)
+    large = nearly_normal & (ratio(proportions.p, proportions.unit) >= FEWEST_EFFECTIVE).all(axis=0)
+    some = ~proportions.plain & enough & large & ~np.isnan(proportions.covariance).any(axis=(0, 1))
+    degrees_of_freedom = np.broadcast_to(proportions.degrees_of_freedom, shape)[some]
+    covariance = proportions.covariance[:, :, some] * (
+        1 + 2 / (degrees_of_freedom - 2)
     )  # the variance of Student's t
     p_useful[some], evpi[some] = _normal(
-        shares.p[:, some], covariance, weights[some], strategy.harm, seed
+        proportions.p[:, some], covariance, weights[some], strategy.harm, seed
     )
 
     p_useful[is_default] = 0
@@ -107,7 +107,7 @@ def _margins(weight: Floats, harm: float) -> tuple[Floats, Floats]:
 
 
 def _dirichlet(shapes: Floats, weight: Floats, harm: float, seed: int) -> Information:
-    # The sum of the gamma draws is independent of their shares, so its mean can stand in for it.
+    # The sum of the gamma draws is independent of their ratios, so its mean can stand in for it.
     none, every = _margins(weight, harm)
     extremes = np.stack([_gamma(cell, np.array([0, _DRAWS - 1])) for cell in shapes])
     none_range, every_range = (c[..., None] * extremes for c in (none, every))
@@ -146,7 +146,7 @@ def _drawn(shapes: Floats, margins: Floats, seed: int) -> Information:
             ):
                 if coefficient.any():
                     lead += coefficient[:, None] * draws
-        p_useful[some], evpi[some] = _tallied(*leads)
+        p_useful[some], evpi[some] = _from_draws(*leads)
     return Information(p_useful, evpi)
 
 
@@ -160,14 +160,14 @@ def _normal(p: Floats, covariance: Floats, weight: Floats, harm: float, seed: in
     one, other = _NORMAL[_orders(seed)[:2]]
     p_useful, evpi = np.zeros((2, len(weight)))
     for some in _chunks(np.arange(len(weight))):
-        p_useful[some], evpi[some] = _tallied(
+        p_useful[some], evpi[some] = _from_draws(
             mean[0, some, None] + first[some, None] * one,
             mean[1, some, None] + shared[some, None] * one + second[some, None] * other,
         )
     return Information(p_useful, evpi)
 
 
-def _tallied(none: Array, every: Array) -> Information:
+def _from_draws(none: Array, every: Array) -> Information:
     best_mean = np.maximum(np.maximum(none.mean(axis=1), every.mean(axis=1)), 0)
     lead = np.maximum(none, every, out=none)
     useful = np.count_nonzero(lead < 0, axis=1) / _DRAWS

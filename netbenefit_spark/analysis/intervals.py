@@ -1,4 +1,4 @@
-"""Intervals for sums of shares: Wilson limits, combined by MOVER. See docs/methods.md."""
+"""Intervals for sums of proportions: Wilson limits, combined by MOVER. See docs/methods.md."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from netbenefit_spark.analysis.shares import Shares
+from netbenefit_spark.analysis.proportions import Proportions
 from netbenefit_spark.arrays import Bools, Floats, ratio
 
 _NEARLY = 1.3
@@ -43,30 +43,30 @@ def smaller(one: Estimate, other: Estimate) -> Estimate:
 
 
 class Intervals:
-    def __init__(self, shares: Shares, level: float, exact: bool = False) -> None:
+    def __init__(self, proportions: Proportions, level: float, exact: bool = False) -> None:
         """`exact` widens to Clopper-Pearson limits: far in the tails, Wilson's are too narrow."""
-        self._shares = shares
-        cells = range(len(shares.totals))
-        variance = shares.covariance[cells, cells]
+        self._proportions = proportions
+        cells = range(len(proportions.totals))
+        variance = proportions.covariance[cells, cells]
         variance = np.where(variance < 1e-26, 0, variance)  # rounding, which has no correlation
         self._sd = np.sqrt(variance)
         self._correlation = {
-            (i, j): np.nan_to_num(ratio(shares.covariance[i, j], self._sd[i] * self._sd[j])).clip(
-                -1, 1
-            )
+            (i, j): np.nan_to_num(
+                ratio(proportions.covariance[i, j], self._sd[i] * self._sd[j])
+            ).clip(-1, 1)
             for i, j in combinations(cells, 2)
         }
         self._tail = tail = (1 - level) / 2
-        self._below, self._above = _wilson(shares, variance, tail)
+        self._below, self._above = _wilson(proportions, variance, tail)
         if exact:
-            below, above = _clopper_pearson(shares, variance, tail)
+            below, above = _clopper_pearson(proportions, variance, tail)
             self._below, self._above = (
                 np.maximum(self._below, below),
                 np.maximum(self._above, above),
             )
 
     def of(self, coefficients: Coefficients, less: float = 0) -> Estimate:
-        """The sum of coefficient x share, less a constant."""
+        """The sum of coefficient x proportion, less a constant."""
         value = self._value(coefficients, less)
         se = self._spread({cell: c * self._sd[cell] for cell, c in coefficients.items()})
         down, up = (
@@ -78,7 +78,7 @@ class Intervals:
         return Estimate(value, se, np.maximum(value - down, least), np.minimum(value + up, most))
 
     def is_nearly_normal(self, estimate: Estimate) -> Bools:
-        normal = critical_value(self._shares.freedom, self._tail) * estimate.se
+        normal = critical_value(self._proportions.degrees_of_freedom, self._tail) * estimate.se
         widest = np.maximum(estimate.value - estimate.low, estimate.high - estimate.value)
         return np.asarray(widest <= _NEARLY * normal)
 
@@ -114,10 +114,10 @@ class Intervals:
         return Estimate(value, ratio(se, size), limits[0], high)
 
     def _value(self, coefficients: Coefficients, less: float) -> Floats:
-        terms = [c * self._shares.totals[cell] for cell, c in coefficients.items()]
-        value = ratio(sum(terms), self._shares.n) - less
+        terms = [c * self._proportions.totals[cell] for cell, c in coefficients.items()]
+        value = ratio(sum(terms), self._proportions.n) - less
         # 1 true and 9 false positives at 0.1 is a tie, whatever 9 * (1/9) rounds to.
-        scale = ratio(sum(map(np.abs, terms)), self._shares.n)
+        scale = ratio(sum(map(np.abs, terms)), self._proportions.n)
         return np.where(np.abs(value) <= 1e-14 * scale, 0, value)
 
     def _widths(self, coefficients: Coefficients, signs: Coefficients, side: int) -> Widths:
@@ -137,46 +137,53 @@ class Intervals:
         return np.asarray(np.sqrt(np.maximum(self._product(widths, widths), 0)))
 
 
-def critical_value(freedom: Floats, tail: float) -> Floats:
-    student = special.stdtrit(np.minimum(freedom, 1e6), tail)
-    return -np.asarray(np.where(np.isinf(freedom), special.ndtri(tail), student))
+def critical_value(degrees_of_freedom: Floats, tail: float) -> Floats:
+    student = special.stdtrit(np.minimum(degrees_of_freedom, 1e6), tail)
+    return -np.asarray(np.where(np.isinf(degrees_of_freedom), special.ndtri(tail), student))
 
 
-def _wilson(shares: Shares, variance: Floats, tail: float) -> tuple[Floats, Floats]:
+def _wilson(proportions: Proportions, variance: Floats, tail: float) -> tuple[Floats, Floats]:
     """The distances d with d² = z² Var(p + d), where the variance changes as a binomial's does."""
-    z2 = critical_value(shares.freedom, tail) ** 2
-    filled = (shares.p / shares.ceiling).clip(0, 1)
+    z2 = critical_value(proportions.degrees_of_freedom, tail) ** 2
+    filled = (proportions.p / proportions.ceiling).clip(0, 1)
 
     def distances(unit: Floats) -> tuple[Floats, Floats]:
-        a, b = 1 + z2 * unit / shares.ceiling, z2 * unit * (0.5 - filled)
+        a, b = 1 + z2 * unit / proportions.ceiling, z2 * unit * (0.5 - filled)
         root = np.sqrt(b**2 + a * z2 * variance)
         return (root - b) / a, (root + b) / a
 
-    below, above = distances(shares.unit)
+    below, above = distances(proportions.unit)
     # Wilson's lower limit for a count of one is too high, and so called too many small sites
     # harmful. Take the one-sided Poisson limit there.
-    single = shares.plain & (np.abs(shares.totals - 1) < 1e-9)
-    below = np.where(single, np.maximum(below, shares.p * (1 + np.log1p(-2 * tail))), below)
-    if shares.plain.all():
+    single = proportions.plain & (np.abs(proportions.totals - 1) < 1e-9)
+    below = np.where(single, np.maximum(below, proportions.p * (1 + np.log1p(-2 * tail))), below)
+    if proportions.plain.all():
         return below, above
     # Towards the nearer end, the variance can fall no faster than the cell's own rows allow, and
     # not below the part of it that is noise from censoring and not from counting.
-    counting = shares.ceiling * filled * (1 - filled)
-    own = distances(np.fmin(shares.unit, ratio(variance, counting)))
-    noise = np.sqrt(z2 * (variance - shares.unit * counting).clip(0))
+    counting = proportions.ceiling * filled * (1 - filled)
+    own = distances(np.fmin(proportions.unit, ratio(variance, counting)))
+    noise = np.sqrt(z2 * (variance - proportions.unit * counting).clip(0))
     # Half a patient more on each side: the effective sizes are estimates, and often small.
-    correction = ~shares.plain * shares.unit / 2
+    correction = ~proportions.plain * proportions.unit / 2
     return (
         np.maximum(np.maximum(below, own[0]), noise) + correction,
         np.maximum(np.maximum(above, own[1]), noise) + correction,
     )
 
 
-def _clopper_pearson(shares: Shares, variance: Floats, tail: float) -> tuple[Floats, Floats]:
+def _clopper_pearson(
+    proportions: Proportions, variance: Floats, tail: float
+) -> tuple[Floats, Floats]:
     """At each cell's effective number of patients."""
-    p = (shares.p / shares.ceiling).clip(0, 1)
-    unit = np.fmax(shares.unit / shares.ceiling, ratio(variance / shares.ceiling**2, p * (1 - p)))
-    n = ratio((special.ndtri(tail) / critical_value(shares.freedom, tail)) ** 2, unit)
+    p = (proportions.p / proportions.ceiling).clip(0, 1)
+    unit = np.fmax(
+        proportions.unit / proportions.ceiling,
+        ratio(variance / proportions.ceiling**2, p * (1 - p)),
+    )
+    n = ratio(
+        (special.ndtri(tail) / critical_value(proportions.degrees_of_freedom, tail)) ** 2, unit
+    )
     low = np.where(p > 0, special.betaincinv(p * n, (1 - p) * n + 1, tail), 0)
     high = np.where(p < 1, special.betaincinv(p * n + 1, (1 - p) * n, 1 - tail), 1)
-    return (p - low) * shares.ceiling, (high - p) * shares.ceiling
+    return (p - low) * proportions.ceiling, (high - p) * proportions.ceiling

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netbenefit_spark.analysis.blocks import Block
-from netbenefit_spark.analysis.shares import FEWEST_GROUPS, Shares
+from netbenefit_spark.analysis.proportions import FEWEST_GROUPS, Proportions
 from netbenefit_spark.arrays import Bools
 
 NO_ROWS = "no usable rows"
@@ -14,17 +14,17 @@ NO_FLAGGED_FOLLOW_UP = (
 NO_BAND_FOLLOW_UP = "too little follow-up: in a band of risk, nobody was followed to the horizon"
 
 
-def unknown_estimate(block: Block, shares: Shares) -> dict[str, Bools]:
-    flagged = NO_BAND_FOLLOW_UP if block.setting.options.risk_bands else NO_FLAGGED_FOLLOW_UP
+def unknown_estimate(block: Block, proportions: Proportions) -> dict[str, Bools]:
+    flagged = NO_BAND_FOLLOW_UP if block.context.options.risk_bands else NO_FLAGGED_FOLLOW_UP
     return {
-        NO_ROWS: shares.n == 0,
-        flagged: np.isnan(shares.totals[0]),
-        NO_FOLLOW_UP: np.isnan(shares.totals).any(axis=0),
+        NO_ROWS: proportions.n == 0,
+        flagged: np.isnan(proportions.totals[0]),
+        NO_FOLLOW_UP: np.isnan(proportions.totals).any(axis=0),
     }
 
 
-def unknown_interval(block: Block, shares: Shares) -> dict[str, Bools]:
-    unknown = np.asarray(np.isnan(shares.covariance).any(axis=(0, 1)))
-    if block.setting.reweighting:
+def unknown_interval(block: Block, proportions: Proportions) -> dict[str, Bools]:
+    unknown = np.asarray(np.isnan(proportions.covariance).any(axis=(0, 1)))
+    if block.context.reweighting:
         return {"no interval: clustered rows with a given prevalence": unknown}
     return {f"no interval: the patients fill fewer than {FEWEST_GROUPS} groups": unknown}

@@ -4,7 +4,7 @@ import numpy as np
 
 from netbenefit_spark.arrays import Array, Ints
 from netbenefit_spark.counting.cells import ROWS
-from netbenefit_spark.counting.ledger import Reason
+from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.tally import EXCLUDED, Tally, model_table
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis.accuracy import weight_by_bucket
-from netbenefit_spark.analysis.blocks import Setting
+from netbenefit_spark.analysis.blocks import Context
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
 from netbenefit_spark.analysis.pooling.tables import read_table
 from netbenefit_spark.analysis.tables import Grid
@@ -15,9 +15,9 @@ from netbenefit_spark.study.names import MISSING, SITE
 
 
 def pool_sites(
-    setting: Setting, tally: Tally, progress: Callable[[int, int], None] | None
+    context: Context, tally: Tally, progress: Callable[[int, int], None] | None
 ) -> Pooling:
-    study, options = setting.study, setting.options
+    study, options = context.study, context.options
     # Rows with no site are a mixture of sites, not one more of them.
     tally = tally.relabelled(
         tally.columns, [None if key == (MISSING,) else key for key in tally.keys]
@@ -27,7 +27,7 @@ def pool_sites(
     grid = Grid({SITE: sites}, {"model": study.model_names}, {"threshold": thresholds})
     under = np.searchsorted(study.edges, thresholds)  # the last bucket below each threshold
     for model in range(len(study.models)):
-        below = weight_by_bucket(tally.tables[model_table(model)], setting).cumsum(axis=-1)
+        below = weight_by_bucket(tally.tables[model_table(model)], context).cumsum(axis=-1)
         (tn, fn), (others, events) = (
             below[..., under].swapaxes(0, 1),
             below[..., -1:].swapaxes(0, 1),

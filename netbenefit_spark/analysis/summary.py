@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis import accuracy, reasons
-from netbenefit_spark.analysis.blocks import Setting
+from netbenefit_spark.analysis.blocks import Context
 from netbenefit_spark.analysis.row_counts import excluded_rows
 from netbenefit_spark.analysis.tables import first_of, stratum_columns, uncertainty_basis
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
-from netbenefit_spark.counting.ledger import Reason
+from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.tally import Tally, model_table, rank_table
 
 
 def summary(
-    setting: Setting, tallies: Sequence[Tally], ranks: Tally, curves: pd.DataFrame
+    context: Context, tallies: Sequence[Tally], ranks: Tally, curves: pd.DataFrame
 ) -> pd.DataFrame:
     """`curves` is the table of these tallies, in its own order."""
-    study = setting.study
-    thresholds, models = setting.options.grid(study), len(study.models)
+    study = context.study
+    thresholds, models = context.options.grid(study), len(study.models)
 
     def of_models(column: str) -> Array:
         return np.asarray(
@@ -49,7 +49,7 @@ def summary(
         "events": events,
         "prevalence": ratio(events, n),
         **{name: _ranges(holds, thresholds) for name, holds in ranges.items()},
-        **_accuracy(setting, tallies, ranks, n, events),
+        **_accuracy(context, tallies, ranks, n, events),
         "uncertainty": np.array(uncertainty_basis(study), object),
         "reason": first_of(why),
     }
@@ -59,15 +59,15 @@ def summary(
 
 
 def _accuracy(
-    setting: Setting, tallies: Sequence[Tally], ranks: Tally, n: Floats, events: Floats
+    context: Context, tallies: Sequence[Tally], ranks: Tally, n: Floats, events: Floats
 ) -> dict[str, Floats]:
     auroc, bound, brier, expected = np.full((4, *n.shape), np.nan)
     first = 0
     for tally in tallies:
         some = slice(first, first := first + len(tally.keys))
         for model in range(n.shape[1]):
-            expected[some, model] = accuracy.score_sums(tally, model, setting).sum(axis=(1, 2))
-            if setting.study.time:
+            expected[some, model] = accuracy.score_sums(tally, model, context).sum(axis=(1, 2))
+            if context.study.time:
                 continue
             cells = (
                 tally.tables[model_table(model)]
@@ -75,10 +75,10 @@ def _accuracy(
                 else ranks.tables[rank_table(model)]
             )
             auroc[some, model], bound[some, model] = accuracy.auroc(
-                accuracy.weight_by_bucket(cells, setting)
+                accuracy.weight_by_bucket(cells, context)
             )
             brier[some, model] = accuracy.brier(
-                tally, model, setting, n[some, model], events[some, model]
+                tally, model, context, n[some, model], events[some, model]
             )
     return {
         "auroc": auroc,

@@ -1,4 +1,4 @@
-"""Risk by the horizon, as Aalen-Johansen estimates it, and each row's share in that estimate.
+"""Risk by the horizon, as Aalen-Johansen estimates it, and each row's pseudo-value.
 
 Arrays end in (slot, status). The last slot holds the rows followed past the horizon.
 """
@@ -9,7 +9,7 @@ from netbenefit_spark.arrays import Floats
 
 
 def pseudo_values(weight: Floats, stepped: bool) -> Floats:
-    """What a row in each slot and status is worth as an event: the risk, plus the row's influence.
+    """Return the pseudo-value of a row in each slot and status: the risk plus its influence.
 
     Their mean is the risk, and their spread gives its variance (Greenwood's, with one cause). With
     no censoring they are 1 for an event and 0 otherwise. NaN where the risk is unknown.
@@ -41,8 +41,8 @@ def pseudo_values(weight: Floats, stepped: bool) -> Floats:
     return np.asarray(np.where(unknown, np.nan, risk)[..., None] + total[..., None] * slope)
 
 
-def rows_stood_for(weight: Floats) -> Floats:
-    """How many rows one still in follow-up at the horizon stands for. 1 with no censoring."""
+def censoring_weight(weight: Floats) -> Floats:
+    """Return the inverse probability of staying uncensored up to the horizon."""
     censored = weight[..., :-1, 0]
     staying = _from_here_on(weight.sum(axis=-1))[..., 1:]
     return np.asarray(np.prod(1 + censored * _inverse(staying), axis=-1))

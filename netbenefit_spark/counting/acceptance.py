@@ -4,7 +4,7 @@ import numpy as np
 
 from netbenefit_spark.counting import tally
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.ledger import EXAMPLES, Fault, Reason
+from netbenefit_spark.counting.row_counts import EXAMPLES, Fault, Reason
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import quoted
@@ -21,9 +21,9 @@ _TOLERABLE = (
 def check_values(counts: Counts, tolerance: float = 0) -> None:
     """`tolerance`: how many rows may hold an invalid value; under 1, what share of those read."""
     faults: dict[tuple[Reason, str], Fault] = {}
-    for (_, reason, column), fault in counts.ledger.faults.items():
+    for (_, reason, column), fault in counts.row_counts.faults.items():
         faults[reason, column] = faults.get((reason, column), Fault()) + fault
-    invalid = sum(counts.ledger.by_reason()[reason] for reason in _TOLERABLE)
+    invalid = sum(counts.row_counts.by_reason()[reason] for reason in _TOLERABLE)
     tolerated = invalid <= (tolerance * counts.rows_read if tolerance < 1 else tolerance)
     messages = [
         _explain(counts.study, reason, column, fault)
@@ -40,7 +40,7 @@ def check_values(counts: Counts, tolerance: float = 0) -> None:
 def check_labels(counts: Counts) -> None:
     study = counts.study
     labels = {
-        canonical_label(text): text for _, text in sorted(counts.ledger.other_labels, key=str)
+        canonical_label(text): text for _, text in sorted(counts.row_counts.other_labels, key=str)
     }
     if len(labels) > 1:
         shown = quoted(text[:40] for text in sorted(labels.values())[:EXAMPLES])
@@ -65,7 +65,7 @@ def check_usable(counts: Counts) -> None:
             else ""
         )
         raise InputError(f"no usable row: the table has no rows{scope}.")
-    if counts.ledger.unmatched.total() == counts.rows_read:
+    if counts.row_counts.unmatched.total() == counts.rows_read:
         raise InputError(
             "no prediction matched a label: check --labels-on, --labels-partition and the "
             "keys' spelling."

@@ -10,11 +10,11 @@ import numpy as np
 
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.counting import provenance
-from netbenefit_spark.counting.capacity import check_capacity
 from netbenefit_spark.counting.cells import ROWS, Cells
-from netbenefit_spark.counting.codebooks import check_strata
-from netbenefit_spark.counting.ledger import Ledger, Reason
+from netbenefit_spark.counting.encoders import check_strata
 from netbenefit_spark.counting.provenance import Origin
+from netbenefit_spark.counting.row_counts import Reason, RowCounts
+from netbenefit_spark.counting.size_limits import check_size
 from netbenefit_spark.counting.tally import Key, Tally
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import Window, period_of
@@ -27,26 +27,28 @@ class Counts:
     study: Study
     tallies: tuple[Tally, ...]  # one for each of study.counted_groupings
     ranks: Tally  # far finer buckets, for the AUROC of all rows
-    ledger: Ledger
+    row_counts: RowCounts
     origins: tuple[Origin, ...] = ()
 
     @property
     def rows_read(self) -> int:
-        return sum(self.ledger.rows.values())
+        return sum(self.row_counts.rows.values())
 
     @property
     def rows_used(self) -> int:
-        return self.ledger.by_reason()[Reason.used]
+        return self.row_counts.by_reason()[Reason.used]
 
     @property
     def rows_excluded(self) -> dict[str, int]:
         """By reason."""
-        return {r.name: rows for r, rows in sorted(self.ledger.by_reason().items()) if r and rows}
+        return {
+            r.name: rows for r, rows in sorted(self.row_counts.by_reason().items()) if r and rows
+        }
 
     def fingerprint(self, identity: int = 0) -> str | None:
         """A hash of the numbers of rows, and of what identifies their table. None with no row."""
         digest = hashlib.sha256(
-            repr((identity, sorted(map(str, self.ledger.rows.items())))).encode()
+            repr((identity, sorted(map(str, self.row_counts.rows.items())))).encode()
         )
         for tally in (*self.tallies, self.ranks):
             digest.update(repr((tally.keys, tally.times.tolist())).encode())
@@ -74,9 +76,11 @@ class Counts:
         for tally in tallies:
             check_strata(tally.columns, tally.keys)
         strata, cells = sum(len(t.keys) for t in tallies), sum(t.cells for t in tallies)
-        check_capacity(study, strata, len(tallies[0].times), cells)
+        check_size(study, strata, len(tallies[0].times), cells)
         ranks = Tally.sum([part.ranks for part in parts])
-        return Counts(study, tallies, ranks, Ledger.sum(part.ledger for part in parts), origins)
+        return Counts(
+            study, tallies, ranks, RowCounts.sum(part.row_counts for part in parts), origins
+        )
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts.sum([self, other]) if isinstance(other, Counts) else NotImplemented
@@ -92,7 +96,7 @@ class Counts:
         tallies = zip((*self.tallies, self.ranks), (*other.tallies, other.ranks), strict=False)
         return (
             self.study == other.study
-            and +self.ledger.rows == +other.ledger.rows
+            and +self.row_counts.rows == +other.row_counts.rows
             and all(_same_tally(ours, theirs) for ours, theirs in tallies)
         )
 
@@ -136,7 +140,7 @@ class Counts:
 
         tallies = sorted(map(with_site, self.tallies), key=lambda tally: tally.columns)
         origins = tuple(replace(origin, site=site) for origin in self.origins)
-        return Counts(study, tuple(tallies), self.ranks, self.ledger, origins)
+        return Counts(study, tuple(tallies), self.ranks, self.row_counts, origins)
 
     @checked
     def within(self, window: Window, period: str | None) -> "Counts":
@@ -159,7 +163,7 @@ class Counts:
         tallies = tuple(sorted(map(cut, self.tallies), key=lambda tally: tally.columns))
         study = replace(self.study, period=period)
         origins = tuple(filter(None, (origin.within(window) for origin in self.origins)))
-        return Counts(study, tallies, cut(self.ranks), self.ledger.within(window), origins)
+        return Counts(study, tallies, cut(self.ranks), self.row_counts.within(window), origins)
 
 
 def _period_key(day: str, window: Window, period: str | None) -> Key | None:

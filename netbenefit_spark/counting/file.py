@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from netbenefit_spark.arrays import Array
 from netbenefit_spark.counting.cells import ROWS, Cells, Shape
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.ledger import Fault, Ledger, Reason
 from netbenefit_spark.counting.provenance import Origin
+from netbenefit_spark.counting.row_counts import Fault, Reason, RowCounts
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
@@ -52,7 +52,7 @@ def to_bytes(counts: Counts) -> bytes:
         {
             "study": asdict(counts.study),
             "origins": [asdict(origin) for origin in counts.origins],
-            "ledger": _ledger_header(counts.ledger),
+            "ledger": _row_counts_header(counts.row_counts),
             "tallies": [_tally_header(tally) for tally in tallies],
         },
         default=str,
@@ -99,8 +99,8 @@ def from_bytes(content: bytes, name: str) -> Counts:
     except (ValueError, KeyError, OSError, StopIteration, pa.ArrowException) as error:
         raise InputError(f"{name} is damaged, or is not a counts file: {error}") from error
     origins = tuple(_origin(entry) for entry in header["origins"])
-    study, ledger = _study(header["study"]), _ledger(header["ledger"])
-    counts = Counts(study, tuple(tallies[:-1]), tallies[-1], ledger, origins)
+    study, row_counts = _study(header["study"]), _row_counts(header["ledger"])
+    counts = Counts(study, tuple(tallies[:-1]), tallies[-1], row_counts, origins)
     if len(origins) == 1 and not (origins[0].source or origins[0].fingerprint):  # from 0.1.0
         return replace(counts, origins=(replace(origins[0], fingerprint=counts.fingerprint()),))
     return counts
@@ -164,21 +164,21 @@ def _origin(entry: dict[str, Any]) -> Origin:
     return replace(Origin(**entry), window=window, harm=harm)
 
 
-def _ledger_header(ledger: Ledger) -> dict[str, Any]:
+def _row_counts_header(row_counts: RowCounts) -> dict[str, Any]:
     lists: dict[str, list[Any]] = {
-        "rows": [(day, reason.name, rows) for (day, reason), rows in ledger.rows.items()],
+        "rows": [(day, reason.name, rows) for (day, reason), rows in row_counts.rows.items()],
         "faults": [
             (day, reason.name, column, fault.rows, list(map(repr, fault.extremes)), fault.examples)
-            for (day, reason, column), fault in ledger.faults.items()
+            for (day, reason, column), fault in row_counts.faults.items()
         ],
-        "other_labels": list(ledger.other_labels),
-        "unmatched": list(ledger.unmatched.items()),
+        "other_labels": list(row_counts.other_labels),
+        "unmatched": list(row_counts.unmatched.items()),
     }
     return {name: sorted(entries, key=str) for name, entries in lists.items()}
 
 
-def _ledger(entry: dict[str, Any]) -> Ledger:
-    return Ledger(
+def _row_counts(entry: dict[str, Any]) -> RowCounts:
+    return RowCounts(
         Counter({(_day(day), Reason[reason]): rows for day, reason, rows in entry["rows"]}),
         {
             (_day(day), Reason[reason], column): Fault(

@@ -8,13 +8,13 @@ import numpy as np
 from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.counting import tally
 from netbenefit_spark.counting.buckets import RANKS, Buckets, ranks_of
-from netbenefit_spark.counting.capacity import check_capacity
 from netbenefit_spark.counting.cells import ROWS, Accumulator, Addends, Shape
-from netbenefit_spark.counting.codebooks import StratumBook, TimeBook
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.ledger import Ledger, Reason
+from netbenefit_spark.counting.encoders import StratumEncoder, TimeEncoder
 from netbenefit_spark.counting.patients import keep_one_row_each
-from netbenefit_spark.counting.rows import Batch, Rows, Screen, patient_group
+from netbenefit_spark.counting.row_counts import Reason, RowCounts
+from netbenefit_spark.counting.rows import Batch, Rows, RowValidator, patient_group
+from netbenefit_spark.counting.size_limits import check_size
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.edges import CALIBRATION_EDGES, NOISE
@@ -26,17 +26,17 @@ BATCH_ROWS = 1 << 17
 _buckets = lru_cache(maxsize=8)(Buckets)
 
 
-class _Sheet:
+class _TallyBuilder:
     """A Tally in the making. Its tables keep spare room for strata and times to come."""
 
     def __init__(self, grouping: Grouping, shapes: dict[str, Shape]) -> None:
-        self.book = StratumBook(grouping)
+        self.strata = StratumEncoder(grouping)
         self.tables = {name: Accumulator(shape) for name, shape in shapes.items()}
 
     def make_room(self, times: int) -> None:
         for name, table in self.tables.items():
             shape = table.shape._replace(
-                strata=_room(table.shape.strata, len(self.book.numbers)),
+                strata=_room(table.shape.strata, len(self.strata.numbers)),
                 slots=_room(table.shape.slots, times) if tally.has_slots(name) else 1,
             )
             if shape != table.shape:
@@ -44,7 +44,7 @@ class _Sheet:
 
     def tally(self, times: Floats) -> Tally:
         tables = {name: table.cells() for name, table in self.tables.items()}
-        return Tally(self.book.grouping, list(self.book.numbers), times, tables)
+        return Tally(self.strata.grouping, list(self.strata.numbers), times, tables)
 
 
 def _room(have: int, need: int) -> int:
@@ -54,11 +54,11 @@ def _room(have: int, need: int) -> int:
 class Kernel:
     def __init__(self, study: Study, window: Window = ALL_DATES) -> None:
         self._study, self._window = study, window
-        self._ledger = Ledger()
-        self._times = TimeBook(study)
-        self._sheets = [_Sheet(g, _shapes(study)) for g in study.counted_groupings]
+        self._row_counts = RowCounts()
+        self._times = TimeEncoder(study)
+        self._builders = [_TallyBuilder(g, _shapes(study)) for g in study.counted_groupings]
         ranked = () if study.time else range(len(study.models))
-        self._ranks = _Sheet(
+        self._ranks = _TallyBuilder(
             (PERIOD,) if study.period else (),
             {tally.rank_table(model): Shape(1, 1, 1, 2, RANKS) for model in ranked},
         )
@@ -67,13 +67,15 @@ class Kernel:
     def add(self, batch: Batch) -> None:
         """With `per_patient`, a batch must hold all the rows of each patient in it."""
         study = self._study
-        rows = Screen(study, self._window, self._ledger, batch).rows()
+        rows = RowValidator(study, self._window, self._row_counts, batch).rows()
         if not (size := len(rows.reason)):
             return
         if study.per_patient and rows.patient:
             keep_one_row_each(rows, rows.patient, study.per_patient)
         self._note(rows)
-        strata = [sheet.book.number(rows.strata, size) for sheet in (*self._sheets, self._ranks)]
+        strata = [
+            builder.strata.number(rows.strata, size) for builder in (*self._builders, self._ranks)
+        ]
         if rows.reason.any():
             self._count_excluded(rows.reason, strata)
             usable = np.flatnonzero(rows.reason == Reason.used)
@@ -81,31 +83,33 @@ class Kernel:
         self._count_usable(rows, strata)
 
     def counts(self) -> Counts:
-        """Unsorted and with spare room: `Counts.sum` puts it in order."""
-        tallies = tuple(sheet.tally(self._times.times) for sheet in self._sheets)
-        return Counts(self._study, tallies, self._ranks.tally(np.array([np.inf])), self._ledger)
+        """Return the counts so far. Strata are in order of arrival; `Counts.sum` sorts them."""
+        tallies = tuple(builder.tally(self._times.times) for builder in self._builders)
+        return Counts(self._study, tallies, self._ranks.tally(np.array([np.inf])), self._row_counts)
 
     def _note(self, rows: Rows) -> None:
         if len(rows.day.values) == 1 and not rows.reason.any():
-            self._ledger.rows[rows.day.values[0], Reason.used] += len(rows.reason)
+            self._row_counts.rows[rows.day.values[0], Reason.used] += len(rows.reason)
             return
         counted = np.bincount(rows.day.codes * len(Reason) + rows.reason)
         for cell in np.flatnonzero(counted).tolist():
             day, reason = divmod(cell, len(Reason))
-            self._ledger.rows[rows.day.values[day], Reason(reason)] += int(counted[cell])
+            self._row_counts.rows[rows.day.values[day], Reason(reason)] += int(counted[cell])
 
     def _make_room(self) -> None:
-        strata = sum(len(sheet.book.numbers) for sheet in self._sheets)
-        cells = sum(table.sorted for sheet in self._sheets for table in sheet.tables.values())
-        check_capacity(self._study, strata, len(self._times), cells)
-        for sheet in (*self._sheets, self._ranks):
-            sheet.make_room(len(self._times))
+        strata = sum(len(builder.strata.numbers) for builder in self._builders)
+        cells = sum(table.sorted for builder in self._builders for table in builder.tables.values())
+        check_size(self._study, strata, len(self._times), cells)
+        for builder in (*self._builders, self._ranks):
+            builder.make_room(len(self._times))
 
     def _count_excluded(self, reason: Array, strata: list[Ints]) -> None:
         self._make_room()
         rows = np.flatnonzero(reason)
-        for sheet, stratum in zip(self._sheets, strata, strict=False):
-            sheet.tables[tally.EXCLUDED].add(stratum[rows] * len(Reason) + reason[rows], {ROWS: 1})
+        for builder, stratum in zip(self._builders, strata, strict=False):
+            builder.tables[tally.EXCLUDED].add(
+                stratum[rows] * len(Reason) + reason[rows], {ROWS: 1}
+            )
 
     def _count_usable(self, rows: Rows, strata: list[Ints]) -> None:
         study, status = self._study, rows.status
@@ -119,10 +123,10 @@ class Kernel:
         # Where each row's run of buckets starts, in each table that has buckets of its own.
         starts = [
             (
-                _start(sheet.tables[tally.model_table(0)].shape, stratum, group, slot, status),
-                _start(sheet.tables[tally.score_table(0)].shape, stratum, 0, 0, status),
+                _start(builder.tables[tally.model_table(0)].shape, stratum, group, slot, status),
+                _start(builder.tables[tally.score_table(0)].shape, stratum, 0, 0, status),
             )
-            for sheet, stratum in zip(self._sheets, strata, strict=False)
+            for builder, stratum in zip(self._builders, strata, strict=False)
         ]
         rank_start = _start(Shape(1, 1, 1, 2, RANKS), strata[-1], 0, 0, status)
         self._count_scores(rows, starts, rank_start)
@@ -132,7 +136,7 @@ class Kernel:
         each: Addends = {ROWS: 1}
         if weight is not None:
             each = {ROWS: 1, tally.WEIGHT: weight, tally.WEIGHT_SQUARED: weight**2}
-        cells: list[list[Ints]] = [[] for _ in self._sheets]
+        cells: list[list[Ints]] = [[] for _ in self._builders]
         for model, column in enumerate(rows.scores):
             score = column.values
             raised = score + NOISE
@@ -143,15 +147,17 @@ class Kernel:
             weighted = score if weight is None else weight * score
             sums = {tally.SCORE: weighted, tally.SCORE_SQUARED: weighted * score}
             bins = self._bin_of_bucket.take(bucket, mode="wrap")
-            for sheet, (start, bin_start), cell in zip(self._sheets, starts, cells, strict=True):
+            for builder, (start, bin_start), cell in zip(
+                self._builders, starts, cells, strict=True
+            ):
                 cell.append(bucket + start)
-                sheet.tables[tally.model_table(model)].add(cell[model], each)
-                sheet.tables[tally.score_table(model)].add(bins + bin_start, sums)
-        for sheet, cell in zip(self._sheets, cells, strict=True):
+                builder.tables[tally.model_table(model)].add(cell[model], each)
+                builder.tables[tally.score_table(model)].add(bins + bin_start, sums)
+        for builder, cell in zip(self._builders, cells, strict=True):
             for model, versus in self._study.pairs:
                 # A row is positive for both models when the lower of its two buckets is.
                 both = np.minimum(cell[model], cell[versus])
-                sheet.tables[tally.pair_table(model, versus)].add(both, each)
+                builder.tables[tally.pair_table(model, versus)].add(both, each)
 
 
 def _shapes(study: Study) -> dict[str, Shape]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from netbenefit_spark.arrays import Array
 from netbenefit_spark.counting.columns import Coded
-from netbenefit_spark.counting.ledger import Reason
+from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.rows import Rows
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
-from netbenefit_spark.counting.ledger import Ledger
+from netbenefit_spark.counting.row_counts import RowCounts
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.names import label_of
@@ -52,10 +52,10 @@ class Origin:
 
 
 def origin_of(
-    ledger: Ledger, source: str | None, window: Window, where: str | None = None
+    row_counts: RowCounts, source: str | None, window: Window, where: str | None = None
 ) -> Origin:
     """An open end of the window is closed at the first or last day that was met."""
-    days = [day for day, _ in ledger.rows if day]
+    days = [day for day, _ in row_counts.rows if day]
     if days:
         window = Window(window.first or min(days), window.last or max(days))
     return Origin(source, window, where)

@@ -15,7 +15,7 @@ from netbenefit_spark.counting import columns
 from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import Coded, Numbers
 from netbenefit_spark.counting.ids import ids
-from netbenefit_spark.counting.ledger import EXAMPLES, Day, Fault, Ledger, Reason
+from netbenefit_spark.counting.row_counts import EXAMPLES, Day, Fault, Reason, RowCounts
 from netbenefit_spark.study.dates import Window, period_of
 from netbenefit_spark.study.edges import NOISE
 from netbenefit_spark.study.labels import MISSING_WORDS, canonical_label, missing_ids
@@ -45,11 +45,11 @@ class Rows:
     order: Floats | None = None
 
 
-class Screen:
+class RowValidator:
     """Reads one batch, and notes its invalid values in the ledger."""
 
-    def __init__(self, study: Study, window: Window, ledger: Ledger, batch: Batch) -> None:
-        self._study, self._ledger = study, ledger
+    def __init__(self, study: Study, window: Window, row_counts: RowCounts, batch: Batch) -> None:
+        self._study, self._row_counts = study, row_counts
         self._batch, self._dates = _dated(study, window, _in_common_types(study, batch))
         self._day = self._dates.converted(lambda day: day if isinstance(day, date) else None)
         self._reason = np.zeros(len(self._day.codes), np.int8)
@@ -108,13 +108,15 @@ class Screen:
         status = meaning.mapped(int, np.intp)
         if NON_EVENT in self._batch:
             status[unmatched := self._flags(NON_EVENT)] = 0
-            self._ledger.unmatched.update({day: len(rows) for day, rows in self._by_day(unmatched)})
+            self._row_counts.unmatched.update(
+                {day: len(rows) for day, rows in self._by_day(unmatched)}
+            )
         if min(meaning.values, default=0) >= 0:
             return status
         self._mark(status == _MISSING, Reason.missing_outcome)
         self._refuse(status == _INVALID, Reason.invalid_outcome, outcome, _examples(labels))
         for day, rows in self._by_day(status == _OTHER):
-            self._ledger.note_labels(day, _present(labels[rows]))
+            self._row_counts.note_labels(day, _present(labels[rows]))
         return np.maximum(status, 0)
 
     def _numbers(self, column: str, highest: float, missing: Reason, invalid: Reason) -> Numbers:
@@ -165,7 +167,7 @@ class Screen:
     ) -> None:
         self._mark(rows, reason)
         for day, some in self._by_day(rows):
-            self._ledger.note_fault(day, reason, column, describe(some))
+            self._row_counts.note_fault(day, reason, column, describe(some))
 
     def _by_day(self, rows: Bools) -> Iterator[tuple[Day, Array]]:
         positions = np.flatnonzero(rows)

@@ -120,9 +120,9 @@ def _manifest(analysis: Analysis, settings: AnalysisSettings, counting: dict[str
                 "rows": rows,
                 "pending": pending,
                 "share": pending / rows,
-                "unmatched": counts.ledger.unmatched[day],
+                "unmatched": counts.row_counts.unmatched[day],
             }
-            for day, (rows, pending) in counts.ledger.pending_by_day().items()
+            for day, (rows, pending) in counts.row_counts.pending_by_day().items()
         },
         "uncertainty": uncertainty_basis(counts.study),
         "cautions": data_cautions(counts) + method_cautions(counts, analysis.options),

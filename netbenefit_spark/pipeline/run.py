@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from pyspark.sql import SparkSession
 
 from netbenefit_spark.counting.acceptance import check_values
 from netbenefit_spark.counting.counts import Counts
@@ -16,10 +17,10 @@ from netbenefit_spark.pipeline.console import Advance, Steps
 from netbenefit_spark.pipeline.publishing import check_writable
 from netbenefit_spark.pipeline.settings import RunSettings
 from netbenefit_spark.pipeline.store import Counted, count_with_store
-from netbenefit_spark.spark.counter import Counter
 from netbenefit_spark.spark.labels import Labels
 from netbenefit_spark.spark.out_table import OutTable, path_of_table
-from netbenefit_spark.spark.session import SparkSession, spark_session
+from netbenefit_spark.spark.scan import Scan
+from netbenefit_spark.spark.session import spark_session
 from netbenefit_spark.spark.sources.base import Source
 from netbenefit_spark.spark.sources.opening import open_path, open_table
 from netbenefit_spark.study.reading import Reading
@@ -62,19 +63,19 @@ def count(
     spark: SparkSession, settings: RunSettings, advance: Advance
 ) -> tuple[Counts, dict[str, Any]]:
     """The counts, and what the manifest says of how they were got."""
-    counter, window = _counter(spark, settings), settings.dates()
+    scan, window = _scan(spark, settings), settings.dates()
     if settings.store:
         reading = settings.format, settings.labels_format, settings.encoding, settings.decimal
-        counted = count_with_store(counter, window, Location.of(settings.store), reading, advance)
+        counted = count_with_store(scan, window, Location.of(settings.store), reading, advance)
     else:
-        counted = Counted(counter.count(window), len(counter.partitions(window)), 0)
+        counted = Counted(scan.count(window), len(scan.partitions(window)), 0)
     check_values(counted.counts, settings.tolerance)
     origin = origin_of(
-        counted.counts.ledger, settings.source or counter.source.name, window, settings.where
+        counted.counts.row_counts, settings.source or scan.source.name, window, settings.where
     )
     return replace(counted.counts, origins=(origin,)), {
-        "feed": counter.feed,
-        "feed_reason": counter.feed_reason,
+        "feed": scan.feed,
+        "feed_reason": scan.feed_reason,
         "partitions_counted": counted.counted,
         "partitions_reused": counted.reused,
         "store": counted.note,
@@ -82,7 +83,7 @@ def count(
     }
 
 
-def _counter(spark: SparkSession, settings: RunSettings) -> Counter:
+def _scan(spark: SparkSession, settings: RunSettings) -> Scan:
     study = settings.study()
     whole = Reading(
         study.columns,
@@ -108,7 +109,7 @@ def _counter(spark: SparkSession, settings: RunSettings) -> Counter:
         labels = Labels(source, supplied, keys, partition, settings.unmatched == "non-event")
     source = _open(spark, settings.input, settings.table, settings.format, reading)
     asked = "--feed dataframe was given" if settings.feed == "dataframe" else None
-    return Counter(source, study, settings.where, labels, settings.tasks, asked)
+    return Scan(source, study, settings.where, labels, settings.tasks, asked)
 
 
 def _open(

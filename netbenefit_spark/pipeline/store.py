@@ -18,10 +18,10 @@ from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import store_folders
 from netbenefit_spark.pipeline.console import Advance
 from netbenefit_spark.pipeline.store_folders import Key
-from netbenefit_spark.spark.conf import setting
-from netbenefit_spark.spark.counter import Counter
+from netbenefit_spark.spark.conf import conf_value
+from netbenefit_spark.spark.scan import Scan
 from netbenefit_spark.spark.sources.base import Partition, digest
-from netbenefit_spark.spark.sql import is_steady
+from netbenefit_spark.spark.sql import is_deterministic
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.reading import READING_RULES
 from netbenefit_spark.study.study import Study
@@ -39,42 +39,42 @@ class Counted:
 
 
 def count_with_store(
-    counter: Counter, window: Window, store: Location, reading: object, advance: Advance
+    scan: Scan, window: Window, store: Location, reading: object, advance: Advance
 ) -> Counted:
     """`reading`: the settings, beyond the study's, that decide how rows are read."""
-    partitions = counter.partitions(window)
-    obstacle = _obstacle(counter)
+    partitions = scan.partitions(window)
+    obstacle = _obstacle(scan)
     if obstacle is None:
         try:
-            by_day = replace(counter.study, period="day") if counter.study.date else counter.study
-            return _Shelf(counter, by_day, store, reading).count(partitions, window, advance)
+            by_day = replace(scan.study, period="day") if scan.study.date else scan.study
+            return Store(scan, by_day, store, reading).count(partitions, window, advance)
         except LimitError:
             obstacle = "a partition's counts by day are past the limits"
     note = f"nothing was reused or kept, because {obstacle}"
-    return Counted(counter.count(window), len(partitions), 0, note)
+    return Counted(scan.count(window), len(partitions), 0, note)
 
 
-def _obstacle(counter: Counter) -> str | None:
-    if counter.study.per_patient:
+def _obstacle(scan: Scan) -> str | None:
+    if scan.study.per_patient:
         return "--per-patient counts do not add across partitions"
-    if counter.study.date and "period" in (name.casefold() for name, _ in counter.study.strata):
+    if scan.study.date and "period" in (name.casefold() for name, _ in scan.study.strata):
         return 'a stratum column is called "period", the name that stored days go under'
-    if not is_steady(counter.where):
+    if not is_deterministic(scan.where):
         return "--where may keep other rows on another day"
-    if counter.labels and counter.labels.source.unproven:
-        return f"for the labels, {counter.labels.source.unproven}"
-    return counter.source.unproven
+    if scan.labels and scan.labels.source.no_reuse_reason:
+        return f"for the labels, {scan.labels.source.unproven}"
+    return scan.source.no_reuse_reason
 
 
-class _Shelf:
+class Store:
     """The entries of one set of settings."""
 
-    def __init__(self, counter: Counter, study: Study, store: Location, reading: object) -> None:
-        self._counter, self._study, self._store = counter, study, store
-        source, labels = counter.source, counter.labels
+    def __init__(self, scan: Scan, study: Study, store: Location, reading: object) -> None:
+        self._scan, self._study, self._store = scan, study, store
+        source, labels = scan.source, scan.labels
         # What Spark makes of a timestamp or a cast depends on these.
         session = [
-            setting(source.spark, f"spark.sql.{key}")
+            conf_value(source.spark, f"spark.sql.{key}")
             for key in ("session.timeZone", "ansi.enabled")
         ]
         join = labels and (labels.source.name, labels.all_keys, labels.unmatched_is_non_event)
@@ -103,7 +103,7 @@ class _Shelf:
             self._fault = self._fault or error
 
     def count(self, partitions: Sequence[Partition], window: Window, advance: Advance) -> Counted:
-        asked = self._counter.study
+        asked = self._scan.study
         total = Counts.sum([Kernel(asked).counts()])
         keys = {partition.name: self._key(partition) for partition in partitions}
         counted = 0
@@ -116,7 +116,7 @@ class _Shelf:
                 parts = dict(zip((partition.name for partition in some), loaded, strict=True))
             stale = [partition for partition in some if parts[partition.name] is None]
             for partition, counts in zip(
-                stale, self._counter.count_each(stale, self._study), strict=True
+                stale, self._scan.count_each(stale, self._study), strict=True
             ):
                 self._save(keys[partition.name], counts)
                 parts[partition.name] = counts
@@ -133,15 +133,15 @@ class _Shelf:
         return Counted(total, counted, reused, note)
 
     def _key(self, partition: Partition) -> Key:
-        labels, matching = self._counter.labels, self._label_partitions(partition)
-        marks = list(self._counter.source.change_marks(partition))
+        labels, matching = self._scan.labels, self._label_partitions(partition)
+        marks = list(self._scan.source.change_marks(partition))
         if labels:
             marks += [mark for its in matching for mark in labels.source.change_marks(its)]
-        evidence = _rows_hash(partition), _labels_hash(matching), digest(marks)[:8]
-        return Key(digest(partition.name), *evidence)
+        fingerprint = _rows_hash(partition), _labels_hash(matching), digest(marks)[:8]
+        return Key(digest(partition.name), *fingerprint)
 
     def _label_partitions(self, partition: Partition) -> list[Partition]:
-        labels = self._counter.labels
+        labels = self._scan.labels
         return labels.partitions_for([partition]) if labels else []
 
     def _load(self, key: Key) -> Counts | None:
@@ -154,7 +154,7 @@ class _Shelf:
         return None
 
     def _save(self, key: Key, counts: Counts) -> None:
-        last = max((day for day, _ in counts.ledger.rows if day), default=None)
+        last = max((day for day, _ in counts.row_counts.rows if day), default=None)
         with self._as_a_cache():
             store_folders.entry_file(self._folder, key, last).write(
                 file.to_bytes(replace(counts, origins=self._stamp(key)))
@@ -169,7 +169,7 @@ class _Shelf:
 
         They may describe patients who were deleted, so this covers all days and all settings.
         """
-        source = self._counter.source
+        source = self._scan.source
         partitions = {digest(partition.name): partition for partition in source.partitions}
         for folder in store_folders.folders(self._store):
             own = folder.path == self._folder.path
@@ -187,8 +187,8 @@ class _Shelf:
 
 
 def _rows_hash(partition: Partition) -> str:
-    return digest(partition.evidence)[:16]
+    return digest(partition.fingerprint)[:16]
 
 
 def _labels_hash(partitions: Sequence[Partition]) -> str:
-    return digest(sorted((its.name, its.evidence) for its in partitions))[:8]
+    return digest(sorted((its.name, its.fingerprint) for its in partitions))[:8]

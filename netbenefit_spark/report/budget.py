@@ -17,14 +17,14 @@ class Need(NamedTuple):
     calibration: bool
 
 
-class Share(NamedTuple):
+class Allocation(NamedTuple):
     thresholds: Ints  # positions in the grid
     calibration: bool
 
 
-def shares(
+def allocate(
     needs: Sequence[Need], room: float, grid: Floats, start: int, last: float
-) -> list[Share]:
+) -> list[Allocation]:
     """Small groupings are served first. `room` counts numbers; each grouping keeps `start`."""
     given = {}
     order = sorted(range(len(needs)), key=lambda i: needs[i].series * needs[i].per_threshold)
@@ -35,7 +35,7 @@ def shares(
         calibration = need.calibration and each >= fewest + _CALIBRATION
         extra = _CALIBRATION * calibration
         kept = _spread(int((each - extra) // need.per_threshold), grid, start, last)
-        given[i] = Share(kept, calibration)
+        given[i] = Allocation(kept, calibration)
         room -= need.series * (len(kept) * need.per_threshold + extra)
     return [given[i] for i in range(len(needs))]
 

@@ -7,9 +7,9 @@ from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.report import verdicts
-from netbenefit_spark.report.look import benefit_limits, colour, dashed, reach
 from netbenefit_spark.report.packing import Json, numbers, places_for
 from netbenefit_spark.report.sentences import percent, preference
+from netbenefit_spark.report.theme import benefit_limits, colour, dashed, last_threshold
 
 _DECIMALS = 10
 _CURVES = [
@@ -27,7 +27,7 @@ def overall_data(analysis: Analysis, pooling: Pooling | None, events: str) -> Js
     benefit = curves["net_benefit"].to_numpy(float).reshape(models + 2, -1)
     prevalence = float(curves["prevalence"].iloc[0])
     own = options.decision_threshold
-    last = reach(np.tile(grid, models + 2), ratio(benefit.ravel(), prevalence), own)
+    last = last_threshold(np.tile(grid, models + 2), ratio(benefit.ravel(), prevalence), own)
     seen = grid <= last
     return {
         "thresholds": grid.tolist(),
@@ -66,8 +66,8 @@ def _columns(table: pd.DataFrame, names: list[str]) -> Json:
 def _curve(line: pd.DataFrame) -> Json:
     tp, fp, fn, n = line[["tp", "fp", "fn", "n"]].to_numpy(float).T
     impact = {"flagged": tp + fp, "found": tp, "needless": fp, "missed": fn}
-    shares = {name: numbers(ratio(cell, n), _DECIMALS) for name, cell in impact.items()}
-    return _columns(line, _CURVES) | shares
+    rates = {name: numbers(ratio(cell, n), _DECIMALS) for name, cell in impact.items()}
+    return _columns(line, _CURVES) | rates
 
 
 def _pairs(analysis: Analysis, events: str) -> list[Json]:

@@ -8,7 +8,7 @@ import pandas as pd
 from netbenefit_spark.analysis.disclosure import SMALL
 from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.arrays import Array, Floats, ratio
-from netbenefit_spark.report.budget import Need, shares
+from netbenefit_spark.report.budget import Need, allocate
 from netbenefit_spark.report.packing import Json, numbers
 from netbenefit_spark.report.shown import Shown
 from netbenefit_spark.study.names import MISSING, PERIOD, label_of
@@ -36,15 +36,15 @@ def groupings_data(
         columns = 3 if is_dated(shown) else 9 if label_of(shown.columns) == pooled else 6
         return Need(len(shown.keys) * len(models), columns, not is_dated(shown))
 
-    given = shares(list(map(need, groupings)), room, grid, overall["start"], overall["reach"])
+    given = allocate(list(map(need, groupings)), room, grid, overall["start"], overall["reach"])
     every = groupings[0].calibration()
     bins = {m: every.loc[every["model"] == m, ["risk_from", "risk_to"]].to_numpy() for m in models}
     parts = []
-    for shown, share in zip(groupings, given, strict=True):
-        at, dated = share.thresholds.tolist(), is_dated(shown)
+    for shown, allocation in zip(groupings, given, strict=True):
+        at, dated = allocation.thresholds.tolist(), is_dated(shown)
         part = _names(shown, dated) | _summary(shown, len(models), decimals)
         part |= _curves(shown, len(models), at, dated, decimals)
-        if share.calibration:
+        if allocation.calibration:
             part["calibration"] = _calibration(shown, bins, decimals - 1)
         if pooling and label_of(shown.columns) == pooled:
             part["shrunken"] = _shrunken(shown, pooling.sites, models, grid[at], decimals)

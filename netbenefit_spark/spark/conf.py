@@ -14,7 +14,7 @@ _borrowers: list[object] = []
 _undo = ExitStack()
 
 
-def setting(spark: SparkSession, key: str) -> str:
+def conf_value(spark: SparkSession, key: str) -> str:
     """The value in force, which is Spark's default if none is set. Empty if there is neither."""
     with suppress(Exception):
         return spark.conf.get(key) or ""
@@ -45,5 +45,5 @@ def parallelism(spark: SparkSession) -> int:
     plan = spark.sql("EXPLAIN SELECT * FROM range(1)").collect()[0][0]
     splits = re.search(r"splits=(?:Some\()?(\d+)", plan)
     tasks = int(splits[1]) if splits else 32
-    elastic = setting(spark, "spark.dynamicAllocation.enabled") == "true"
+    elastic = conf_value(spark, "spark.dynamicAllocation.enabled") == "true"
     return max(tasks, 64) if elastic else tasks

@@ -19,7 +19,7 @@ from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.spark import tasks
 from netbenefit_spark.spark.conf import VERIFY_CHECKSUMS
 from netbenefit_spark.spark.sql import INTERNAL, column
-from netbenefit_spark.spark.wire import Wire, as_text, union, wired
+from netbenefit_spark.spark.transfer import Transfer, as_text, to_transfer, union
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.study import Study
@@ -41,7 +41,9 @@ def count(
 ) -> dict[int, list[Counts]]:
     """`found` maps each column of the kernel's batch, and PART if any, to its name in `frames`."""
     for frame in frames:
-        check_types(study, {name: wired(frame.schema[a])[1].meant for name, a in found.items()})
+        check_types(
+            study, {name: to_transfer(frame.schema[a])[1].meant for name, a in found.items()}
+        )
     patient = [f"{INTERNAL}patient{i}" for i in range(len(study.patient)) if study.per_patient]
     if patient:
         parts = dict(zip(study.patient, patient, strict=True))
@@ -93,9 +95,11 @@ def _count(
 ) -> dict[int, list[Counts]]:
     strata = {stratum.column for stratum in study.strata}
     exact = {*strata, *study.patient, study.order_by}
-    wires = {name: wired(frame.schema[actual], name in exact) for name, actual in found.items()}
-    sent = [value.alias(f"c{i}") for i, (value, _) in enumerate(wires.values())]
-    layout = {name: wire for name, (_, wire) in wires.items()}
+    transfers = {
+        name: to_transfer(frame.schema[actual], name in exact) for name, actual in found.items()
+    }
+    sent = [value.alias(f"c{i}") for i, (value, _) in enumerate(transfers.values())]
+    layout = {name: transfer for name, (_, transfer) in transfers.items()}
 
     def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
         kernels: dict[int, Kernel] = {}
@@ -111,17 +115,17 @@ def _count(
     return tasks.run(frame.select(*sent, *patient), most_tasks, work)
 
 
-def _restored(batch: pd.DataFrame, layout: dict[str, Wire], strata: set[str]) -> pa.Table:
+def _restored(batch: pd.DataFrame, layout: dict[str, Transfer], strata: set[str]) -> pa.Table:
     columns = {}
-    for position, (name, wire) in enumerate(layout.items()):
+    for position, (name, transfer) in enumerate(layout.items()):
         values = batch[f"c{position}"]
         if name in strata and values.dtype == object:
             codes, distinct = _by_identity(values.to_numpy())
-            coded = wire.restored(distinct).dictionary_encode()
+            coded = transfer.restored(distinct).dictionary_encode()
             indices = coded.indices.take(codes)
             columns[name] = pa.DictionaryArray.from_arrays(indices, coded.dictionary)
         else:
-            columns[name] = wire.restored(values)
+            columns[name] = transfer.restored(values)
     return pa.table(columns)
 
 

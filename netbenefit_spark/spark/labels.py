@@ -14,7 +14,7 @@ from netbenefit_spark.counting.rows import DUPLICATED, NON_EVENT
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.spark.sources.base import Partition, Source
 from netbenefit_spark.spark.sql import INTERNAL, column
-from netbenefit_spark.spark.wire import as_text, union
+from netbenefit_spark.spark.transfer import as_text, union
 from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.names import match_columns, spellings
 

@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.spark.catalogs import is_in_a_throwaway_catalog
-from netbenefit_spark.spark.conf import setting
+from netbenefit_spark.spark.conf import conf_value
 from netbenefit_spark.spark.faults import explained
 from netbenefit_spark.spark.session import ends_with_this_call
 from netbenefit_spark.spark.sources.folders import table_kind
@@ -144,7 +144,7 @@ class OutTable:
             found = [
                 form
                 for form in _FORMATS
-                if form in setting(self._spark, f"spark.sql.{key}").lower()
+                if form in conf_value(self._spark, f"spark.sql.{key}").lower()
             ]
             if len(found) == 1:
                 return found[0]

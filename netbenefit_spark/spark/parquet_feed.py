@@ -40,14 +40,14 @@ def count(
     window: Window,
     most_tasks: int,
 ) -> dict[int, list[Counts]]:
-    shares = _shares(parts, most_tasks)
-    if not shares:
+    splits = _splits(parts, most_tasks)
+    if not splits:
         return {}
     declared = source.declared
-    _Reader(root, shares[0][0], study, declared)  # checks names and types before any scan
+    _Reader(root, splits[0][0], study, declared)  # checks names and types before any scan
 
     def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
-        pieces = [piece for batch in batches for task in batch["id"] for piece in shares[task]]
+        pieces = [piece for batch in batches for task in batch["id"] for piece in splits[task]]
         for part, its_pieces in groupby(pieces, key=lambda piece: piece.part):
             kernel = Kernel(study, window)
             readers = (_Reader(root, piece, study, declared) for piece in its_pieces)
@@ -56,15 +56,15 @@ def count(
                 kernel.add(tasks.columns_of(table))
             yield part, kernel.counts()
 
-    numbers = source.spark.range(len(shares), numPartitions=len(shares))
-    return tasks.run(numbers, len(shares), work)
+    numbers = source.spark.range(len(splits), numPartitions=len(splits))
+    return tasks.run(numbers, len(splits), work)
 
 
-def _shares(parts: Sequence[tuple[int, Partition]], tasks: int) -> list[list[_Piece]]:
+def _splits(parts: Sequence[tuple[int, Partition]], tasks: int) -> list[list[_Piece]]:
     """Lay the files end to end, and cut the line into equal lengths."""
     files = [(part, partition, file) for part, partition in parts for file in partition.files]
     length = -(-sum(file.size + _OPENING_COST for _, _, file in files) // tasks)
-    shares: dict[int, list[_Piece]] = {}
+    splits: dict[int, list[_Piece]] = {}
     begin = 0
     for part, partition, file in files:
         cost = file.size + _OPENING_COST
@@ -72,11 +72,11 @@ def _shares(parts: Sequence[tuple[int, Partition]], tasks: int) -> list[list[_Pi
             start, stop = (
                 min(max(end * length - begin, 0), cost) / cost for end in (task, task + 1)
             )
-            shares.setdefault(task, []).append(
+            splits.setdefault(task, []).append(
                 _Piece(part, file.path, partition.values, start, stop)
             )
         begin += cost
-    return list(shares.values())
+    return list(splits.values())
 
 
 class _Reader:

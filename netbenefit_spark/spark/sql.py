@@ -15,7 +15,7 @@ from netbenefit_spark.spark.faults import SPARK_ERRORS, explained
 INTERNAL = "__netbenefit_"  # starts the name of every column that we add
 
 _TEXT = r"'(?:[^'\\]|\\.)*'"
-_STEADY_CALLS = frozenset(
+_DETERMINISTIC_CALLS = frozenset(
     [
         "abs",
         "and",
@@ -104,12 +104,12 @@ def mentioned(where: str | None, columns: Iterable[str]) -> list[str]:
     return [c for c in columns if c and re.search(rf"(?i)(?<!\w){re.escape(c)}(?!\w)", code)]
 
 
-def is_steady(where: str | None) -> bool:
+def is_deterministic(where: str | None) -> bool:
     """Whether a filter is sure to keep the same rows tomorrow: no clock, chance or other table."""
     text = (where or "").casefold()
     code = re.sub(_TEXT, "''", text)
     return (
-        set(re.findall(r"(\w+)`?\s*\(", code)) <= _STEADY_CALLS
+        set(re.findall(r"(\w+)`?\s*\(", code)) <= _DETERMINISTIC_CALLS
         and not re.search(
             r"\b(select|from|table|current_\w+|localtime\w*|user|session\w*)\b|\$\{", code
         )

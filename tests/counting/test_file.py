@@ -27,7 +27,11 @@ def test_counts_come_back_whole(study, rows, tmp_path):
     counts = nb.count(table, **study, tolerance=2, source="north")
     counts.save(tmp_path / "new" / "counts.parquet")
     loaded = nb.Counts.load(tmp_path / "new" / "counts.parquet")
-    assert (loaded, loaded.ledger, loaded.origins) == (counts, counts.ledger, counts.origins)
+    assert (loaded, loaded.row_counts, loaded.origins) == (
+        counts,
+        counts.row_counts,
+        counts.origins,
+    )
 
 
 @pytest.mark.parametrize(("name", "study"), [("1-binary", BINARY), ("1-timed", EVERYTHING)])

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import netbenefit_spark as nb
-from netbenefit_spark.spark.counter import Counter
+from netbenefit_spark.spark.scan import Scan
 from netbenefit_spark.spark.sources.opening import open_path
 from netbenefit_spark.study.dates import ALL_DATES
 from netbenefit_spark.study.reading import Reading
@@ -56,13 +56,13 @@ def test_both_feeds_equal_the_kernel(
         assert both_feeds(spark, path, **study) == nb.count(table, **study)
 
 
-@pytest.mark.parametrize("indirect", [None, "asked"])
-def test_many_tasks_are_added_in_a_tree(spark, tmp_path, indirect):
+@pytest.mark.parametrize("fallback_reason", [None, "asked"])
+def test_many_tasks_are_added_in_a_tree(spark, tmp_path, fallback_reason):
     table, study = random_table(0, 2000), make_study(**BINARY)
     source = open_path(spark, written(table, tmp_path, 3), None, Reading(study.columns))
-    assert Counter(source, study, tasks=11, indirect=indirect).count(ALL_DATES) == nb.count(
-        table, **BINARY
-    )
+    assert Scan(source, study, tasks=11, fallback_reason=fallback_reason).count(
+        ALL_DATES
+    ) == nb.count(table, **BINARY)
 
 
 def test_every_type_of_stratum_has_one_spelling(spark, tmp_path):

@@ -32,7 +32,7 @@ def joined(spark, tmp_path):
 def test_an_unmatched_prediction_is_pending(joined):
     counts = joined(TABLE[::2].rename(columns={"key": "visit"}), labels_on="key=visit", date="day")
     assert counts == nb.count(TABLE.assign(y=TABLE.y[::2]), **BINARY, date="day")
-    assert sum(pending for _, pending in counts.ledger.pending_by_day().values()) == 200
+    assert sum(pending for _, pending in counts.row_counts.pending_by_day().values()) == 200
 
 
 def test_an_unmatched_prediction_is_a_non_event_if_the_user_says_so(joined):
@@ -91,7 +91,7 @@ def test_missing_keys_stay_pending_and_days_with_no_label_are_pointed_out(joined
     labels = table[(table.y == 1) & (table.day < "2024-02-05") | (table.index < 2)]
     counts = joined(labels, table, unmatched="non-event", **MATURE)
     assert counts.rows_excluded == {"missing_outcome": 2}
-    assert counts.ledger.unmatched.total() == 400 - len(labels)
+    assert counts.row_counts.unmatched.total() == 400 - len(labels)
     assert "No row has a label on 1 of the days, the last being 2024-02-05" in " ".join(
         data_cautions(counts)
     )

@@ -93,7 +93,7 @@ def test_a_missing_or_old_java_gets_one_line(folder, says, said):
             "pyspark",
         ),
         (
-            "import netbenefit_spark.spark.counter",
+            "import netbenefit_spark.spark.scan",
             "pydantic scipy matplotlib filelock",
         ),  # executors
     ],

@@ -131,7 +131,7 @@ def _benefits(counts: SiteCounts, logits: Array) -> tuple[Floats, Floats, Floats
 
 def _summary(name: str, draws: Floats, level: float) -> dict[str, Array]:
     """The median and the equal-tailed interval along the last axis."""
-    shares = np.array([0.5, (1 - level) / 2, (1 + level) / 2])
-    ranks = np.rint(shares * (draws.shape[-1] - 1)).astype(int)
+    quantiles = np.array([0.5, (1 - level) / 2, (1 + level) / 2])
+    ranks = np.rint(quantiles * (draws.shape[-1] - 1)).astype(int)
     median, low, high = np.sort(draws, axis=-1)[..., ranks].T
     return {name: median, f"{name}_low": low, f"{name}_high": high}

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.report.figures.canvas import PERCENT, Canvas, literal, series_style
 from netbenefit_spark.report.figures.selection import By, Strata, check_table, models_of, select
-from netbenefit_spark.report.look import GREY, INK
+from netbenefit_spark.report.theme import GREY, INK
 from netbenefit_spark.study.names import OVERALL
 
 _FIGURES = ["predicted", "observed", "observed_low", "observed_high"]

@@ -28,7 +28,7 @@ from netbenefit_spark.report.figures.selection import (
     models_of,
     select,
 )
-from netbenefit_spark.report.look import GREY, INK, benefit_limits, reach
+from netbenefit_spark.report.theme import GREY, INK, benefit_limits, last_threshold
 from netbenefit_spark.study.names import OVERALL, TREAT_ALL, TREAT_NONE
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
@@ -105,7 +105,7 @@ def _reach(rows: pd.DataFrame, own: float | None) -> float:
     """By the median over strata, since a small one's curve goes on as noise after the rest."""
     typical = rows.groupby(["model", "threshold"], observed=True)["net_benefit"].median()
     thresholds = typical.index.get_level_values("threshold").to_numpy(float)
-    return reach(thresholds, ratio(typical.to_numpy(float), abs(_prevalence(rows))), own)
+    return last_threshold(thresholds, ratio(typical.to_numpy(float), abs(_prevalence(rows))), own)
 
 
 def _limits(rows: pd.DataFrame, last: float) -> tuple[float, float]:

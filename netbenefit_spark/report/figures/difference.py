@@ -22,7 +22,7 @@ from netbenefit_spark.report.figures.selection import (
     check_table,
     select,
 )
-from netbenefit_spark.report.look import INK
+from netbenefit_spark.report.theme import INK
 from netbenefit_spark.study.names import OVERALL
 
 

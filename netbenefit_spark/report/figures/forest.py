@@ -17,8 +17,8 @@ from netbenefit_spark.report.figures.selection import (
     models_of,
     select,
 )
-from netbenefit_spark.report.look import INK, colour
 from netbenefit_spark.report.sentences import percent
+from netbenefit_spark.report.theme import INK, colour
 from netbenefit_spark.study.names import OVERALL, suggestion
 
 _MARKERS = "osD^v"

@@ -37,7 +37,7 @@ class Partition:
     name: str
     values: Mapping[str, str | None] = field(default_factory=dict)  # by partition column
     files: tuple[DataFile, ...] = ()
-    evidence: str = ""  # what a listing or a log shows of its files
+    fingerprint: str = ""  # what a listing or a log shows of its files
     days: Window = ALL_DATES  # bounds on its dates, where the table's metadata gives them
 
     def may_hold(self, date: str | None, window: Window, time_zone: str) -> bool:
@@ -63,8 +63,8 @@ class Source:
     """A table that only Spark can read, and that gives no evidence of change: a view, say."""
 
     # Why the Parquet feed cannot read it, and why stored counts cannot be trusted; or None.
-    indirect: str | None = "it is a DataFrame or a catalog table, which only Spark can read"
-    unproven: str | None = "the table gives no evidence of which rows have changed"
+    fallback_reason: str | None = "it is a DataFrame or a catalog table, which only Spark can read"
+    no_reuse_reason: str | None = "the table gives no evidence of which rows have changed"
     root: Location | None = None
     declared: Mapping[str, TableColumn] = {}
 

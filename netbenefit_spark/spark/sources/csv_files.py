@@ -27,7 +27,7 @@ _NUMBERS = Kind.number, Kind.exact_number
 
 
 class CsvFiles(Files):
-    indirect = "its files are CSV"
+    fallback_reason = "its files are CSV"
 
     def __init__(
         self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading

@@ -49,7 +49,9 @@ class DeltaTable(Source):
         except SPARK_ERRORS:  # as on Databricks, for a table with a row filter or a column mask
             frame = reader.format("delta").load(str(table)) if by_path else reader.table(name)
             super().__init__(spark, title, frame, reading)
-            self.indirect = self.unproven = "the Delta table's history is not open to this user"
+            self.fallback_reason = self.no_reuse_reason = (
+                "the Delta table's history is not open to this user"
+            )
             return
         super().__init__(spark, title, frame, reading)
         try:
@@ -57,14 +59,18 @@ class DeltaTable(Source):
             snapshot = replay(root, version)
         except (OSError, NetBenefitError, pa.ArrowException, *SPARK_ERRORS) as error:
             cause = str(error).partition("\n")[0]
-            self.indirect = self.unproven = f"its Delta log could not be read: {cause}"
+            self.fallback_reason = self.no_reuse_reason = (
+                f"its Delta log could not be read: {cause}"
+            )
             return
         self.declared = {f.name: TableColumn(f.dataType.simpleString()) for f in frame.schema}
-        self.root, self.unproven = root, None
+        self.root, self.no_reuse_reason = root, None
         self.partitions = self._partitions(root, snapshot)
-        self.indirect = _obstacle(snapshot) if by_path else "a catalog name may carry row filters"
+        self.fallback_reason = (
+            _obstacle(snapshot) if by_path else "a catalog name may carry row filters"
+        )
         if len(self._keys(snapshot)) < len(snapshot.metadata["partitionColumns"]):
-            self.indirect = "a partition column is not text, a whole number or a date"
+            self.fallback_reason = "a partition column is not text, a whole number or a date"
 
     def _location(self, name: str) -> Location:
         return Location.of(

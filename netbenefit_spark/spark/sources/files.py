@@ -36,7 +36,7 @@ def columns_in(file: Location, needed: Iterable[str], names: Sequence[str]) -> d
 class Files(Source):
     """Plain files, whose names, sizes, times and ETags are the evidence."""
 
-    unproven = None
+    no_reuse_reason = None
 
     def __init__(
         self, spark: SparkSession, root: Location, partitions: list[Partition], reading: Reading

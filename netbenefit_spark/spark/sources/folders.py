@@ -159,7 +159,7 @@ def _values(folder: str) -> dict[str, str | None]:
 
 
 def _partition(name: str, values: dict[str, str | None], files: list[fs.FileInfo]) -> Partition:
-    evidence = digest([(file.base_name, file.size, file.mtime_ns) for file in files])
+    fingerprint = digest([(file.base_name, file.size, file.mtime_ns) for file in files])
     return Partition(
-        name, values, tuple(DataFile(file.path, file.size) for file in files), evidence
+        name, values, tuple(DataFile(file.path, file.size) for file in files), fingerprint
     )

@@ -37,7 +37,7 @@ class IcebergTable(Source):
         try:
             metadata = Metadata(spark, address)
             if metadata.snapshot is None:
-                self.indirect = self.unproven = (
+                self.fallback_reason = self.no_reuse_reason = (
                     "the Iceberg table has no snapshot of its present schema"
                 )
                 return
@@ -45,7 +45,9 @@ class IcebergTable(Source):
             self._date = _dated_column(pinned, reading.date)
             files = self._files(pinned, address.load(spark, "files", metadata.snapshot), metadata)
         except (*SPARK_ERRORS, KeyError):
-            self.indirect = self.unproven = "only its catalog can open the Iceberg table's metadata"
+            self.fallback_reason = self.no_reuse_reason = (
+                "only its catalog can open the Iceberg table's metadata"
+            )
             return
         super().__init__(spark, name, pinned, reading)
         self.root = table if isinstance(table, Location) else None
@@ -55,8 +57,8 @@ class IcebergTable(Source):
         }
         self._paths: dict[str, list[str]] = {}
         self.partitions = self._partitions(files, (metadata.uuid, metadata.schema))
-        self.unproven = None
-        self.indirect = (
+        self.no_reuse_reason = None
+        self.fallback_reason = (
             _obstacle(self.root, files) if self.root else "a catalog name may carry row filters"
         )
 
@@ -108,8 +110,8 @@ class IcebergTable(Source):
                 DataFile((self.root and self.root.path_of(uri)) or uri, file["file_size_in_bytes"])
                 for uri, file in zip(self._paths[name], its, strict=True)
             )
-            evidence = digest(table, stored, deletes[name], deletes[None])
-            partitions.append(Partition(name, values, stored, evidence, self._days(its)))
+            fingerprint = digest(table, stored, deletes[name], deletes[None])
+            partitions.append(Partition(name, values, stored, fingerprint, self._days(its)))
         return partitions
 
     def _days(self, files: list[Row]) -> Window:

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.spark.conf import setting
+from netbenefit_spark.spark.conf import conf_value
 from netbenefit_spark.spark.sql import literal_path
 
 _BRANCH_OR_TAG = re.compile(r"(?P<table>.+\..+)\.`(?:branch|tag)_(?P<ref>(?:[^`]|``)+)`")
@@ -49,7 +49,7 @@ class Metadata:
         self.schema = self._current("schemas", "schema-id", "current-schema-id")
         # Under write-audit-publish Spark reads the session's branch, once that exists.
         refs = self._json.get("refs", {})
-        ref = address.ref or setting(spark, "spark.wap.branch")
+        ref = address.ref or conf_value(spark, "spark.wap.branch")
         if address.ref or ref in refs:
             self._snapshot = refs[ref]["snapshot-id"]
         else:

@@ -26,7 +26,7 @@ class OrcFiles(ColumnarFiles):
     """
 
     form = "orc"
-    indirect = "its files are ORC"
+    fallback_reason = "its files are ORC"
 
     def _describe(self, file: Location) -> Stored:
         import pyorc

@@ -30,7 +30,7 @@ _UNSIGNED = {8: pa.int16(), 16: pa.int32(), 32: pa.int64(), 64: pa.decimal128(20
 
 class ParquetFiles(ColumnarFiles):
     form = "parquet"
-    indirect = None
+    fallback_reason = None
 
     def _describe(self, file: Location) -> Stored:
         return Stored(fields_of(ParquetFile(file).schema), not is_readable_by_spark(file))

@@ -51,7 +51,7 @@ class Fault:
 
 
 @dataclass
-class Ledger:
+class RowCounts:
     rows: Counter[tuple[Day, Reason]] = field(default_factory=Counter)
     faults: dict[tuple[Day, Reason, str], Fault] = field(default_factory=dict)
     # Labels taken as "no event" only because no setting names them. There must be just one.
@@ -67,23 +67,23 @@ class Ledger:
         self.other_labels |= {(day, label) for label in sorted(labels)[:_MOST_LABELS]}
 
     @staticmethod
-    def sum(ledgers: Iterable["Ledger"]) -> "Ledger":
-        total = Ledger()
-        for ledger in ledgers:
-            total.rows.update(ledger.rows)
-            total.unmatched.update(ledger.unmatched)
-            total.other_labels |= ledger.other_labels
-            for key, fault in ledger.faults.items():
+    def sum(parts: Iterable["RowCounts"]) -> "RowCounts":
+        total = RowCounts()
+        for row_counts in parts:
+            total.rows.update(row_counts.rows)
+            total.unmatched.update(row_counts.unmatched)
+            total.other_labels |= row_counts.other_labels
+            for key, fault in row_counts.faults.items():
                 total.note_fault(*key, fault)
         return total
 
-    def within(self, window: Window) -> "Ledger":
+    def within(self, window: Window) -> "RowCounts":
         """Undated rows stay: they cannot be shown to lie outside."""
 
         def kept(day: Day) -> bool:
             return day is None or day in window
 
-        return Ledger(
+        return RowCounts(
             Counter({key: rows for key, rows in self.rows.items() if kept(key[0])}),
             {key: fault for key, fault in self.faults.items() if kept(key[0])},
             {key for key in self.other_labels if kept(key[0])},

@@ -19,7 +19,7 @@ def dashed(series: int) -> bool:
     return series // len(_COLOURS) % 2 == 1
 
 
-def reach(thresholds: Floats, share: Floats, own: float | None = None) -> float:
+def last_threshold(thresholds: Floats, share: Floats, own: float | None = None) -> float:
     """The last threshold worth drawing: a little past where every curve has died away.
 
     `share` is the size of some curve at each of `thresholds`, as a share of its natural scale.

@@ -1,7 +1,7 @@
-"""The shares of a stratum's rows in some cells, such as TP and FP, with their errors.
+"""The proportions of a stratum's rows in some cells, such as TP and FP, with their covariance.
 
-Every share is a weighted mean of what each row is worth to that cell: 1 or 0 for a binary outcome,
-a pseudo-value under censoring. So one covariance serves all outcomes, weights and clusters.
+Each is a weighted mean of the rows' pseudo-values for that cell, which are 1 or 0 where nothing is
+censored. So one covariance serves all outcomes, weights and clusters.
 """
 
 from collections.abc import Sequence
@@ -9,27 +9,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netbenefit_spark.analysis.blocks import Block, Mass, Reweighting
+from netbenefit_spark.analysis.blocks import Block, Reweighting, RowSums
 from netbenefit_spark.arrays import Bools, Floats, Ints, ratio
 
 FEWEST_GROUPS = 10
 _PRIOR_ROWS = 5
 _ROUNDING = 1e-12
 
-# Disjoint sets that make up the stratum, each with what its rows are worth to each cell.
-Parts = Sequence[tuple[Mass, Sequence[Floats | float]]]
+# Disjoint sets that make up the stratum, each with its rows' pseudo-values for each cell.
+Parts = Sequence[tuple[RowSums, Sequence[Floats | float]]]
 
 
 @dataclass(frozen=True)
-class Shares:
-    """Arrays by (cell, stratum, threshold); `n`, `freedom` and `plain` lack the first axis."""
+class Proportions:
+    """Arrays by (cell, stratum, threshold); those that all cells have in common lack `cell`."""
 
     n: Floats
     totals: Floats
     covariance: Floats  # by (cell, cell, stratum, threshold); NaN where there is no sound estimate
-    unit: Floats  # how far one more patient would move the share
-    ceiling: Floats  # the most that the share could be
-    freedom: Floats  # degrees of freedom; infinite for independent rows
+    unit: Floats  # how far one more patient would move the proportion
+    ceiling: Floats  # the most that the proportion could be
+    degrees_of_freedom: Floats  # infinite for independent rows
     plain: Bools  # the cells are counts of independent, unweighted, uncensored rows
 
     @property
@@ -37,47 +37,55 @@ class Shares:
         return ratio(self.totals, self.n)
 
 
-def shares(
-    block: Block, everyone: Mass, parts: Parts, of_events: Sequence[bool], thinned: Floats
-) -> Shares:
-    """`of_events`: which cells hold events. `thinned`: how many rows an uncensored one is."""
+def proportions(
+    block: Block,
+    everyone: RowSums,
+    parts: Parts,
+    of_events: Sequence[bool],
+    censoring_weight: Floats,
+) -> Proportions:
+    """Estimate each cell's proportion. `of_events` marks the cells that hold events."""
     n = everyone.weight.sum(axis=-1)
-    weight = np.concatenate([mass.weight for mass, _ in parts], axis=-1)
-    worth = np.empty((*weight.shape[:2], len(of_events), len(parts), everyone.weight.shape[-1]))
+    weight = np.concatenate([row_sums.weight for row_sums, _ in parts], axis=-1)
+    pseudo_values = np.empty(
+        (*weight.shape[:2], len(of_events), len(parts), everyone.weight.shape[-1])
+    )
     for part, (_, values) in enumerate(parts):
         for cell, value in enumerate(values):
-            worth[:, :, cell, part] = value
-    worth = worth.reshape(*worth.shape[:3], -1)
-    totals = np.einsum("stck,stk->stc", worth, weight)
-    if block.setting.study.time:
+            pseudo_values[:, :, cell, part] = value
+    pseudo_values = pseudo_values.reshape(*pseudo_values.shape[:3], -1)
+    totals = np.einsum("stck,stk->stc", pseudo_values, weight)
+    if block.context.study.time:
         totals[np.abs(totals) < _ROUNDING * n[..., None]] = 0
-    worth -= ratio(totals, n[..., None])[..., None]
+    pseudo_values -= ratio(totals, n[..., None])[..., None]
 
-    reweighting = block.setting.reweighting
+    reweighting = block.context.reweighting
     if everyone.by_group is not None:
-        covariance, freedom = _jackknife(worth, parts, everyone.by_group.sum(axis=-1))
+        covariance, degrees_of_freedom = _jackknife(
+            pseudo_values, parts, everyone.by_group.sum(axis=-1)
+        )
         if reweighting:
             covariance = covariance * np.nan
     else:
-        squared = np.concatenate([mass.squared for mass, _ in parts], axis=-1)
-        covariance = (worth * squared[..., None, :]) @ worth.swapaxes(-1, -2)
+        squared = np.concatenate([row_sums.squared for row_sums, _ in parts], axis=-1)
+        covariance = (pseudo_values * squared[..., None, :]) @ pseudo_values.swapaxes(-1, -2)
         if reweighting:
-            covariance -= _fixed_by_design(worth, weight, squared, reweighting)
+            covariance -= _fixed_by_design(pseudo_values, weight, squared, reweighting)
         covariance *= ratio(1.0, n**2)[..., None, None]
-        freedom = np.full(n.shape, np.inf)
+        degrees_of_freedom = np.full(n.shape, np.inf)
 
     totals = np.ascontiguousarray(np.moveaxis(totals, -1, 0))
     status = np.array(of_events, int)
     ceiling = np.ones((len(status), *n.shape))
     if reweighting:
         ceiling = np.minimum(ceiling, ratio(reweighting.weight[status, None, None], n))
-    return Shares(
+    return Proportions(
         n,
         totals,
         np.ascontiguousarray(np.moveaxis(covariance, (-2, -1), (0, 1))),
-        ratio(_patient_weights(block, everyone, parts, totals, status) * thinned, n),
+        ratio(_patient_weights(block, everyone, parts, totals, status) * censoring_weight, n),
         ceiling,
-        freedom,
+        degrees_of_freedom,
         _is_plain(block, everyone),
     )
 
@@ -85,7 +93,7 @@ def shares(
 def _jackknife(residuals: Floats, parts: Parts, sizes: Floats) -> tuple[Floats, Floats]:
     """Leave out one group of patients at a time."""
     by_group = np.concatenate(
-        [mass.by_group for mass, _ in parts if mass.by_group is not None], axis=-1
+        [row_sums.by_group for row_sums, _ in parts if row_sums.by_group is not None], axis=-1
     )
     held: Bools = sizes > 0
     groups = held.sum(axis=-1).astype(float)
@@ -114,40 +122,40 @@ def _fixed_by_design(
 
 
 def _patient_weights(
-    block: Block, everyone: Mass, parts: Parts, totals: Floats, status: Ints
+    block: Block, everyone: RowSums, parts: Parts, totals: Floats, status: Ints
 ) -> Floats:
     """The weight that one more patient in each cell would have.
 
     It is that of the patients with the same outcome. A cell that holds few says little about its
     own, so there it is drawn towards the heaviest kind of patient that the stratum has.
     """
-    factor = block.setting.factor
+    factor = block.context.factor
     events = np.arange(len(factor)) == 1
 
-    def typical(mass: Mass, statuses: Bools) -> Floats:
+    def typical(row_sums: RowSums, statuses: Bools) -> Floats:
         """The mean weight of a patient, itself weighted."""
-        weight = block.by_status(mass.weight) @ (statuses / factor)
-        squared = block.by_status(mass.squared) @ (statuses / factor**2)
-        if mass.by_group is not None:
+        weight = block.by_status(row_sums.weight) @ (statuses / factor)
+        squared = block.by_status(row_sums.squared) @ (statuses / factor**2)
+        if row_sums.by_group is not None:
             # Patients fall into groups at random, so the groups' spread shows the patients' sizes.
-            by_group = block.by_status(mass.by_group) @ (statuses / factor)
+            by_group = block.by_status(row_sums.by_group) @ (statuses / factor)
             squared = np.maximum(squared, by_group.var(axis=-1, ddof=1) * by_group.shape[-1])
         return np.nan_to_num(ratio(squared, weight))
 
-    if not (block.setting.study.weight or block.setting.study.clustered):
+    if not (block.context.study.weight or block.context.study.clustered):
         return factor[status, None, None]
     by_outcome = np.stack([typical(everyone, ~events), typical(everyone, events)])
     heaviest = by_outcome.max(axis=0)
-    for mass, _ in parts:
-        heaviest = np.maximum(heaviest, typical(mass, np.ones_like(events)))
+    for row_sums, _ in parts:
+        heaviest = np.maximum(heaviest, typical(row_sums, np.ones_like(events)))
     own, factor = by_outcome[status], factor[status, None, None]
     patients = np.nan_to_num(ratio(totals / factor, own)).clip(0)
     return np.asarray(factor * (patients * own + _PRIOR_ROWS * heaviest) / (patients + _PRIOR_ROWS))
 
 
-def _is_plain(block: Block, everyone: Mass) -> Bools:
-    setting = block.setting
+def _is_plain(block: Block, everyone: RowSums) -> Bools:
+    context = block.context
     censored = block.by_state(everyone.rows)[..., :-1, 0].any(axis=(-2, -1))
     unweighted = (everyone.weight == everyone.rows) & (everyone.squared == everyone.rows)
-    by_design = setting.study.clustered or bool(setting.reweighting)
+    by_design = context.study.clustered or bool(context.reweighting)
     return np.asarray(unweighted.all(axis=-1) & ~censored & (not by_design))

@@ -8,7 +8,7 @@ from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.study import Study
 
 
-def check_capacity(study: Study, strata: int, times: int, cells: int) -> None:
+def check_size(study: Study, strata: int, times: int, cells: int) -> None:
     if times <= limits.TIMES and cells <= limits.CELLS:
         return
     past = (

@@ -18,7 +18,7 @@ from netbenefit_spark.spark.faults import in_task
 from netbenefit_spark.spark.sql import column
 
 
-class Wire(NamedTuple):
+class Transfer(NamedTuple):
     received: pa.DataType
     meant: pa.DataType
 
@@ -27,28 +27,30 @@ class Wire(NamedTuple):
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def wired(field: T.StructField, exact: bool = True) -> tuple[Column, Wire]:
+def to_transfer(field: T.StructField, exact: bool = True) -> tuple[Column, Transfer]:
     """What to send for a column. Unless `exact`, a long integer may be rounded to a float."""
     value, kind = column(field.name), field.dataType
     if isinstance(kind, T.LongType) and exact:
         # With a null in the batch, pandas would round large ones to floats.
-        return value.cast("string"), Wire(pa.string(), pa.int64())
+        return value.cast("string"), Transfer(pa.string(), pa.int64())
     if isinstance(kind, T.DecimalType):
-        return value.cast("string"), Wire(pa.string(), pa.decimal128(kind.precision, kind.scale))
+        return value.cast("string"), Transfer(
+            pa.string(), pa.decimal128(kind.precision, kind.scale)
+        )
     if isinstance(kind, T.DateType):
-        return F.unix_date(value), Wire(pa.int32(), pa.date32())
+        return F.unix_date(value), Transfer(pa.int32(), pa.date32())
     # Timestamps cross as numbers or text, or the session's time zone would shift them.
     if isinstance(kind, T.TimestampType):
-        return F.unix_micros(value), Wire(pa.int64(), pa.timestamp("us", "UTC"))
+        return F.unix_micros(value), Transfer(pa.int64(), pa.timestamp("us", "UTC"))
     if isinstance(kind, T.TimestampNTZType):
-        return value.cast("string"), Wire(pa.string(), pa.timestamp("us"))
+        return value.cast("string"), Transfer(pa.string(), pa.timestamp("us"))
     if isinstance(kind, T.BooleanType):
-        return value.cast("byte"), Wire(pa.int8(), pa.bool_())
+        return value.cast("byte"), Transfer(pa.int8(), pa.bool_())
     if isinstance(kind, T.StringType | T.CharType | T.VarcharType | T.NullType):
-        return value.cast("string"), Wire(pa.string(), pa.string())
+        return value.cast("string"), Transfer(pa.string(), pa.string())
     for spark_type, arrow_type in _UNCHANGED.items():
         if isinstance(kind, spark_type):
-            return value, Wire(arrow_type, arrow_type)
+            return value, Transfer(arrow_type, arrow_type)
     listed = isinstance(kind, T.ArrayType | T.UserDefinedType)
     hint = " Select the event's probability into a column of its own." * listed
     raise UsageError(
@@ -67,11 +69,11 @@ _UNCHANGED = {
 
 def as_text(field: T.StructField, convert: Callable[[pa.Array], pa.Array]) -> Column:
     """The column as one of the kernel's own functions spells it, so that no rule has two forms."""
-    sent, wire = wired(field)
+    sent, transfer = to_transfer(field)
 
     def converted(values: pd.Series) -> pd.Series:
         with in_task():
-            return convert(wire.restored(values)).to_pandas()
+            return convert(transfer.restored(values)).to_pandas()
 
     text: Column = pandas_udf(converted, T.StringType())(sent)  # type: ignore[call-overload]
     return text

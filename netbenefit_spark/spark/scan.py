@@ -22,13 +22,15 @@ from netbenefit_spark.study.study import Study
 
 
 @dataclass
-class Counter:
+class Scan:
     source: Source
     study: Study
     where: str | None = None
     labels: Labels | None = None
     tasks: int | None = None
-    indirect: str | None = None  # why the DataFrame feed runs; None while the Parquet feed may
+    fallback_reason: str | None = (
+        None  # why the DataFrame feed runs; None while the Parquet feed may
+    )
 
     def __post_init__(self) -> None:
         supplied = self.labels.columns if self.labels else ()
@@ -38,21 +40,21 @@ class Counter:
         if self.labels:
             self.labels.check()
         obstacles = [
-            self.indirect,
-            self.source.indirect,
+            self.fallback_reason,
+            self.source.fallback_reason,
             self.where and "--where needs Spark SQL",
             self.labels and "the labels are joined from another table",
             self.study.per_patient and "--per-patient brings each patient's rows together",
         ]
-        self.indirect = next((str(reason) for reason in obstacles if reason), None)
+        self.fallback_reason = next((str(reason) for reason in obstacles if reason), None)
 
     @property
     def feed(self) -> str:
-        return "dataframe" if self.indirect else "parquet"
+        return "dataframe" if self.fallback_reason else "parquet"
 
     @property
     def feed_reason(self) -> str:
-        return self.indirect or "its Parquet files are exactly its rows"
+        return self.fallback_reason or "its Parquet files are exactly its rows"
 
     def partitions(self, window: Window) -> list[Partition]:
         study = self.study
@@ -77,7 +79,7 @@ class Counter:
         spark, doing = self.source.spark, f"read {self.source.name}"
         with explained(doing):
             tasks = self.tasks or parallelism(spark)
-        if not self.indirect and self.source.root:
+        if not self.fallback_reason and self.source.root:
             try:
                 with explained(doing):
                     return parquet_feed.count(
@@ -85,7 +87,7 @@ class Counter:
                     )
             except DirectReadError as error:
                 # Spark may have rights or readers that pyarrow lacks. If not, it names the fault.
-                self.indirect = str(error).partition("\n")[0]
+                self.fallback_reason = str(error).partition("\n")[0]
         with explained(doing), borrowing(spark, dataframe_feed.SETTINGS):
             return self._through_spark(parts, study, window, self.tasks or 2 * tasks)
 
@@ -116,14 +118,14 @@ def count_path(
     reading = replace(_reading(study, window), encoding=encoding, decimal=decimal)
     with spark_session({}) as spark:
         source = open_path(spark, path, None, reading)
-        return Counter(source, study).count(window), source.name
+        return Scan(source, study).count(window), source.name
 
 
 def count_frame(frame: DataFrame, study: Study, window: Window) -> tuple[Counts, int]:
     """The counts, and a hash of the DataFrame's query."""
     with explained("read the DataFrame"):
         source = Source(frame.sparkSession, "the DataFrame", frame, _reading(study, window))
-        return Counter(source, study).count(window), frame.semanticHash()
+        return Scan(source, study).count(window), frame.semanticHash()
 
 
 def _reading(study: Study, window: Window) -> Reading:

@@ -17,7 +17,7 @@ from netbenefit_spark.study.study import Grouping, Study
 _LARGEST_TABLE = 1 << 16
 
 
-class StratumBook:
+class StratumEncoder:
     def __init__(self, grouping: Grouping) -> None:
         self.grouping = grouping
         self.numbers: dict[Key, int] = {}
@@ -68,7 +68,7 @@ def check_strata(grouping: Grouping, keys: dict[Key, int] | list[Key]) -> None:
     )
 
 
-class TimeBook:
+class TimeEncoder:
     def __init__(self, study: Study) -> None:
         self._study = study
         self._numbers = {math.inf: 0}
