@@ -1,10 +1,9 @@
 """From the command line's words to the command that they ask for."""
 
 import argparse
-import inspect
 import sys
 from pathlib import Path
-from typing import Any, NoReturn, get_origin
+from typing import NoReturn
 
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
@@ -12,11 +11,12 @@ from netbenefit_spark.pipeline import settings as kinds
 from netbenefit_spark.pipeline.configuration import configure
 from netbenefit_spark.pipeline.console import Steps
 from netbenefit_spark.study.names import suggestion
+from netbenefit_spark.study.settings import Setting, settings_of
 from netbenefit_spark.version import VERSION
 
 BREACH = 3
 
-_COMMANDS: dict[str, tuple[type[kinds.Settings], str]] = {
+_COMMANDS: dict[str, tuple[type[kinds.Command], str]] = {
     "demo": (kinds.DemoSettings, "make a table of twelve hospitals, and run the job on it"),
     "run": (kinds.RunSettings, "count a table on Spark, analyse it, and publish the results"),
     "analyze": (kinds.AnalyzeSettings, "add saved counts and analyse them, with no Spark"),
@@ -36,7 +36,7 @@ def execute(arguments: list[str]) -> int:
     return _execute(*_parse(arguments))
 
 
-def _parse(arguments: list[str]) -> tuple[kinds.Settings, bool]:
+def _parse(arguments: list[str]) -> tuple[kinds.Command, bool]:
     parser = _Parser(
         prog="netbenefit", description="Decision curve analysis by hospital and subgroup, on Spark."
     )
@@ -59,38 +59,33 @@ def _parse(arguments: list[str]) -> tuple[kinds.Settings, bool]:
     return configure(kind, flags, file), debug
 
 
-def _add_flags(parser: argparse.ArgumentParser, kind: type[kinds.Settings]) -> list[str]:
-    names = ["--config", "--debug"]
+def _add_flags(parser: argparse.ArgumentParser, kind: type[kinds.Command]) -> list[str]:
     parser.add_argument(
         "--config", metavar="FILE", help="a TOML file of settings; a flag wins over it"
     )
     parser.add_argument("--debug", action="store_true", help="show tracebacks, and Spark's own log")
-    # A command's own settings are declared last, and matter most.
-    for owner in kind.__mro__:
-        for name in inspect.get_annotations(owner):
-            if field := kind.model_fields.get(name):
-                names.append(_add_flag(parser, field.alias or name, field, name == kind.positional))
-    return names
+    for name, setting in settings_of(kind).items():
+        _add_flag(parser, setting, name == kind.positional)
+    return ["--config", "--debug", *(setting.flag for setting in settings_of(kind).values())]
 
 
-def _add_flag(parser: argparse.ArgumentParser, key: str, field: Any, positional: bool) -> str:
-    many = get_origin(field.annotation) in (list, dict)
-    about = field.description + "; repeatable" * (many and not positional)
-    if not field.is_required() and field.default:
-        about += f" (default: {field.default})"
-    about, flag = about.replace("%", "%%"), "--" + key.replace("_", "-")
+def _add_flag(parser: argparse.ArgumentParser, setting: Setting, positional: bool) -> None:
+    many, key, metavar = setting.repeatable, setting.key, setting.metavar
+    about = setting.help.replace("%", "%%") + "; repeatable" * (many and not positional)
+    if setting.shown_default:
+        about += f" (default: {setting.shown_default})"
     if positional:
-        parser.add_argument(key, nargs="*" if many else "?", metavar=field.title, help=about)
-    elif field.annotation is bool:
-        parser.add_argument(flag, dest=key, action=argparse.BooleanOptionalAction, help=about)
-    else:
+        parser.add_argument(key, nargs="*" if many else "?", metavar=metavar, help=about)
+    elif setting.accepts is bool:
         parser.add_argument(
-            flag, dest=key, action="append" if many else "store", metavar=field.title, help=about
+            setting.flag, dest=key, action=argparse.BooleanOptionalAction, help=about
         )
-    return flag
+    else:
+        action = "append" if many else "store"
+        parser.add_argument(setting.flag, dest=key, action=action, metavar=metavar, help=about)
 
 
-def _execute(settings: kinds.Settings, debug: bool) -> int:
+def _execute(settings: kinds.Command, debug: bool) -> int:
     # Imported late, so that only the commands that need Spark or plots pay for them.
     steps, breached = Steps(plain=debug), False
     if isinstance(settings, kinds.DemoSettings):

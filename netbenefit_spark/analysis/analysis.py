@@ -11,14 +11,14 @@ from netbenefit_spark.analysis.calibration import calibration
 from netbenefit_spark.analysis.comparisons import comparisons
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.pooling import Pooling
+from netbenefit_spark.analysis.remembered import recall
 from netbenefit_spark.analysis.sites import pool_sites
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.counting.acceptance import check_follow_up, check_usable
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.provenance import as_published
 from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally, model_table
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.options import Options
 
 
@@ -27,8 +27,8 @@ class Analysis:
         self, counts: Counts, options: Options, tallies: Sequence[Tally] | None = None
     ) -> None:
         """`tallies` are the strata to analyse, overall first. By default, every grouping's."""
-        options = as_published(options, counts.origins)
-        options.check(counts.study)
+        options = recall(options, counts.origins)
+        _check_options(options, counts)
         check_usable(counts)
         check_follow_up(counts)
         self.counts, self.study, self.options = counts, counts.study, options
@@ -75,3 +75,15 @@ def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None
         )
     factor = np.array([1 - prevalence, prevalence]) * weight.sum() / weight
     return Reweighting(factor, factor * weight, factor**2 * squared)
+
+
+def _check_options(options: Options, counts: Counts) -> None:
+    faults, edges = list(options.conflicts(counts.study)), counts.study.edges
+    if uncounted := sorted(set(options.grid(counts.study)) - set(edges)):
+        nearest = min(edges, key=lambda edge: abs(edge - uncounted[0]))
+        faults.append(
+            f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "
+            "Use that, or count again with the one you want."
+        )
+    if faults:
+        raise UsageError("\n".join(faults))

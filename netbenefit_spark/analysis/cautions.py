@@ -98,7 +98,7 @@ def gaps(counts: Counts) -> Iterator[str]:
 
 def _uneven_exclusions(counts: Counts) -> Iterator[str]:
     """A site that records only its events, say, looks as if all its patients had one."""
-    for tally in map(counts.tally, counts.study.by):
+    for tally in map(counts.tally, counts.study.asked_groupings):
         excluded, used = excluded_rows(tally), used_rows(tally)
         if which := _named(tally, (excluded >= _NOTABLE) & (excluded > used / 2)):
             yield f"Over a third of the rows were left out for {which}. Figures there may mislead."
@@ -160,16 +160,16 @@ def method_cautions(counts: Counts, options: Options) -> list[str]:
 
 def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
     """A model that never fires ties with treating no one, so no verdict would point it out."""
-    if options.decision_threshold is None:
+    if options.threshold is None:
         return
-    lowest = counts.study.edges.index(options.decision_threshold) + 1
-    for tally in map(counts.tally, counts.study.by):
+    lowest = counts.study.edges.index(options.threshold) + 1
+    for tally in map(counts.tally, counts.study.asked_groupings):
         used = used_rows(tally)
         for model, name in enumerate(counts.study.model_names):
             flagged = used_rows(tally, model, lowest)
             expected = used * flagged.sum() / used.sum()
             if which := _named(tally, (flagged == 0) & (expected >= _NOTABLE)):
                 yield (
-                    f"At a threshold of {options.decision_threshold * 100:.3g}%, {name} flags "
+                    f"At a threshold of {options.threshold * 100:.3g}%, {name} flags "
                     f"nobody for {which}: check its scores there."
                 )

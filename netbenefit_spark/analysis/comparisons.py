@@ -49,7 +49,7 @@ def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
 
 def _paired(block: Block, model: int, versus: int) -> tuple[Estimate, dict[str, Bools]]:
     study, options, w = block.context.study, block.context.options, block.odds
-    harm, other_harm = (options.harm.get(study.model_names[m], 0) for m in (model, versus))
+    harm, other_harm = (options.harm_of(study.model_names[m]) for m in (model, versus))
     proportions = disagreements(block, model, versus)
     difference = Intervals(proportions, options.level).of(
         {0: 1, 1: -w, 2: -1, 3: w}, harm - other_harm

@@ -143,6 +143,6 @@ def _check_size(tallies: Sequence[Tally], series: int, thresholds: int) -> None:
         widest = max(tallies, key=lambda tally: len(tally.keys))
         raise LimitError(
             f"the curves would have {rows:,} rows, and the limit is {limits.CURVE_ROWS:,}: "
-            f"--by {label_of(widest.columns)} has {len(widest.keys):,} strata. Use fewer, "
+            f'--by "{label_of(widest.columns)}" has {len(widest.keys):,} strata. Use fewer, '
             "or fewer --thresholds."
         )

@@ -38,7 +38,7 @@ def pool_sites(
             slice(None),
             {"tp": events - fn, "fp": others - tn, "fn": fn, "tn": tn},
         )
-    counts = read_table(grid.frame(), None, None, options.harm)
+    counts = read_table(grid.frame(), None, None, options.harm or {})
     pooling = pool_counts(counts, options.level, options.seed, progress)
     (column,) = tally.columns
     labels = {name: pooling.sites[SITE] if name == column else None for name in study.stratum_names}

@@ -37,7 +37,7 @@ class Strategy:
 def model_strategy(block: Block, model: int) -> Strategy:
     table, context = model_table(model), block.context
     everyone, flagged = block.everyone(table), block.flagged(table)
-    harm = context.options.harm.get(context.study.model_names[model], 0)
+    harm = context.options.harm_of(context.study.model_names[model])
     return Strategy(block, everyone, flagged, _confusion(block, everyone, flagged), harm)
 
 

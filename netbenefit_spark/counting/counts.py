@@ -17,9 +17,10 @@ from netbenefit_spark.counting.row_counts import Reason, RowCounts
 from netbenefit_spark.counting.size_limits import check_size
 from netbenefit_spark.counting.tally import Key, Tally
 from netbenefit_spark.errors import UsageError
-from netbenefit_spark.study.dates import Window, period_of
+from netbenefit_spark.study.dates import Period, Window, period_of
 from netbenefit_spark.study.names import MISSING, PERIOD, SITE, label_of
-from netbenefit_spark.study.study import Grouping, Named, Study
+from netbenefit_spark.study.parsers import Named
+from netbenefit_spark.study.study import Grouping, Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +62,7 @@ class Counts:
         """The counts of one grouping, summed from the smallest tally that contains it."""
         holders = [tally for tally in self.tallies if set(grouping) <= set(tally.columns)]
         if not holders:
-            raise UsageError(f"these counts were not made --by {label_of(grouping)}.")
+            raise UsageError(f'these counts were not made --by "{label_of(grouping)}".')
         return min(holders, key=lambda tally: tally.cells).grouped(grouping)
 
     @staticmethod
@@ -127,10 +128,8 @@ class Counts:
                 f'these counts have a "{SITE}" column already, so they cannot be named "{site}".'
             )
         # Wards or subgroups are kept both across sites and within each.
-        within = [(SITE, *grouping) for grouping in ((), *self.study.by)]
-        study = replace(
-            self.study, strata=(Named(SITE, SITE), *self.study.strata), by=(*within, *self.study.by)
-        )
+        within = [(Named(SITE, SITE), *grouping) for grouping in ((), *self.study.by)]
+        study = replace(self.study, by=(*within, *self.study.by))
 
         def with_site(tally: Tally) -> Tally:
             wider = Tally(
@@ -143,7 +142,7 @@ class Counts:
         return Counts(study, tuple(tallies), self.ranks, self.row_counts, origins)
 
     @checked
-    def within(self, window: Window, period: str | None) -> "Counts":
+    def within(self, window: Window, period: Period | None) -> "Counts":
         """From counts by day: those of a window, by a longer period or by none."""
         if self.study.period != "day" or self.study.per_patient:
             raise UsageError(

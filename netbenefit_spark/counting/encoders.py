@@ -63,7 +63,7 @@ def check_strata(grouping: Grouping, keys: dict[Key, int] | list[Key]) -> None:
         else "If it identifies patients or visits, it belongs in --patient."
     )
     raise LimitError(
-        f"--by {label_of(grouping)} has more than {limits.STRATA:,} strata, which is the limit: "
+        f'--by "{label_of(grouping)}" has more than {limits.STRATA:,} strata, which is the limit: '
         f'column "{widest}" alone has at least {distinct[widest]:,} values. {advice}'
     )
 

@@ -22,7 +22,8 @@ from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
-from netbenefit_spark.study.study import Named, Study
+from netbenefit_spark.study.parsers import Named
+from netbenefit_spark.study.study import Study
 
 FORMAT_VERSION = 1
 _VERSION, _HEADER, _CHECKSUM = b"netbenefit.format", b"netbenefit.header", b"netbenefit.crc32"
@@ -50,7 +51,8 @@ def to_bytes(counts: Counts) -> bytes:
     tables = [cells for tally in tallies for cells in tally.tables.values()]
     header = json.dumps(
         {
-            "study": asdict(counts.study),
+            "study": asdict(counts.study)
+            | {"strata": counts.study.strata, "by": counts.study.asked_groupings},
             "origins": [asdict(origin) for origin in counts.origins],
             "ledger": _row_counts_header(counts.row_counts),
             "tallies": [_tally_header(tally) for tally in tallies],
@@ -154,7 +156,8 @@ def _study(entry: dict[str, Any]) -> Study:
     fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
     for name in ("models", "strata"):
         fields[name] = tuple(Named(*pair) for pair in fields[name])
-    fields["by"] = tuple(map(tuple, fields["by"]))
+    strata = {stratum.name: stratum for stratum in fields.pop("strata")}
+    fields["by"] = tuple(tuple(strata[name] for name in one) for one in fields["by"])
     return Study(**fields)
 
 

@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 from netbenefit_spark.counting.row_counts import RowCounts
-from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import ALL_DATES, Window
-from netbenefit_spark.study.names import label_of
-from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.study import Study
 
 
@@ -61,57 +58,10 @@ def origin_of(
     return Origin(source, window, where)
 
 
-def as_published(options: Options, origins: Sequence[Origin]) -> Options:
-    """Fill in the prevalence and harm that the counts were published with, where none is given."""
-    stated: dict[str, Any] = {}
-    for name in ("prevalence", "harm"):
-        values = {getattr(origin, name) for origin in origins}
-        if not getattr(options, name) and any(values):
-            if len(values) > 1:
-                raise UsageError(
-                    f"these counts were published with different --{name}: give the one to use."
-                )
-            stated[name] = dict(values.pop()) if name == "harm" else values.pop()
-    return replace(options, **stated)
-
-
 def check_same_study(first: Study, second: Study) -> None:
-    ours, theirs = _settings(first), _settings(second)
-    differences = [
-        f"  {setting}: {_contrast(ours[setting], theirs[setting])}"
-        for setting in ours
-        if ours[setting] != theirs[setting]
-    ]
-    if differences:
+    if differences := list(first.differences(second)):
         heading = "these counts were made with different settings, so they cannot be added:"
-        raise InputError("\n".join([heading, *differences]))
-
-
-def _settings(study: Study) -> dict[str, object]:
-    """All that decides what a count means. Columns may be spelled differently at each hospital."""
-    return {
-        "outcome": study.outcome.casefold(),
-        "event": study.event or "1",
-        "non_event": study.non_event,
-        "competing": study.competing,
-        "model": study.model_names,
-        "reference": study.reference,
-        "by": sorted(map(label_of, study.by)),
-        "thresholds": study.thresholds,
-        "horizon": study.horizon,
-        "time_step": study.time_step,
-        "weight": "given" if study.weight else None,
-        "patient": "given" if study.patient else None,
-        "per_patient": study.per_patient,
-        "period": study.period,
-    }
-
-
-def _contrast(ours: object, theirs: object) -> str:
-    if isinstance(ours, tuple) and isinstance(theirs, tuple):
-        odd = sorted(set(ours) ^ set(theirs))
-        return f"only one has {', '.join(map(str, odd[:5]))}{', ...' * (len(odd) > 5)}"
-    return f"{ours or 'none'} against {theirs or 'none'}"
+        raise InputError("\n  ".join([heading, *differences]))
 
 
 def check_disjoint(study: Study, origins: Sequence[Origin]) -> None:

@@ -26,7 +26,7 @@ def _advice(study: Study, strata: int) -> str:
     slots = min(limits.CELLS // (2 * per_slot), 1000)
     if study.horizon and slots >= 4:
         return f"--time-step {_round_up(study.horizon / slots):g} fits."
-    groupings = " and ".join(f"--by {label_of(g)}" for g in study.counted_groupings)
+    groupings = " and ".join(f'--by "{label_of(g)}"' for g in study.counted_groupings)
     return (
         f"Use fewer strata ({groupings} gave {strata:,} so far), fewer thresholds"
         f"{', a --time-step' * bool(study.time)}, or a --reference among many models."

@@ -1,6 +1,7 @@
 """`netbenefit analyze` and `netbenefit pool`: results from counts, with no Spark."""
 
 import warnings
+from collections.abc import Sequence
 
 import pyarrow as pa
 from pyarrow import fs
@@ -30,7 +31,7 @@ def analyze(settings: AnalyzeSettings, steps: Steps) -> str:
     return outputs.analyse_and_publish(counts, settings, steps, {})
 
 
-def add_files(arguments: list[str]) -> Counts:
+def add_files(arguments: Sequence[str]) -> Counts:
     files = [_site_and_path(argument) for argument in arguments]
     if len({site is None for site, _ in files}) > 1:
         raise UsageError("name every file as a site, as north=a.parquet south=b.parquet, or none.")
@@ -79,7 +80,10 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
     file = CsvFile(
         Location.of(settings.input),
         Reading(
-            _CELLS, [*_CELLS, "threshold"], encoding=settings.encoding, decimal=settings.decimal
+            _CELLS,
+            [*_CELLS, "threshold"],
+            encoding=settings.text.encoding,
+            decimal=settings.text.decimal,
         ),
     )
     names = [name for name in dict.fromkeys(file.names) if name]
@@ -91,11 +95,11 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
     ):
         pooling = pool_table(
             pa.concat_tables(tables).to_pandas(),
-            threshold=settings.threshold,
+            threshold=settings.options.threshold,
             site=settings.site,
-            harm=settings.harm,
-            level=settings.level,
-            seed=settings.seed,
+            harm=settings.options.harm,
+            level=settings.options.level,
+            seed=settings.options.seed,
             progress=advance,
         )
     cautions = [str(warning.message) for warning in warned or () if warning.category is Caution]
@@ -107,7 +111,7 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
             drafts,
             {
                 "cautions": cautions,
-                "settings": outputs.recorded(settings),
+                "settings": outputs.recorded(settings.given),
                 "versions": outputs.versions(),
                 "timings": steps.seconds,
             },

@@ -4,15 +4,14 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from pydantic import BaseModel
-
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions import gaps
 from netbenefit_spark.counting.file import from_bytes
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.pipeline.manifest import MANIFEST, validated
+from netbenefit_spark.pipeline.configuration import configure
+from netbenefit_spark.pipeline.manifest import MANIFEST, damaged
 from netbenefit_spark.pipeline.publishing import read_result
 from netbenefit_spark.pipeline.settings import CheckSettings
 from netbenefit_spark.pipeline.terminal import printable
@@ -20,32 +19,20 @@ from netbenefit_spark.report.sentences import per_100, percent
 from netbenefit_spark.study.names import PERIOD, label_of, suggestion
 from netbenefit_spark.study.options import Options
 
-
-class _Options(BaseModel):
-    """Those that decide an alert. None has a default, which could differ from the run's."""
-
-    harm: dict[str, float]
-    prevalence: float | None
-    decision_threshold: float | None
-    level: float
-    risk_bands: bool
-    seed: int
-
-
-class _Recorded(BaseModel):
-    analysis: _Options
+# Every manifest has these. Were one lost, its default could differ from what the run used.
+_ALWAYS_RECORDED = ("harm", "prevalence", "decision_threshold", "level", "risk_bands", "seed")
 
 
 def check(settings: CheckSettings) -> tuple[str, bool]:
     """What to print, and whether there is a breach."""
-    current = _analysis(settings.result, settings.threshold)
-    threshold = current.options.decision_threshold
+    current = _analysis(settings.result, settings.options.threshold)
+    threshold = current.options.threshold
     if threshold is None:
         raise UsageError(
             f"{settings.result} has no decision threshold: give --cost-ratio or "
             "--decision-threshold."
         )
-    models = settings.model or current.study.model_names
+    models = list(settings.model or current.study.model_names)
     for name in set(models) - set(current.study.model_names):
         raise UsageError(
             f'the result has no model "{name}". {suggestion(name, current.study.model_names)}'
@@ -57,7 +44,7 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
         current, baseline, models, threshold, settings.false_alarm, settings.max_excluded
     )
     notes = [*gaps(current.counts), *(_absent(current, baseline) if baseline else ())]
-    if settings.as_json:
+    if settings.json:
         answer = {
             "threshold": threshold,
             "false_alarm": settings.false_alarm,
@@ -83,8 +70,13 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
 
 def _analysis(folder: str, threshold: float | None) -> Analysis:
     manifest, content = read_result(Location.of(folder), "counts.parquet")
-    recorded = validated(Location.of(folder) / MANIFEST, manifest, _Recorded).analysis
-    options = Options(**dict(recorded))
+    file, recorded = Location.of(folder) / MANIFEST, manifest.get("analysis") or {}
+    if lost := [key for key in _ALWAYS_RECORDED if key not in recorded]:
+        raise damaged(file, f'it lacks the key "analysis.{lost[0]}"')
+    try:
+        options = configure(Options, recorded | {"cost_ratio": None})
+    except UsageError as error:
+        raise damaged(file, f'"analysis" has a wrong value ({error})') from error
     if threshold is not None:
         options = replace(options, decision_threshold=threshold)
     return Analysis(from_bytes(content, f"{folder}/counts.parquet"), options)
@@ -98,7 +90,7 @@ def _check_comparable(current: Analysis, baseline: Analysis, models: list[str]) 
             "horizon": study.horizon,
             "per_patient": study.per_patient,
             "prevalence": options.prevalence,
-            "harm": {name: options.harm.get(name, 0) for name in models},
+            "harm": {name: options.harm_of(name) for name in models},
         }
 
     differing = [

@@ -1,18 +1,18 @@
-"""Reading settings from a TOML file and flags, and reporting all their faults at once."""
+"""Reading settings from flags, arguments and a TOML file, and reporting all faults at once."""
 
 import tomllib
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar, get_args, get_origin
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
-
+from netbenefit_spark.arguments import alternatives, mismatch
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
-from netbenefit_spark.pipeline.settings import Settings
 from netbenefit_spark.study.names import suggestion
+from netbenefit_spark.study.settings import REQUIRED, Group, Setting, settings_of
 
-S = TypeVar("S", bound=Settings)
+G = TypeVar("G", bound=Group)
 
 # A flag for one of these overrules the file's keys for the other way of saying it.
 _ALTERNATIVES = (
@@ -24,31 +24,98 @@ _ALTERNATIVES = (
 )
 
 
-def keys_of(kind: type[Settings]) -> list[str]:
-    return [field.alias or name for name, field in kind.model_fields.items()]
-
-
-def configure(kind: type[S], flags: Mapping[str, Any], file: str | None = None) -> S:
-    values = _read(file) if file else {}
+def configure(group: type[G], flags: Mapping[str, Any], file: str | None = None) -> G:
+    """Build a group from values by key. Flags win over the file, and None is no value."""
+    flags = {key: value for key, value in flags.items() if value is not None}
+    in_file = _read(file) if file else {}
     for one, other in _ALTERNATIVES:
-        for given, overruled in ((one, other), (other, one)):
-            if given & set(flags) and not overruled & set(flags):
-                values = {key: value for key, value in values.items() if key not in overruled}
-    try:
-        settings = kind.model_validate(values | dict(flags))
-        faults = list(settings.faults())
-    except ValidationError as error:
-        # Each branch of a union reports by itself; one line for each setting is enough.
-        first = {detail["loc"][0]: detail for detail in reversed(error.errors())}
-        faults = [
-            _explain(kind, detail, str(key) in flags, file)
-            for key, detail in reversed(first.items())
-        ]
+        for chosen, overruled in ((one, other), (other, one)):
+            if chosen & set(flags) and not overruled & set(flags):
+                in_file = {key: value for key, value in in_file.items() if key not in overruled}
+    written, declared = in_file | flags, settings_of(group)
+    keys = [setting.key for setting in declared.values()]
+    faults = [
+        f'{file}: this command has no setting "{key}". {suggestion(key, keys)}'
+        for key in written
+        if key not in keys
+    ]
+    values, given = {}, {}
+    for name, setting in declared.items():
+        value = setting.shown_default
+        called = setting.metavar if name == getattr(group, "positional", None) else setting.flag
+        if setting.key in written:
+            try:
+                value = _typed(written[setting.key], setting)
+                values[name] = setting.parse(value) if setting.parse else value
+            except UsageError as error:
+                faults.append(
+                    f"{called if setting.key in flags else f'{file}: {setting.key}'}: {error}"
+                )
+        elif setting.default is REQUIRED:
+            faults.append(f"{called} is required: {setting.help}.")
+        if value is not None and not setting.secret:
+            given[setting.key] = value
+    if not faults:
+        built: G = _built(group, values | {"given": given}, faults)
+    faults = list(dict.fromkeys(faults))
     if len(faults) > 1:
         raise UsageError("\n  ".join([f"the settings have {len(faults)} faults:", *faults]))
     if faults:
         raise UsageError(faults[0])
-    return settings
+    return built
+
+
+def _built(group: Any, values: Mapping[str, Any], faults: list[str]) -> Any:
+    built = group(
+        **{
+            one.name: _built(one.type, values, faults)
+            if is_dataclass(one.type)
+            else values[one.name]
+            for one in fields(group)
+            if one.name in values or is_dataclass(one.type)
+        }
+    )
+    try:
+        faults.extend(built.faults())
+    except UsageError as error:
+        faults.append(str(error))
+    return built
+
+
+def _typed(value: Any, setting: Setting) -> Any:
+    """A flag's value is text, whatever the setting takes."""
+    kind = alternatives(setting.accepts)[0]
+    if get_origin(kind) is Mapping:
+        value = {name: _number(item, get_args(kind)[1]) for name, item in _pairs(value, kind)}
+    if fault := mismatch(value := _number(value, kind), setting.accepts):
+        raise UsageError(f"it is {fault}.")
+    return value
+
+
+def _number(value: Any, kind: Any) -> Any:
+    if isinstance(value, str) and kind in (int, float):
+        with suppress(ValueError):
+            return kind(value)
+        raise UsageError(f'it is a {"whole " * (kind is int)}number, not "{value}".')
+    return value
+
+
+def _pairs(value: Any, kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Read a table in TOML, or NAME=VALUE as often as needed."""
+    of_text = get_args(kind)[1] is str
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if isinstance(item, Mapping):  # TOML reads an unquoted spark.driver.memory so
+                yield from _pairs(item, kind, f"{prefix}{key}.")
+            else:
+                as_text = of_text and isinstance(item, int | float)
+                yield prefix + key, str(item).lower() if as_text else item
+        return
+    for item in value if isinstance(value, list) else [value]:
+        name, equals, text = (str.partition if of_text else str.rpartition)(str(item), "=")
+        if not (name and equals):
+            raise UsageError("write NAME=VALUE.")
+        yield name.strip(), text.strip()
 
 
 def _read(file: str) -> dict[str, Any]:
@@ -64,17 +131,3 @@ def _read(file: str) -> dict[str, Any]:
     if len(values) < len(table):
         raise UsageError(f"{file} has the same key twice, once with - and once with _.")
     return values
-
-
-def _explain(kind: type[Settings], detail: ErrorDetails, is_flag: bool, file: str | None) -> str:
-    key = str(detail["loc"][0])
-    if detail["type"] == "extra_forbidden":
-        return f'{file}: this command has no setting "{key}". {suggestion(key, keys_of(kind))}'
-    field = list(kind.model_fields.values())[keys_of(kind).index(key)]
-    name = str(field.title) if key == kind.positional else "--" + key.replace("_", "-")
-    if detail["type"] == "missing":
-        return f"{name} is required: {field.description}."
-    said = detail["msg"].removeprefix("Value error, ").rstrip(".")
-    if detail["type"] != "value_error":
-        said = f"{said.replace('Input should', 'it should')}, not {detail['input']!r}"
-    return f"{name if is_flag else f'{file}: {key}'}: {said}."

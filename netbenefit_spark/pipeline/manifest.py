@@ -62,7 +62,7 @@ def validated(file: Location, content: object, kind: type[T]) -> T:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
         missing = fault["type"] == "missing"
-        raise _damaged(
+        raise damaged(
             file, f'it lacks the key "{key}"' if missing else f'"{key}" has a wrong value'
         ) from error
 
@@ -71,10 +71,10 @@ def _parsed(file: Location, content: bytes) -> Any:
     try:
         return json.loads(content)
     except ValueError as error:
-        raise _damaged(file, "it is not valid JSON") from error
+        raise damaged(file, "it is not valid JSON") from error
 
 
-def _damaged(file: Location, cause: str) -> InputError:
+def damaged(file: Location, cause: str) -> InputError:
     return InputError(
         f"{file} is damaged: {cause}. Move its folder's results away, and run the job again."
     )

@@ -1,8 +1,8 @@
 """From Counts to a published folder: the part that `run` and `analyze` share."""
 
 import platform
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions import data_cautions, method_cautions
 from netbenefit_spark.analysis.pooling import Pooling
+from netbenefit_spark.analysis.remembered import remember
 from netbenefit_spark.analysis.tables import uncertainty_basis
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.file import to_bytes
@@ -21,11 +22,12 @@ from netbenefit_spark.pipeline.console import Steps
 from netbenefit_spark.pipeline.drafts import Drafts, drafting
 from netbenefit_spark.pipeline.manifest import Manifest
 from netbenefit_spark.pipeline.publishing import publish
-from netbenefit_spark.pipeline.settings import AnalysisSettings, Settings
+from netbenefit_spark.pipeline.settings import AnalysisSettings
 from netbenefit_spark.pipeline.table_files import write_csv, write_parquet
 from netbenefit_spark.pipeline.terminal import closing_summary
 from netbenefit_spark.report import figures
 from netbenefit_spark.report.html import render_report
+from netbenefit_spark.study.inputs import ArrowStream, DataFrame, SparkDataFrame
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.version import VERSION
@@ -44,7 +46,11 @@ def file_names(study: Study, settings: AnalysisSettings) -> list[str]:
         "calibration.parquet",
         "report.html",
     ]
-    return always + ["comparisons.parquet"] * bool(study.pairs) + POOLED_FILES * bool(settings.pool)
+    return (
+        always
+        + ["comparisons.parquet"] * bool(study.pairs)
+        + POOLED_FILES * bool(settings.options.pool)
+    )
 
 
 def analyse_and_publish(
@@ -56,7 +62,7 @@ def analyse_and_publish(
 ) -> str:
     """`counting` tells the manifest how the counts were got. Gives the closing summary."""
     with steps.step("analysis", "Analysing"):
-        analysis = Analysis(counts, settings.options())
+        analysis = Analysis(counts, settings.options)
         tables = {
             "curves": analysis.curves,
             "summary": analysis.summary,
@@ -65,16 +71,16 @@ def analyse_and_publish(
         if counts.study.pairs:
             tables["comparisons"] = analysis.comparisons
     pooling: Pooling | None = None
-    if settings.pool:
+    if settings.options.pool:
         with steps.step("pooling", "Pooling sites") as advance:
-            pooling = analysis.pool(settings.pool, advance)
+            pooling = analysis.pool(settings.options.pool, advance)
         tables |= {"pooled": pooling.pooled, "sites": pooling.sites}
     manifest = _manifest(analysis, settings, counting)
     with drafting() as drafts:
         with steps.step("report", "Drawing the report"):
             _draw(drafts, analysis, pooling, settings, manifest)
         with steps.step("writing", "Writing the tables"):
-            drafts.new(COUNTS).write(to_bytes(_as_analysed(analysis)))
+            drafts.new(COUNTS).write(to_bytes(remember(analysis.options, counts)))
             write_csv(analysis.curves, drafts.new("curves.csv"))
             for name, table in tables.items():
                 write_parquet(table, drafts.new(f"{name}.parquet"))
@@ -84,29 +90,20 @@ def analyse_and_publish(
     return closing_summary(analysis, pooling, settings, manifest)
 
 
-def recorded(settings: Settings) -> dict[str, Any]:
-    """Spark's settings are left out: they may hold keys and passwords."""
-    given = settings.model_dump(
-        mode="json", by_alias=True, exclude_none=True, exclude={"spark_conf"}
-    )
-    return {key: _cleaned(value) for key, value in given.items()}
-
-
-def _cleaned(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_cleaned, value))
-    return without_secrets(value) if isinstance(value, str) else value
+def recorded(value: Any) -> Any:
+    """Return settings as JSON can hold them, with no password and no rows."""
+    if isinstance(value, SparkDataFrame | DataFrame | ArrowStream):
+        return "a DataFrame"
+    if isinstance(value, Mapping):
+        return {key: recorded(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(map(recorded, value))
+    return value if isinstance(value, int | float) else without_secrets(str(value))
 
 
 def versions() -> dict[str, str]:
     libraries = {module.__name__: module.__version__ for module in (np, pd, pa)}
     return {"netbenefit_spark": VERSION, "python": platform.python_version(), **libraries}
-
-
-def _as_analysed(analysis: Analysis) -> Counts:
-    prevalence, harm = analysis.options.prevalence, tuple(sorted(analysis.options.harm.items()))
-    origins = (replace(o, prevalence=prevalence, harm=harm) for o in analysis.counts.origins)
-    return replace(analysis.counts, origins=tuple(origins))
 
 
 def _manifest(analysis: Analysis, settings: AnalysisSettings, counting: dict[str, Any]) -> Manifest:
@@ -134,8 +131,8 @@ def _manifest(analysis: Analysis, settings: AnalysisSettings, counting: dict[str
         "partitions_counted": 0,
         "partitions_reused": 0,
         **counting,
-        "settings": recorded(settings),
-        "analysis": asdict(analysis.options),
+        "settings": recorded(settings.given),
+        "analysis": asdict(analysis.options) | {"decision_threshold": analysis.options.threshold},
         "versions": versions() | counting.get("versions", {}),
     }
 
@@ -148,14 +145,16 @@ def _draw(
     manifest: Manifest,
 ) -> None:
     overall = analysis.curves[analysis.curves["by"] == label_of(())]
-    drafts.new("curves.png").write(figures.png(figures.plot(overall, threshold=settings.threshold)))
+    drafts.new("curves.png").write(
+        figures.png(figures.plot(overall, threshold=settings.options.threshold))
+    )
     page = render_report(
         analysis,
         pooling,
         _how_it_was_made(analysis, manifest),
-        min_patients=settings.min_patients,
-        event_name=settings.event_name,
-        title=settings.name,
+        min_patients=settings.presentation.min_patients,
+        event_name=settings.presentation.event_name,
+        title=settings.presentation.name,
     )
     drafts.new("report.html").write(page.encode())
 
@@ -175,7 +174,9 @@ def _how_it_was_made(analysis: Analysis, manifest: Manifest) -> dict[str, str]:
             name if name == column else f"{name} ({column})" for name, column in study.models
         ),
         "Groupings": "; ".join(map(label_of, study.groupings)),
-        "Harm per patient": ", ".join(f"{name}: {harm:g}" for name, harm in options.harm.items()),
+        "Harm per patient": ", ".join(
+            f"{name}: {harm:g}" for name, harm in (options.harm or {}).items()
+        ),
         "Weights": study.weight,
         "Intervals": f"{options.level * 100:g}%, {manifest['uncertainty']}",
         "Versions": ", ".join(

@@ -24,26 +24,25 @@ from netbenefit_spark.spark.session import spark_session
 from netbenefit_spark.spark.sources.base import Source
 from netbenefit_spark.spark.sources.opening import open_path, open_table
 from netbenefit_spark.study.reading import Reading
-from netbenefit_spark.study.request import named
 
 
 def run(settings: RunSettings, steps: Steps, debug: bool = False) -> str:
-    study = settings.study()
+    study = settings.study
     _check_places(settings)
     check_writable(Location.of(settings.out), outputs.file_names(study, settings))
     with ExitStack() as session:
         with steps.step("start", "Starting Spark"):
-            spark = session.enter_context(spark_session(settings.spark_conf, debug))
+            spark = session.enter_context(spark_session(settings.execution.spark_conf or {}, debug))
         table = None
         if settings.out_table:
-            day = settings.as_of or settings.last
+            day = settings.dates.as_of or settings.dates.date_to
             assert day  # the settings refuse --out-table without a day
             table = OutTable(
                 spark,
                 settings.out_table,
                 settings.out_table_format,
                 study,
-                settings.name or "",
+                settings.presentation.name or "",
                 day,
             )
         with steps.step("counting", "Counting") as advance:
@@ -63,15 +62,25 @@ def count(
     spark: SparkSession, settings: RunSettings, advance: Advance
 ) -> tuple[Counts, dict[str, Any]]:
     """The counts, and what the manifest says of how they were got."""
-    scan, window = _scan(spark, settings), settings.dates()
-    if settings.store:
-        reading = settings.format, settings.labels_format, settings.encoding, settings.decimal
-        counted = count_with_store(scan, window, Location.of(settings.store), reading, advance)
+    scan, window = _scan(spark, settings), settings.dates.days
+    if settings.execution.store:
+        reading = (
+            settings.inputs.format,
+            settings.inputs.labels_format,
+            settings.inputs.encoding,
+            settings.inputs.decimal,
+        )
+        counted = count_with_store(
+            scan, window, Location.of(settings.execution.store), reading, advance
+        )
     else:
         counted = Counted(scan.count(window), len(scan.partitions(window)), 0)
-    check_values(counted.counts, settings.tolerance)
+    check_values(counted.counts, settings.execution.tolerance)
     origin = origin_of(
-        counted.counts.row_counts, settings.source or scan.source.name, window, settings.where
+        counted.counts.row_counts,
+        settings.execution.source or scan.source.name,
+        window,
+        settings.inputs.where,
     )
     return replace(counted.counts, origins=(origin,)), {
         "feed": scan.feed,
@@ -84,32 +93,37 @@ def count(
 
 
 def _scan(spark: SparkSession, settings: RunSettings) -> Scan:
-    study = settings.study()
+    study = settings.study
     whole = Reading(
         study.columns,
         study.number_columns,
         study.date,
-        settings.where,
-        settings.encoding,
-        settings.decimal,
-        settings.dates(),
+        settings.inputs.where,
+        settings.inputs.encoding,
+        settings.inputs.decimal,
+        settings.dates.days,
         [stratum.column for stratum in study.strata],
     )
     labels, reading = None, whole
-    if settings.labels or settings.labels_table:
+    if settings.inputs.labels or settings.inputs.labels_table:
         supplied = [column for column in (study.outcome, study.time) if column]
-        keys = [named(key) for listed in settings.labels_on for key in listed.split(",")]
-        partition = named(settings.labels_partition) if settings.labels_partition else None
+        keys, partition = settings.inputs.labels_on, settings.inputs.labels_partition
         ours, theirs = zip(*keys, *filter(None, [partition]), strict=True)
         reading = replace(whole, columns=[*(c for c in study.columns if c not in supplied), *ours])
         their_reading = replace(whole, columns=[*supplied, *theirs], date=None, where=None)
         source = _open(
-            spark, settings.labels, settings.labels_table, settings.labels_format, their_reading
+            spark,
+            settings.inputs.labels,
+            settings.inputs.labels_table,
+            settings.inputs.labels_format,
+            their_reading,
         )
-        labels = Labels(source, supplied, keys, partition, settings.unmatched == "non-event")
-    source = _open(spark, settings.input, settings.table, settings.format, reading)
-    asked = "--feed dataframe was given" if settings.feed == "dataframe" else None
-    return Scan(source, study, settings.where, labels, settings.tasks, asked)
+        labels = Labels(source, supplied, keys, partition, settings.inputs.unmatched == "non-event")
+    source = _open(
+        spark, settings.inputs.data, settings.inputs.table, settings.inputs.format, reading
+    )
+    asked = "--feed dataframe was given" if settings.execution.feed == "dataframe" else None
+    return Scan(source, study, settings.inputs.where, labels, settings.execution.tasks, asked)
 
 
 def _open(
@@ -123,10 +137,10 @@ def _open(
 def _check_places(settings: RunSettings) -> None:
     """Faults that need no Spark to find."""
     table = path_of_table(settings.out_table or "")
-    places = {"--out": settings.out, "--store": settings.store}
+    places = {"--out": settings.out, "--store": settings.execution.store}
     places["--out-table"] = None if not table or table.startswith("dbfs:") else table
     written = {flag: Location.of(place) for flag, place in places.items() if place}
-    for path in filter(None, (settings.input, settings.labels)):
+    for path in filter(None, (settings.inputs.data, settings.inputs.labels)):
         rows = Location.of(path)
         if rows.is_local and not rows.exists():
             raise InputError(f"there is no file or folder {path}.")

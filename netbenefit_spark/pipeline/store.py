@@ -62,7 +62,7 @@ def _obstacle(scan: Scan) -> str | None:
     if not is_deterministic(scan.where):
         return "--where may keep other rows on another day"
     if scan.labels and scan.labels.source.no_reuse_reason:
-        return f"for the labels, {scan.labels.source.unproven}"
+        return f"for the labels, {scan.labels.source.no_reuse_reason}"
     return scan.source.no_reuse_reason
 
 

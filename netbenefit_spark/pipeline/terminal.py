@@ -47,7 +47,7 @@ def closing_summary(
         )
     if manifest.get("store"):
         lines.append(f"Store: {manifest['store']}.")
-    threshold = analysis.options.decision_threshold
+    threshold = analysis.options.threshold
     if threshold is not None:
         lines.append(
             f"Your threshold: {sentences.percent(threshold)}, where "
@@ -59,7 +59,9 @@ def closing_summary(
         if threshold is not None:
             lines += [
                 f"  {line}"
-                for line in _at_threshold(analysis, pooling, row["model"], settings.event_name)
+                for line in _at_threshold(
+                    analysis, pooling, row["model"], settings.presentation.event_name
+                )
             ]
     lines += ["", *(f"Note: {caution}" for caution in manifest["cautions"])]
     wrapped = [
@@ -93,7 +95,7 @@ def _ranges(row: dict[str, Any]) -> str:
 def _at_threshold(
     analysis: Analysis, pooling: Pooling | None, model: str, events: str
 ) -> Iterator[str]:
-    threshold = analysis.options.decision_threshold or 0
+    threshold = analysis.options.threshold or 0
     rows = analysis.curves[analysis.curves["threshold"] == threshold]
     rows = rows[rows["model"] == model]
     overall, at = rows.iloc[0], f"At {sentences.percent(threshold)}"
@@ -102,7 +104,7 @@ def _at_threshold(
         return
     meaning = sentences.meaning(overall["net_benefit"], events)
     yield f"{at}, using it is {meaning}. {_VERDICTS.get(overall['verdict'], '')}"
-    for grouping in analysis.study.by:
+    for grouping in analysis.study.asked_groupings:
         strata = rows[rows["by"] == label_of(grouping)]
         harmful = strata[strata["verdict"] == "harmful"].sort_values("gain_high", kind="stable")
         names = ["/".join(key) for key in harmful[list(grouping)].to_numpy()[:_MOST_NAMED]]

@@ -78,7 +78,7 @@ def _facts(analysis: Analysis) -> dict[str, Any]:
         cautions.append(f'Rates are weighted by "{study.weight}"; numbers of patients are not.')
     cautions += [
         f"Using {model} is charged a harm of {harm * 100:g} per 100 patients."
-        for model, harm in options.harm.items()
+        for model, harm in (options.harm or {}).items()
         if harm
     ]
     grid = options.grid(study)
@@ -92,7 +92,7 @@ def _facts(analysis: Analysis) -> dict[str, Any]:
         "rows": f"{everyone['rows_used']:,}",
         "prevalence": percent(everyone["prevalence"]) if known else None,
         "cautions": cautions,
-        "configured": options.decision_threshold is not None,
+        "configured": options.threshold is not None,
         "level": percent(options.level),
     }
 

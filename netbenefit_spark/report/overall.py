@@ -26,7 +26,7 @@ def overall_data(analysis: Analysis, pooling: Pooling | None, events: str) -> Js
     lines = [curves.iloc[s * len(grid) : (s + 1) * len(grid)] for s in range(models + 2)]
     benefit = curves["net_benefit"].to_numpy(float).reshape(models + 2, -1)
     prevalence = float(curves["prevalence"].iloc[0])
-    own = options.decision_threshold
+    own = options.threshold
     last = last_threshold(np.tile(grid, models + 2), ratio(benefit.ravel(), prevalence), own)
     seen = grid <= last
     return {

@@ -4,11 +4,13 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from netbenefit_spark.errors import UsageError
 
-PERIODS = ("day", "week", "month")
+Period = Literal["day", "week", "month"]
+
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ].*)?|[0-9]{8}(T.*)?")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {"sept": 9} | {

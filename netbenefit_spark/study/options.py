@@ -1,65 +1,90 @@
 """Settings that change the analysis, and not what is counted."""
 
-import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study import parsers
+from netbenefit_spark.study.decision import threshold_from_cost_ratio
 from netbenefit_spark.study.names import suggestion
+from netbenefit_spark.study.settings import Group, setting
 from netbenefit_spark.study.study import Study
+from netbenefit_spark.study.thresholds import ThresholdSpec, check_threshold, parse_thresholds
 
 
-@dataclass(frozen=True)
-class Options:
-    harm: Mapping[str, float] = field(default_factory=dict)
-    prevalence: float | None = None
-    thresholds: tuple[float, ...] | None = None  # default: the study's
-    decision_threshold: float | None = None
-    level: float = 0.95
-    risk_bands: bool = False
-    pool: str | None = None
-    seed: int = 0
+@dataclass(frozen=True, kw_only=True)
+class Preference(Group):
+    cost_ratio: float | None = setting(
+        "R", "how many needless interventions a missed case costs", parse=parsers.positive
+    )
+    decision_threshold: float | None = setting(
+        "T",
+        "the same preference as a threshold, 1 / (1 + cost ratio)",
+        parse=lambda value: parse_thresholds(value)[0],
+    )
+
+    @property
+    def threshold(self) -> float | None:
+        """The user's preference, whichever way it was stated."""
+        if self.cost_ratio is None:
+            return self.decision_threshold
+        return check_threshold(threshold_from_cost_ratio(self.cost_ratio))
+
+    def faults(self) -> Iterator[str]:
+        if self.cost_ratio is not None and self.decision_threshold is not None:
+            yield "--cost-ratio and --decision-threshold say the same thing: give one."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimation(Preference):
+    harm: Mapping[str, float] | None = setting(
+        "MODEL=X",
+        "a model's cost per patient, in true positives",
+        parse=lambda harm: {model: parsers.from_zero(float(cost)) for model, cost in harm.items()},
+        repeatable=True,
+    )
+    level: float = setting("L", "the level of the intervals", 0.95, parse=parsers.proportion)
+    seed: int = setting("N", "for P(useful), EVPI and pooling", 0, parse=parsers.from_zero)
+
+    def harm_of(self, model: str) -> float:
+        return (self.harm or {}).get(model, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Estimation):
+    thresholds: tuple[float, ...] | None = setting(
+        "LIST",
+        "0.05,0.1 or start:stop:step, among those counted",
+        accepts=ThresholdSpec,
+        parse=parse_thresholds,
+    )
+    prevalence: float | None = setting(
+        "P", "the true prevalence, for case-control data", parse=parsers.proportion
+    )
+    pool: str | None = setting("COL", "random-effects pooling across this column's values")
+    risk_bands: bool = setting("", "estimate risk over time within 5% bands of the score", False)
 
     def grid(self, study: Study) -> tuple[float, ...]:
-        own = () if self.decision_threshold is None else (self.decision_threshold,)
+        own = () if self.threshold is None else (self.threshold,)
         return tuple(sorted({*(self.thresholds or study.thresholds), *own}))
 
-    def check(self, study: Study) -> None:
-        if faults := [*self._faults(study), *self._pooling_faults(study)]:
-            raise UsageError("\n".join(faults))
-
-    def _faults(self, study: Study) -> Iterator[str]:
-        if self.seed < 0:
-            yield "--seed is a whole number from 0 up."
-        for name, harm in self.harm.items():
+    def conflicts(self, study: Study) -> Iterator[str]:
+        """Yield what these options ask that the study cannot give."""
+        for name in self.harm or ():
             if name not in study.model_names:
                 yield (
                     f'--harm: the study has no model "{name}". '
                     f"{suggestion(name, study.model_names)}"
                 )
-            if not 0 <= harm < math.inf:
-                yield f"--harm is a cost per patient, from 0 up, not {harm:g}."
-        for flag, value in (("--prevalence", self.prevalence), ("--level", self.level)):
-            if value is not None and not 0 < value < 1:
-                yield f"{flag} is between 0 and 1, not {value:g}."
         if self.prevalence is not None and study.time:
             yield "--prevalence cannot go with --time: case-control data give no risk over time."
         if self.risk_bands and not study.time:
             yield "--risk-bands needs --time and --horizon."
-        if uncounted := sorted(set(self.grid(study)) - set(study.edges)):
-            nearest = min(study.edges, key=lambda edge: abs(edge - uncounted[0]))
-            yield (
-                f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "
-                "Use that, or count again with the one you want."
-            )
-
-    def _pooling_faults(self, study: Study) -> Iterator[str]:
         if self.pool is None:
             return
         if not any(self.pool in grouping for grouping in study.groupings):
             yield (
-                f"--pool {self.pool} needs counts made --by {self.pool}, or files named as sites: "
-                "north=a.parquet south=b.parquet --pool site."
+                f'--pool "{self.pool}" needs counts made --by "{self.pool}", or counts named as '
+                "sites: north=a.parquet south=b.parquet, or as_site in Python."
             )
         unsound = {
             "--weight": study.weight,
@@ -73,3 +98,16 @@ class Options:
                     f"--pool cannot go with {flag}: its model needs plain counts of independent "
                     "patients."
                 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Presentation(Group):
+    event_name: str = setting(
+        "WORDS", 'what to call events in sentences, such as "deaths"', "true cases"
+    )
+    min_patients: int = setting(
+        "N", "the report shows no stratum with fewer patients", 11, parse=parsers.from_zero
+    )
+    name: str | None = setting(
+        "NAME", "the name of this analysis, in the report and in --out-table"
+    )

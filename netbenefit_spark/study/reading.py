@@ -1,10 +1,8 @@
 """What a study needs from a table."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import ALL_DATES, Window
 
 # Part of the store's key. Raise it with any change that can give the same rows other counts.
@@ -23,10 +21,3 @@ class Reading:
     decimal: str | None = None
     window: Window = ALL_DATES
     strata: Sequence[str] = ()  # the columns among them that name strata
-
-
-def codec_name(encoding: str) -> str:
-    try:
-        return codecs.lookup(encoding).name.removesuffix("-sig")
-    except LookupError:
-        raise UsageError(f'unknown encoding "{encoding}".') from None

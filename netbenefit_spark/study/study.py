@@ -2,18 +2,18 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import NamedTuple
+from itertools import chain, combinations
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-from netbenefit_spark.errors import UsageError
-from netbenefit_spark.study import limits
-from netbenefit_spark.study.dates import PERIODS
+from netbenefit_spark.study import limits, parsers
+from netbenefit_spark.study.dates import Period
 from netbenefit_spark.study.decision import exact
 from netbenefit_spark.study.edges import CALIBRATION_EDGES, RANKING_EDGES
+from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import (
     OUTPUT_COLUMNS,
     OVERALL,
@@ -22,47 +22,137 @@ from netbenefit_spark.study.names import (
     TREAT_NONE,
     suggestion,
 )
-from netbenefit_spark.study.thresholds import DEFAULT_THRESHOLDS
+from netbenefit_spark.study.parsers import Label, Named, Texts
+from netbenefit_spark.study.settings import REQUIRED, Group, setting, settings_of
+from netbenefit_spark.study.thresholds import DEFAULT_THRESHOLDS, ThresholdSpec, parse_thresholds
 
 PATIENT_GROUPS = 32
-PER_PATIENT = ("first", "last", "max")
 
 Grouping = tuple[str, ...]
 
+_LABELS: dict[str, Any] = {
+    "accepts": Label | Iterable[Label],
+    "parse": parsers.labels,
+    "repeatable": True,
+}
 
-class Named(NamedTuple):
-    """A column of the table, under the name that the outputs give it."""
 
-    name: str
-    column: str
+def _given(value: object) -> str | None:
+    return "given" if value else None
 
 
-@dataclass(frozen=True)
-class Study:
-    outcome: str
-    models: tuple[Named, ...]
-    strata: tuple[Named, ...] = ()
-    by: tuple[Grouping, ...] = ()
-    thresholds: tuple[float, ...] = DEFAULT_THRESHOLDS
-    event: str | None = None
-    non_event: tuple[str, ...] = ()
-    competing: tuple[str, ...] = ()
-    time: str | None = None
-    horizon: float | None = None
-    time_step: float | None = None
-    weight: str | None = None
-    patient: tuple[str, ...] = ()  # the columns that together identify one
-    per_patient: str | None = None
-    order_by: str | None = None
-    reference: str | None = None
-    date: str | None = None
-    period: str | None = None
-    time_zone: str = "UTC"
+def _local(value: object) -> None:
+    """Compare nothing: each hospital has its own column names and time zone."""
 
-    def __post_init__(self) -> None:
-        faults = [*self._naming_faults(), *self._outcome_faults(), *self._row_faults()]
-        if faults:
-            raise UsageError("\n".join(faults))
+
+@dataclass(frozen=True, kw_only=True)
+class Study(Group):
+    """Every field is stored in the counts file, and is part of the store's key."""
+
+    outcome: str = setting(
+        "COL",
+        "the label, or with --time the status",
+        REQUIRED,
+        parse=str.strip,
+        compared=str.casefold,
+    )
+    event: str | None = setting(
+        "VALUE",
+        "the label of the event, unless it is 1, true or yes",
+        accepts=Label,
+        parse=canonical_label,
+        compared=lambda label: label or "1",
+    )
+    non_event: tuple[str, ...] = setting(
+        "VALUE", "a label that means no event, or censored", (), **_LABELS
+    )
+    models: tuple[Named, ...] = setting(
+        "[NAME=]COL",
+        "a predicted risk, or a 0/1 test",
+        REQUIRED,
+        key="model",
+        accepts=Texts | Mapping[str, str],
+        parse=parsers.models,
+        repeatable=True,
+        compared=lambda models: [model.name for model in models],
+    )
+    by: tuple[tuple[Named, ...], ...] = setting(
+        "COL[,COL]",
+        "a grouping; NAME=COL renames a column in the outputs",
+        (),
+        accepts=str | Iterable[Texts],
+        parse=parsers.groupings,
+        repeatable=True,
+        compared=lambda by: sorted(",".join(column.name for column in one) for one in by),
+    )
+    thresholds: tuple[float, ...] = setting(
+        "LIST",
+        "0.05,0.1 or start:stop:step; by default 0.01:0.99:0.01",
+        DEFAULT_THRESHOLDS,
+        accepts=ThresholdSpec,
+        parse=parse_thresholds,
+    )
+    reference: str | None = setting("MODEL", "compare each model with this one only")
+
+    weight: str | None = setting("COL", "sampling weights", compared=_given)
+    patient: tuple[str, ...] = setting(
+        "COL[,COL]",
+        "the patient's id; hospital,mrn if each hospital numbers its own",
+        (),
+        accepts=Texts,
+        parse=parsers.columns,
+        compared=_given,
+    )
+    per_patient: Literal["first", "last", "max"] | None = setting(
+        "RULE", "first, last or max: one row each"
+    )
+    order_by: str | None = setting(
+        "COL", "what orders a patient's rows, if not --date", compared=_local
+    )
+
+    time: str | None = setting(
+        "COL", "the time to the event or to the end of follow-up", compared=_local
+    )
+    horizon: float | None = setting(
+        "H", "the time by which the model predicts the event", parse=parsers.duration
+    )
+    competing: tuple[str, ...] = setting(
+        "VALUE", "a status that is a competing event", (), **_LABELS
+    )
+    time_step: float | None = setting(
+        "S", "round times up to steps of this length", parse=parsers.duration
+    )
+
+    date: str | None = setting(
+        "COL", "the column or partition that dates each row", compared=_local
+    )
+    period: Period | None = setting("P", "day, week or month: add curves for each")
+    time_zone: str = setting(
+        "ZONE", "the zone in which a timestamp's day is taken", "UTC", compared=_local
+    )
+
+    def faults(self) -> Iterator[str]:
+        return chain(self._naming_faults(), self._outcome_faults(), self._row_faults())
+
+    def differences(self, other: "Study") -> Iterator[str]:
+        """Yield a line for each setting that keeps the counts of two studies from adding."""
+        for name, declared in settings_of(Study).items():
+            ours, theirs = (declared.compared(getattr(study, name)) for study in (self, other))
+            if ours != theirs and isinstance(ours, tuple) and isinstance(theirs, tuple):
+                odd = sorted(set(ours) ^ set(theirs))
+                listed = ", ".join(map(str, odd[:5])) + ", ..." * (len(odd) > 5)
+                yield f"{declared.key}: only one has {listed}"
+            elif ours != theirs:
+                yield f"{declared.key}: {ours or 'none'} against {theirs or 'none'}"
+
+    @cached_property
+    def strata(self) -> tuple[Named, ...]:
+        """The columns of all groupings, each once."""
+        return tuple(dict.fromkeys(column for grouping in self.by for column in grouping))
+
+    @property
+    def asked_groupings(self) -> list[Grouping]:
+        return [tuple(column.name for column in grouping) for grouping in self.by]
 
     @property
     def model_names(self) -> list[str]:
@@ -75,7 +165,7 @@ class Study:
     @property
     def groupings(self) -> list[Grouping]:
         """Overall, those asked for, and with a period each of them again by period."""
-        plain = [(), *self.by]
+        plain = [(), *self.asked_groupings]
         return plain + [(*grouping, PERIOD) for grouping in plain if self.period]
 
     @property
@@ -172,17 +262,12 @@ class Study:
             yield "--time and --horizon go together: give both."
         if self.time is None and (self.competing or self.time_step is not None):
             yield "--competing and --time-step need --time and --horizon."
-        for flag, value in (("--horizon", self.horizon), ("--time-step", self.time_step)):
-            if value is not None and not 0 < value < math.inf:
-                yield f"{flag} must be a positive number, not {value:g}."
         if self.horizon and self.time_step and self.time_step > self.horizon:
             yield "--time-step cannot be longer than --horizon."
         if self.horizon and self.time_step and self.horizon / self.time_step > limits.TIMES:
             yield f"--time-step gives more than {limits.TIMES:,} slots: use a larger one."
 
     def _row_faults(self) -> Iterator[str]:
-        if self.per_patient not in (None, *PER_PATIENT):
-            yield f'--per-patient is first, last or max, not "{self.per_patient}".'
         if self.per_patient and not self.patient:
             yield "--per-patient needs --patient, the column that identifies patients."
         ordered = self.per_patient in ("first", "last")
@@ -195,8 +280,6 @@ class Study:
                 "--per-patient max cannot go with --time: a patient's highest score uses "
                 "what happened later in follow-up. Use first."
             )
-        if self.period not in (None, *PERIODS):
-            yield f'--period is day, week or month, not "{self.period}".'
         if self.period and not self.date:
             yield "--period needs --date, the column that dates each row."
         try:

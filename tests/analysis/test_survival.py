@@ -138,7 +138,7 @@ def test_faults_name_their_likely_cause(cases, settings, said):
 
 
 def test_a_given_prevalence_is_refused():
-    with pytest.raises(nb.UsageError, match="--prevalence cannot go with --time"):
+    with pytest.raises(nb.UsageError, match="`prevalence` cannot go with `time`"):
         nb.curves(count((1, 1, 0.5), (9, 0, 0.5)), prevalence=0.1)
 
 

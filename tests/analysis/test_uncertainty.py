@@ -220,5 +220,5 @@ def test_pooling_counts_equals_pooling_their_table():
     "unsound", [{"weight": "w"}, {"patient": "id"}, {"time": "days", "horizon": 5}]
 )
 def test_pooling_without_a_sound_method_is_refused(unsound):
-    with pytest.raises(nb.UsageError, match="--pool cannot go with"):
+    with pytest.raises(nb.UsageError, match="`pool` cannot go with"):
         nb.pool(nb.count(random_table(0), **BINARY, **unsound), "site")

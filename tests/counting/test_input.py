@@ -97,7 +97,7 @@ def test_a_tolerance_is_a_number_of_rows_or_a_share():
             "invalid_score": 1,
             "invalid_outcome": 1,
         }
-        with pytest.raises(nb.InputError, match="more than --tolerance"):
+        with pytest.raises(nb.InputError, match="more than tolerance="):
             count(table, tolerance=too_little)
 
 
@@ -148,7 +148,7 @@ def test_wrong_names_are_reported_together_with_their_near_matches():
 
 def test_a_stratum_that_clashes_with_an_output_column_can_be_renamed():
     table = random_table(0).rename(columns={"sex": "model"})
-    with pytest.raises(nb.UsageError, match='--by "NAME=model"'):
+    with pytest.raises(nb.UsageError, match='by="NAME=model"'):
         count(table, by="model")
     assert set(nb.curves(count(table, by="scanner=model"))["scanner"]) == {None, "f", "m"}
 
@@ -213,14 +213,14 @@ def test_twenty_thousand_strata_work():
 
 def test_too_many_times_are_refused_with_a_step_that_fits():
     table = pd.DataFrame({"y": 1, "p": 0.5, "t": np.linspace(0, 400, 300_000)})
-    with pytest.raises(nb.InputError, match="--time-step 0.5 fits"):
+    with pytest.raises(nb.InputError, match="time_step=0.5 fits"):
         count(table, time="t", horizon=365)
     assert count(table, time="t", horizon=365, time_step=0.5).rows_used == 300_000
 
 
 def test_too_many_cells_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "CELLS", 500)
-    with pytest.raises(nb.InputError, match="more than 500 cells.*--by sex,site"):
+    with pytest.raises(nb.InputError, match='more than 500 cells.*by="sex,site"'):
         nb.count(random_table(0), **BINARY)
 
 

@@ -12,11 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import netbenefit_spark as nb
+from netbenefit_spark.signatures import from_arguments
 from netbenefit_spark.spark.scan import Scan
 from netbenefit_spark.spark.sources.opening import open_path
 from netbenefit_spark.study.dates import ALL_DATES
 from netbenefit_spark.study.reading import Reading
-from netbenefit_spark.study.request import make_study
+from netbenefit_spark.study.study import Study
 from tests.jobs import configured
 from tests.tables import BINARY, STUDIES, random_table, row_at, tables
 
@@ -58,7 +59,7 @@ def test_both_feeds_equal_the_kernel(
 
 @pytest.mark.parametrize("fallback_reason", [None, "asked"])
 def test_many_tasks_are_added_in_a_tree(spark, tmp_path, fallback_reason):
-    table, study = random_table(0, 2000), make_study(**BINARY)
+    table, study = random_table(0, 2000), from_arguments(Study, BINARY)
     source = open_path(spark, written(table, tmp_path, 3), None, Reading(study.columns))
     assert Scan(source, study, tasks=11, fallback_reason=fallback_reason).count(
         ALL_DATES
@@ -200,6 +201,6 @@ def test_rows_are_not_shuffled_and_the_session_is_left_as_it_was(spark, tmp_path
 def test_a_limit_met_on_an_executor_reaches_the_user_plainly(spark):
     frame = spark.range(400_000, numPartitions=2).selectExpr("id patient_id", "1 y", "0.5D p")
     with pytest.raises(
-        nb.InputError, match='^--by patient_id has more than 100,000 strata.*"patient_id"'
+        nb.InputError, match='^by="patient_id" has more than 100,000 strata.*"patient_id"'
     ):
         nb.count(frame, outcome="y", models="p", by="patient_id")

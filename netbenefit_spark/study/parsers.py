@@ -1,0 +1,107 @@
+"""From the loose forms that users write to the values of settings."""
+
+import codecs
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.labels import canonical_label
+
+Path = str | os.PathLike[str]
+Texts = str | Iterable[str]
+Label = str | float | bool
+
+
+class Named(NamedTuple):
+    """A column of the table, under the name that the outputs give it."""
+
+    name: str
+    column: str
+
+
+def positive(value: float) -> float:
+    if not 0 < value < math.inf:
+        raise UsageError(f"it must be a positive number, not {value:g}.")
+    return value
+
+
+def from_zero(value: float) -> float:
+    if not 0 <= value < math.inf:
+        raise UsageError(f"it must be a number from 0 up, not {value:g}.")
+    return value
+
+
+def proportion(value: float) -> float:
+    if not 0 < value < 1:
+        raise UsageError(f"it must be between 0 and 1, not {value:g}.")
+    return value
+
+
+def duration(value: float) -> float:
+    return float(positive(value))
+
+
+def days(value: str | int) -> int:
+    if not (found := re.fullmatch(r"([0-9]{1,5})d", str(value).strip())):
+        raise UsageError(f'write a number of days such as 90d, not "{value}".')
+    return int(found[1])
+
+
+def path(value: Any) -> Any:
+    """Return a path as text. A table in memory passes as it is."""
+    if isinstance(value, str) and not value:
+        raise UsageError("it is empty.")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name.removesuffix("-sig")
+    except LookupError:
+        raise UsageError(f'unknown encoding "{name}".') from None
+
+
+def texts(value: Texts) -> tuple[str, ...]:
+    items = (value,) if isinstance(value, str) else tuple(value)
+    if not all(isinstance(item, str) for item in items):  # a generator's items are unchecked so far
+        raise UsageError("each of its items must be text.")
+    return items
+
+
+def columns(value: Texts) -> tuple[str, ...]:
+    """Read a list of names, or text with commas between them."""
+    names = value.split(",") if isinstance(value, str) else texts(value)
+    return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+def named(text: str) -> Named:
+    """Read `NAME=COLUMN`, or a column under its own name."""
+    name, equals, column = (part.strip() for part in text.partition("="))
+    if not name or (equals and not column):
+        raise UsageError(f'cannot read "{text}": write COLUMN or NAME=COLUMN.')
+    return Named(name, column or name)
+
+
+def models(value: Texts | Mapping[str, str]) -> tuple[Named, ...]:
+    if isinstance(value, Mapping):
+        return tuple(Named(name, column) for name, column in value.items())
+    return tuple(map(named, texts(value)))
+
+
+def groupings(value: str | Iterable[Texts]) -> tuple[tuple[Named, ...], ...]:
+    each = (
+        tuple(map(named, columns(one))) for one in ([value] if isinstance(value, str) else value)
+    )
+    return tuple(dict.fromkeys(filter(None, each)))
+
+
+def keys(value: Texts) -> tuple[Named, ...]:
+    return tuple(named(key) for listed in texts(value) for key in columns(listed))
+
+
+def labels(value: Label | Iterable[Label]) -> tuple[str, ...]:
+    values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return tuple(sorted(set(map(canonical_label, values))))
