@@ -21,7 +21,7 @@ integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/rea
 	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py crashes.py install.py airflow.py)
 	$(BIN)/pytest -q tests/integration/test_connect.py
 	TZ=America/New_York $(BIN)/pytest -q --numprocesses 2 tests/differential --seeds 1:4
-	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py lakehouse_differential.py out_table.py s3.py)
+	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py lakehouse_differential.py out_table.py released_out_table.py s3.py)
 	.envs/lakehouse/bin/pytest -q tests/spark/test_tasks.py
 	.envs/oldest/bin/pytest -q --ignore tests/analysis/test_peers.py
 

@@ -13,7 +13,7 @@ from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.counting.acceptance import check_values
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.frames import count_pandas, identity_of
-from netbenefit_spark.counting.provenance import origin_of
+from netbenefit_spark.counting.origins import origin_of
 from netbenefit_spark.errors import Caution
 from netbenefit_spark.pipeline.settings import CountSettings
 from netbenefit_spark.signatures import from_arguments, takes

@@ -9,7 +9,6 @@ from scipy import special
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.blocks import blocks
 from netbenefit_spark.analysis.intervals import Intervals
-from netbenefit_spark.analysis.row_counts import excluded_rows, used_rows
 from netbenefit_spark.analysis.strategies import model_strategy
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import label_of
@@ -99,7 +98,7 @@ def _gain(contrasts: dict[str, _Limits]) -> _Limits:
 
 
 def _exclusions(tally: Tally, most: float, tail: float) -> Iterator[Breach]:
-    used, excluded = used_rows(tally), excluded_rows(tally)
+    used, excluded = tally.rows(), tally.rows_excluded()
     lowest = np.where(excluded > 0, special.betaincinv(excluded, used + 1, tail), 0)
     for at in np.flatnonzero(lowest > most):
         stratum = dict(zip(tally.columns, tally.keys[at], strict=True))

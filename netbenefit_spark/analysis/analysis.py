@@ -17,7 +17,7 @@ from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.counting.acceptance import check_follow_up, check_usable
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally, model_table
+from netbenefit_spark.counting.tally import POPULATION, WEIGHT, WEIGHT_SQUARED, Tally, model_table
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.options import Options
 
@@ -59,7 +59,7 @@ class Analysis:
 
 def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:
     """Cases and controls are reweighted once, over all strata, and keep their total."""
-    cells = overall.tables[model_table(0)]
+    cells = overall.tables[POPULATION]
     status = cells.coordinates()[3]
     weight, squared = (
         np.bincount(status, cells.sums.get(name, cells.sums[ROWS]), 2)
@@ -78,8 +78,10 @@ def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None
 
 
 def _check_options(options: Options, counts: Counts) -> None:
-    faults, edges = list(options.conflicts(counts.study)), counts.study.edges
-    if uncounted := sorted(set(options.grid(counts.study)) - set(edges)):
+    faults, binnings = list(options.conflicts(counts.study)), counts.tallies[0].binnings
+    models = range(len(counts.study.models))
+    edges = set.intersection(*({*binnings[model_table(model)].edges} for model in models))
+    if uncounted := sorted(set(options.grid(counts.study)) - edges):
         nearest = min(edges, key=lambda edge: abs(edge - uncounted[0]))
         faults.append(
             f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "

@@ -11,7 +11,7 @@ import numpy as np
 from netbenefit_spark.analysis.survival import censoring_weight, pseudo_values
 from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.counting.cells import ROWS, Cells
-from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally, model_table
+from netbenefit_spark.counting.tally import POPULATION, WEIGHT, WEIGHT_SQUARED, Tally
 from netbenefit_spark.study.decision import odds
 from netbenefit_spark.study.edges import BAND_EDGES
 from netbenefit_spark.study.options import Options
@@ -80,11 +80,7 @@ class Block:
         self.odds = np.array([odds(threshold) for threshold in self.thresholds])
         self._tally = tally
         study = context.study
-        floors = (0, *study.edges)
-        self._level = np.searchsorted(self.thresholds, floors, side="right")
-        self._level[0] = 0  # the bucket under the lowest edge
-        self._band = np.searchsorted(BAND_EDGES, floors, side="right")
-        self._event_slots = _event_slots(self._cells(model_table(0)), bool(study.time_step))
+        self._event_slots = _event_slots(self._cells(POPULATION), bool(study.time_step))
         self._slots = (
             int(np.bincount(self._event_slots // len(tally.times), minlength=1).max()) + 2
             if study.time
@@ -129,9 +125,12 @@ class Block:
             return self._row_sums[table]
         cells, study = self._cells(table), self.context.study
         stratum, group, slot, status, bucket = cells.coordinates()
-        band = self._bands_of(stratum, slot, bucket) if self._bands > 1 else 0
+        binning = self._tally.binnings[table]
+        band: Ints | int = 0
+        if self._bands > 1:
+            band = self._joined_bands(stratum, slot, binning.edges_below(BAND_EDGES)[bucket])
         state = (band * self._slots + self._local_slots(stratum, slot)) * study.statuses + status
-        place = stratum * (len(self.thresholds) + 1) + self._level[bucket]
+        place = stratum * (len(self.thresholds) + 1) + binning.edges_below(self.thresholds)[bucket]
         size = (
             cells.shape.strata,
             len(self.thresholds) + 1,
@@ -156,8 +155,8 @@ class Block:
             squared = cumulated(cells.sums.get(WEIGHT_SQUARED, counted) * factor**2, index, size)
         by_group = None
         if study.clustered:
-            index = (place * study.groups + group) * size[2] + state
-            by_group = cumulated(weights, index, (*size[:2], study.groups, size[2]))
+            index = (place * cells.shape.groups + group) * size[2] + state
+            by_group = cumulated(weights, index, (*size[:2], cells.shape.groups, size[2]))
         self._row_sums[table] = RowSums(rows, weight, squared, by_group)
         return self._row_sums[table]
 
@@ -170,12 +169,12 @@ class Block:
         passed -= np.searchsorted(self._event_slots, stratum * times)
         return np.where(slot == times - 1, self._slots - 1, passed)
 
-    def _bands_of(self, stratum: Ints, slot: Ints, bucket: Ints) -> Ints:
+    def _joined_bands(self, stratum: Ints, slot: Ints, band: Ints) -> Ints:
         """A band in which nobody was followed to the horizon joins the one below."""
         followed = np.zeros((self.strata.stop - self.strata.start, self._bands), bool)
         last = slot == len(self._tally.times) - 1
-        followed[stratum[last], self._band[bucket[last]]] = True
-        return np.asarray(np.maximum(followed.cumsum(axis=1) - 1, 0)[stratum, self._band[bucket]])
+        followed[stratum[last], band[last]] = True
+        return np.asarray(np.maximum(followed.cumsum(axis=1) - 1, 0)[stratum, band])
 
 
 def _event_slots(cells: Cells, stepped: bool) -> Ints:
@@ -188,7 +187,7 @@ def _event_slots(cells: Cells, stepped: bool) -> Ints:
 
 
 def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
-    study, cells = context.study, tally.tables[model_table(0)]
+    study, cells = context.study, tally.tables[POPULATION]
     slots = np.bincount(
         _event_slots(cells, bool(study.time_step)) // len(tally.times), minlength=len(tally.keys)
     )

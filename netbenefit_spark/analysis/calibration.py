@@ -13,20 +13,19 @@ from netbenefit_spark.analysis.strategies import TP, default_strategy
 from netbenefit_spark.analysis.tables import first_of, stratum_columns
 from netbenefit_spark.arrays import Array, Floats, Ints, ratio
 from netbenefit_spark.counting.cells import Cells
-from netbenefit_spark.counting.tally import Tally, model_table
-from netbenefit_spark.study.edges import CALIBRATION_EDGES
+from netbenefit_spark.counting.tally import POPULATION, Tally, model_table, score_table
 
 _BINS = 10
-_FINE = np.array([0, *CALIBRATION_EDGES, 1])
 
 
 def calibration(context: Context, tallies: Sequence[Tally], overall: Tally) -> pd.DataFrame:
     context = replace(context, options=replace(context.options, risk_bands=False))
     study = context.study
-    fine_of_bucket = np.array(study.calibration_bins)
     strata = stratum_columns(study, tallies)
     frames = []
     for model, name in enumerate(study.model_names):
+        fine = overall.binnings[score_table(model)].edges
+        fine_of_bucket = overall.binnings[model_table(model)].edges_below(fine)
         weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], context).sum(
             axis=(0, 1)
         )
@@ -35,7 +34,7 @@ def calibration(context: Context, tallies: Sequence[Tally], overall: Tally) -> p
         parts = [_columns(context, tally, model, starts, bin_of_bucket) for tally in tallies]
         columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
         stratum, bins = np.divmod(np.arange(len(columns["n"])), len(starts))
-        edges = _FINE[[*starts, -1]]
+        edges = np.array([0, *fine, 1])[[*starts, -1]]
         labels = {column: values[stratum] for column, values in strata.items()}
         frame = pd.DataFrame(
             {
@@ -71,15 +70,16 @@ def _columns(
     # Each bin of each stratum is analysed as a stratum: its observed risk is its prevalence.
     cells = tally.tables[model_table(model)]
     stratum, group, slot, status, bucket = cells.coordinates()
-    shape = cells.shape._replace(strata=cells.shape.strata * len(starts))
+    shape = cells.shape._replace(strata=cells.shape.strata * len(starts), buckets=1)
     index = np.ravel_multi_index(
-        (stratum * len(starts) + bin_of_bucket[bucket], group, slot, status, bucket), shape
+        (stratum * len(starts) + bin_of_bucket[bucket], group, slot, status, 0), shape
     )
     binned = Tally(
         (),
         [()] * shape.strata,
         tally.times,
-        {model_table(0): Cells.summed(shape, [(index, cells.sums)])},
+        {POPULATION: Cells.summed(shape, [(index, cells.sums)])},
+        {POPULATION: tally.binnings[POPULATION]},
     )
     parts = []
     for block in blocks(context, binned, np.zeros(0)):

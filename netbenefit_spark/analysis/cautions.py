@@ -1,17 +1,15 @@
 """What a reader must know before trusting the curves, in plain words."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations
 from unicodedata import normalize
 
 import numpy as np
 
-from netbenefit_spark.analysis.row_counts import excluded_rows, used_rows
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.row_counts import Reason
-from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.counting.tally import POPULATION, Tally
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.options import Options
 
@@ -44,7 +42,7 @@ def data_cautions(counts: Counts) -> list[str]:
             f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}) "
             f"{'was' if total == 1 else 'were'} left out: {listed}."
         )
-    statuses = set(np.unique(counts.tallies[0].tables[model_table(0)].coordinates()[3]).tolist())
+    statuses = set(np.unique(counts.tallies[0].tables[POPULATION].coordinates()[3]).tolist())
     if 1 not in statuses and study.time:
         cautions.append(
             f"No event precedes the horizon {study.horizon:g}: check the time unit of "
@@ -99,7 +97,7 @@ def gaps(counts: Counts) -> Iterator[str]:
 def _uneven_exclusions(counts: Counts) -> Iterator[str]:
     """A site that records only its events, say, looks as if all its patients had one."""
     for tally in map(counts.tally, counts.study.asked_groupings):
-        excluded, used = excluded_rows(tally), used_rows(tally)
+        excluded, used = tally.rows_excluded(), tally.rows()
         if which := _named(tally, (excluded >= _NOTABLE) & (excluded > used / 2)):
             yield f"Over a third of the rows were left out for {which}. Figures there may mislead."
 
@@ -107,7 +105,7 @@ def _uneven_exclusions(counts: Counts) -> Iterator[str]:
 def _repeated_sources(counts: Counts) -> Iterator[str]:
     """Hospitals may well use one path, so this cannot be refused."""
     for one, other in combinations(counts.origins, 2):
-        if replace(one, site=other.site).may_share_rows_with(other):
+        if one.may_share_rows_with(other):
             yield (
                 f'The sites "{one.site}" and "{other.site}" were counted from tables of the '
                 "same name, over the same dates. If that is one table, its rows count twice."
@@ -162,11 +160,10 @@ def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
     """A model that never fires ties with treating no one, so no verdict would point it out."""
     if options.threshold is None:
         return
-    lowest = counts.study.edges.index(options.threshold) + 1
     for tally in map(counts.tally, counts.study.asked_groupings):
-        used = used_rows(tally)
+        used = tally.rows()
         for model, name in enumerate(counts.study.model_names):
-            flagged = used_rows(tally, model, lowest)
+            flagged = tally.rows_flagged(model, options.threshold)
             expected = used * flagged.sum() / used.sum()
             if which := _named(tally, (flagged == 0) & (expected >= _NOTABLE)):
                 yield (

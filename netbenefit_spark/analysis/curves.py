@@ -10,7 +10,6 @@ from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.blocks import Context, blocks
 from netbenefit_spark.analysis.information import information
 from netbenefit_spark.analysis.intervals import Intervals, smaller
-from netbenefit_spark.analysis.row_counts import excluded_rows
 from netbenefit_spark.analysis.strategies import Strategy, default_strategy, model_strategy
 from netbenefit_spark.analysis.tables import Grid, first_of, stratum_columns, uncertainty_basis
 from netbenefit_spark.arrays import Array, Floats, Ints, ratio
@@ -34,7 +33,7 @@ def curves(context: Context, tallies: Sequence[Tally]) -> pd.DataFrame:
     )
     first = 0
     for tally in tallies:
-        excluded = excluded_rows(tally)[:, None]
+        excluded = tally.rows_excluded()[:, None]
         for block in blocks(context, tally, thresholds):
             strata = slice(first + block.strata.start, first + block.strata.stop)
             for series, name in enumerate(names):

@@ -9,7 +9,7 @@ import numpy as np
 from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import Key, Tally, model_table
+from netbenefit_spark.counting.tally import POPULATION, Key, Tally
 from netbenefit_spark.study.study import Grouping
 
 SMALL = "(small strata)"
@@ -79,7 +79,7 @@ def _implied(groupings: list[Grouping]) -> list[Grouping]:
 
 
 def _level(tally: Tally, fewest: int) -> _Level:
-    cells = tally.tables[model_table(0)]
+    cells = tally.tables[POPULATION]
     stratum, group, *_ = cells.coordinates()
     strata, groups = cells.shape.strata, cells.shape.groups
     rows = np.bincount(stratum * groups + group, cells.sums.get(ROWS), strata * groups)

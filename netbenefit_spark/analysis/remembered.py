@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.provenance import Origin
+from netbenefit_spark.counting.origins import Origin
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.options import Options
 

@@ -25,8 +25,9 @@ def pool_sites(
     thresholds = np.array(options.grid(study))
     sites = np.array([key[0] for key in tally.keys], object)
     grid = Grid({SITE: sites}, {"model": study.model_names}, {"threshold": thresholds})
-    under = np.searchsorted(study.edges, thresholds)  # the last bucket below each threshold
     for model in range(len(study.models)):
+        # The last bucket below each threshold.
+        under = np.searchsorted(tally.binnings[model_table(model)].edges, thresholds)
         below = weight_by_bucket(tally.tables[model_table(model)], context).cumsum(axis=-1)
         (tn, fn), (others, events) = (
             below[..., under].swapaxes(0, 1),

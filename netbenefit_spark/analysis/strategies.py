@@ -8,7 +8,7 @@ from netbenefit_spark.analysis.blocks import Block, RowSums
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.proportions import Parts, Proportions, proportions
 from netbenefit_spark.arrays import Floats
-from netbenefit_spark.counting.tally import model_table, pair_table
+from netbenefit_spark.counting.tally import POPULATION, model_table, pair_table
 
 TP, FP, FN, TN = range(4)
 _OF_EVENTS = (True, False, True, False)
@@ -41,8 +41,9 @@ def model_strategy(block: Block, model: int) -> Strategy:
     return Strategy(block, everyone, flagged, _confusion(block, everyone, flagged), harm)
 
 
-def default_strategy(block: Block, treat: bool, model: int = 0) -> Strategy:
-    everyone = block.everyone(model_table(model))
+def default_strategy(block: Block, treat: bool) -> Strategy:
+    # Bands of risk need a score, and the defaults have none: they borrow the first model's.
+    everyone = block.everyone(model_table(0) if block.context.options.risk_bands else POPULATION)
     flagged = everyone if treat else everyone - everyone
     cells = _confusion(block, everyone, flagged)
     # The other two cells are empty by rule, not by chance, so they get no width.

@@ -7,7 +7,6 @@ import pandas as pd
 
 from netbenefit_spark.analysis import accuracy, reasons
 from netbenefit_spark.analysis.blocks import Context
-from netbenefit_spark.analysis.row_counts import excluded_rows
 from netbenefit_spark.analysis.tables import first_of, stratum_columns, uncertainty_basis
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.counting.row_counts import Reason
@@ -42,7 +41,7 @@ def summary(
         "model": np.array(study.model_names, object),
         "rows_used": of_models("rows")[..., 0],
         "rows_excluded": of_models("rows_excluded")[..., 0],
-        "rows_pending": np.concatenate([excluded_rows(t, Reason.missing_outcome) for t in tallies])[
+        "rows_pending": np.concatenate([t.rows_excluded(Reason.missing_outcome) for t in tallies])[
             :, None
         ],
         "n": n,
@@ -70,9 +69,9 @@ def _accuracy(
             if context.study.time:
                 continue
             cells = (
-                tally.tables[model_table(model)]
-                if tally.columns
-                else ranks.tables[rank_table(model)]
+                ranks.tables[rank_table(model)]
+                if rank_table(model) in ranks.tables and not tally.columns
+                else tally.tables[model_table(model)]
             )
             auroc[some, model], bound[some, model] = accuracy.auroc(
                 accuracy.weight_by_bucket(cells, context)

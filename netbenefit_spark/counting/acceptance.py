@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from netbenefit_spark.counting import tally
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.row_counts import EXAMPLES, Fault, Reason
+from netbenefit_spark.counting.tally import POPULATION
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import quoted
@@ -79,7 +79,7 @@ def check_follow_up(counts: Counts) -> None:
     study, some = counts.study, counts.tallies[0]
     if study.horizon is None:
         return
-    longest = float(some.times[np.unique(some.tables[tally.model_table(0)].coordinates()[2])].max())
+    longest = float(some.times[np.unique(some.tables[POPULATION].coordinates()[2])].max())
     # With a step, a slot that ends by the horizon may hold only rows that end before it.
     if longest < study.horizon or (study.time_step and longest == study.horizon):
         raise InputError(

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from netbenefit_spark.arrays import Floats, Ints
+from netbenefit_spark.counting.binning import Binning
 
-_SHIFT = 52 - 9
-_LOWEST = (1023 - 20) << 9  # scores under 2**-20 share rank 0
-RANKS = (20 << 9) + 1
+_BITS, _LOWEST_POWER = 9, -20  # scores under 2**-20 share rank 0
+RANKING = Binning(leading_bits=(_BITS, _LOWEST_POWER))
+_SHIFT, _LOWEST = 52 - _BITS, (1023 + _LOWEST_POWER) << _BITS
 _MOST_CORRECTIONS = 8
 
 
@@ -28,7 +29,7 @@ class Buckets:
     def __init__(self, edges: Sequence[float], single: bool) -> None:
         """`single`: the scores were float32, where 0.7 is less than it is in float64."""
         exact = np.array(edges, np.float32 if single else np.float64).astype(np.float64)
-        feet = ((np.arange(RANKS) + _LOWEST) << _SHIFT).view(np.float64)
+        feet = ((np.arange(RANKING.buckets) + _LOWEST) << _SHIFT).view(np.float64)
         feet[0] = 0
         self._edges = np.append(exact, np.inf)
         self._at_foot = np.searchsorted(exact, feet, side="right")

@@ -11,11 +11,13 @@ from netbenefit_spark.arrays import Array, Ints
 
 ROWS = "rows"
 DENSE_CELLS = 1 << 24
+_FULL_TABLES = 12  # more tables than this share the memory of so many
 _PENDING_ROWS = 1 << 21
 # Before numpy 1.25, ufunc.at takes fifty times as long as a bincount.
 _FAST_ADD_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"
 
 Addends = Mapping[str, Array | int]
+Entries = tuple[Ints, dict[str, Array]]  # flat positions, and the values of each sum
 
 
 class Shape(NamedTuple):
@@ -39,13 +41,12 @@ class Cells:
     sums: dict[str, Array]
 
     @classmethod
-    def summed(cls, shape: Shape, parts: Iterable[tuple[Ints, dict[str, Array]]]) -> "Cells":
-        """Add up values by flat position."""
-        parts = list(parts)
-        if len(parts) == 1 and (np.diff((only := parts[0])[0]) > 0).all():
-            return cls(shape, only[0], dict(only[1]))
-        accumulator = Accumulator(shape, sum(len(index) for index, _ in parts))
+    def summed(cls, shape: Shape, parts: Iterable[Entries], size: int = 0) -> "Cells":
+        """Add up values by flat position. `size` is the number of entries, if it is known."""
+        accumulator = Accumulator(shape, size)
         for index, addends in parts:
+            if len(index) == size > 0 and (index[1:] > index[:-1]).all():
+                return cls(shape, index, dict(addends))
             accumulator.add(index, addends)
         return accumulator.cells()
 
@@ -71,21 +72,37 @@ class Cells:
             {name: values[part] for name, values in self.sums.items()},
         )
 
-    def moved(self, shape: Shape, strata: Ints, slots: Ints) -> tuple[Ints, dict[str, Array]]:
-        """Positions in `shape`, given each stratum's and slot's new number. -1 drops a stratum."""
+    def moved(
+        self, shape: Shape, strata: Ints, slots: Ints | None = None, buckets: Ints | None = None
+    ) -> Entries:
+        """Return the entries in `shape`, given new numbers along its axes. -1 drops a stratum."""
         old, new = self.shape._replace(strata=1).size, shape._replace(strata=1).size
-        starts = np.searchsorted(self.index, np.arange(len(strata) + 1) * old)
-        if old == new and np.array_equal(slots, np.arange(len(slots))):
-            shift = strata * new - np.arange(len(strata)) * old
-            index = self.index + np.repeat(shift, np.diff(starts))
+        slots = np.arange(self.shape.slots) if slots is None else slots
+        if old == new and buckets is None and np.array_equal(slots, np.arange(len(slots))):
+            starts = np.searchsorted(self.index, np.arange(len(strata) + 1) * old)
+            index = np.repeat(strata * new - np.arange(len(strata)) * old, np.diff(starts))
+            index += self.index
         else:
-            stratum, group, slot, status, bucket = self.coordinates()
-            index = (strata[stratum] * shape.groups + group) * shape.slots + slots[slot]
-            index = (index * shape.statuses + status) * shape.buckets + bucket
+            index = np.empty_like(self.index)
+            for first in range(0, len(self), _PENDING_ROWS):  # five coordinates take much memory
+                some = slice(first, first + _PENDING_ROWS)
+                stratum, group, slot, status, bucket = np.unravel_index(
+                    self.index[some], self.shape
+                )
+                start = (strata[stratum] * shape.groups + group) * shape.slots + slots[slot]
+                index[some] = (start * shape.statuses + status) * shape.buckets
+                index[some] += bucket if buckets is None else buckets[bucket]
         if (strata >= 0).all():
             return index, self.sums
         kept = index >= 0
         return index[kept], {name: values[kept] for name, values in self.sums.items()}
+
+    def matches(self, other: "Cells") -> bool:
+        return np.array_equal(self.index, other.index) and all(
+            np.allclose(values, other.sums[name], rtol=0 if name == ROWS else 1e-12, atol=0)
+            for name, values in self.sums.items()
+            if len(self)
+        )
 
     def dense(self, name: str) -> Array:
         values: Array = np.zeros(self.shape.size, _type_of(name))
@@ -104,83 +121,6 @@ def _restored(shape: Shape, gaps: Array, sums: dict[str, Array]) -> Cells:
     return Cells(shape, gaps.cumsum(dtype=np.int64), wide)
 
 
-class Accumulator:
-    """Sums by flat position: in place once there are rows enough to fill an array, else sorted."""
-
-    def __init__(self, shape: Shape, rows: int = 0) -> None:
-        self.shape = shape
-        self._rows = rows
-        self._dense: dict[str, Array] = {}
-        self._pending: list[tuple[Ints, Addends]] = []
-        self._pending_rows = self._rows_in_place = 0
-        self.sorted = 0  # cells held in sorted form, the one that has no bound on its size
-
-    def add(self, index: Ints, addends: Addends) -> None:
-        self._pending.append((index, addends))
-        self._pending_rows += len(index)
-        rows = max(self._rows, self._pending_rows)
-        if self._dense or self.shape.size <= min(DENSE_CELLS, 32 * rows):
-            self._add_in_place()
-        elif self._pending_rows > max(_PENDING_ROWS, 2 * self.sorted):
-            self._sort()
-
-    def cells(self) -> Cells:
-        if self._dense:
-            index = np.flatnonzero(_any_held(self._dense))
-            sums: dict[str, Array] = {
-                name: v[index].astype(_type_of(name), copy=False) for name, v in self._dense.items()
-            }
-            return Cells(self.shape, index, sums)
-        index, sums = self._sort()
-        held = _any_held(sums) if sums else slice(None)
-        return Cells(self.shape, index[held], {name: v[held] for name, v in sums.items()})
-
-    def grown(self, shape: Shape) -> "Accumulator":
-        """The same sums, with room for more strata or slots."""
-        larger = Accumulator(shape, self.shape.size if self._dense else self._rows)
-        larger.add(
-            *self.cells().moved(shape, np.arange(self.shape.strata), np.arange(self.shape.slots))
-        )
-        return larger
-
-    def _add_in_place(self) -> None:
-        for index, addends in self._pending:
-            for name, values in addends.items():
-                if name not in self._dense:
-                    kind = np.int32 if name == ROWS else np.float64
-                    self._dense[name] = np.zeros(self.shape.size, kind)
-                if name == ROWS:
-                    self._widen_for(
-                        values * len(index) if isinstance(values, int) else values.sum()
-                    )
-                _add_at(self._dense[name], index, values)
-        self._pending, self._pending_rows = [], 0
-
-    def _widen_for(self, rows: int) -> None:
-        """Rows are counted in 32 bits while they fit: twice as many cells stay in the cache."""
-        self._rows_in_place += int(rows)
-        if self._rows_in_place > np.iinfo(np.int32).max:
-            self._dense[ROWS] = self._dense[ROWS].astype(np.int64, copy=False)
-
-    def _sort(self) -> tuple[Ints, dict[str, Array]]:
-        parts = [(index, addends) for index, addends in self._pending if len(index)]
-        if not parts:
-            return np.zeros(0, np.int64), {}
-        index = np.concatenate([index for index, _ in parts])
-        order = np.argsort(index, kind="stable")  # quick on the runs that are sorted already
-        index = index[order]
-        starts = np.flatnonzero(np.diff(index, prepend=-1))
-        sums = {}
-        for name in parts[0][1]:
-            values = [np.broadcast_to(addends[name], len(where)) for where, addends in parts]
-            sums[name] = np.add.reduceat(
-                np.concatenate(values)[order], starts, dtype=_type_of(name)
-            )
-        index = index[starts]
-        self._pending, self._pending_rows, self.sorted = [(index, sums)], len(index), len(index)
-        return index, sums
-
-
 def _type_of(name: str) -> type:
     return np.int64 if name == ROWS else np.float64
 
@@ -196,3 +136,102 @@ def _add_at(total: Array, index: Ints, values: Array | int) -> None:
         total += np.bincount(index, np.broadcast_to(values, len(index)), len(total)).astype(
             total.dtype
         )
+
+
+class Accumulator:
+    """Sums by flat position: in place once there are rows enough to fill an array, else sorted."""
+
+    def __init__(self, shape: Shape, rows: int = 0, tables: int = 1) -> None:
+        """`rows` is how many are expected. `tables` is how many accumulators fill up together."""
+        self.shape, self._rows, self._tables = shape, rows, tables
+        self._dense: dict[str, Array] = {}
+        self._pending: list[tuple[Ints, Addends]] = []
+        self._pending_rows = self._rows_in_place = 0
+        self._sorted: Entries = np.zeros(0, np.int64), {}
+
+    @property
+    def sorted_cells(self) -> int:
+        """Only the sorted form has no bound on its size."""
+        return len(self._sorted[0])
+
+    def filled_cells(self) -> int:
+        if self._dense:
+            return int(np.count_nonzero(_any_held(self._dense)))
+        self._sort()
+        return self.sorted_cells
+
+    def add(self, index: Ints, addends: Addends) -> None:
+        self._pending.append((index, addends))
+        self._pending_rows += len(index)
+        rows = max(self._rows, self._pending_rows + self.sorted_cells)
+        part = min(_FULL_TABLES / self._tables, 1)
+        if self._dense or self.shape.size <= min(DENSE_CELLS * part, 32 * rows):
+            self._add_in_place()
+        elif self._pending_rows > max(_PENDING_ROWS * part, self.sorted_cells // 8):
+            self._sort()
+
+    def cells(self) -> Cells:
+        if self._dense:
+            index = np.flatnonzero(_any_held(self._dense))
+            sums: dict[str, Array] = {
+                name: v[index].astype(_type_of(name), copy=False) for name, v in self._dense.items()
+            }
+            return Cells(self.shape, index, sums)
+        self._sort()
+        index, sums = self._sorted
+        held = slice(None) if not sums or ROWS in sums else _any_held(sums)
+        return Cells(self.shape, index[held], {name: v[held] for name, v in sums.items()})
+
+    def grown(self, shape: Shape) -> "Accumulator":
+        """Return the same sums, with room for more strata or slots."""
+        larger = Accumulator(shape, self.shape.size if self._dense else self._rows, self._tables)
+        larger._sorted = self.cells().moved(shape, np.arange(self.shape.strata))
+        return larger
+
+    def _add_in_place(self) -> None:
+        for index, addends in (self._sorted, *self._pending):
+            for name, values in addends.items():
+                if name not in self._dense:
+                    kind = np.int32 if name == ROWS else np.float64
+                    self._dense[name] = np.zeros(self.shape.size, kind)
+                if name == ROWS:
+                    self._widen_for(
+                        values * len(index) if isinstance(values, int) else values.sum()
+                    )
+                _add_at(self._dense[name], index, values)
+        self._pending, self._pending_rows, self._sorted = [], 0, (np.zeros(0, np.int64), {})
+
+    def _widen_for(self, rows: int) -> None:
+        """Rows are counted in 32 bits while they fit: twice as many cells stay in the cache."""
+        self._rows_in_place += int(rows)
+        if self._rows_in_place > np.iinfo(np.int32).max:
+            self._dense[ROWS] = self._dense[ROWS].astype(np.int64, copy=False)
+
+    def _sort(self) -> None:
+        parts = [(index, addends) for index, addends in self._pending if len(index)]
+        self._pending, self._pending_rows = [], 0
+        if not parts:
+            return
+        index = np.concatenate([index for index, _ in parts])
+        order = np.argsort(index, kind="stable")  # quick on the runs that are sorted already
+        index = index[order]
+        starts = np.flatnonzero(np.diff(index, prepend=-1))
+        sums = {}
+        for name in parts[0][1]:
+            values = [np.broadcast_to(addends[name], len(where)) for where, addends in parts]
+            sums[name] = np.add.reduceat(
+                np.concatenate(values)[order], starts, dtype=_type_of(name)
+            )
+        self._merge(index[starts], sums)
+
+    def _merge(self, index: Ints, sums: dict[str, Array]) -> None:
+        """Insert into the sorted cells. Sorting them all again would take four times the memory."""
+        known, totals = self._sorted
+        if len(known):
+            at = np.searchsorted(known, index)
+            new = known.take(at, mode="clip") != index
+            for name, values in sums.items():
+                totals[name][at[~new]] += values[~new]
+                sums[name] = np.insert(totals.pop(name), at[new], values[new])
+            index = np.insert(known, at[new], index[new])
+        self._sorted = index, sums

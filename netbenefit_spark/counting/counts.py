@@ -2,56 +2,88 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-
-import numpy as np
+from functools import cached_property
 
 from netbenefit_spark.arguments import checked
-from netbenefit_spark.counting import provenance
-from netbenefit_spark.counting.cells import ROWS, Cells
+from netbenefit_spark.counting import file
+from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.encoders import check_strata
-from netbenefit_spark.counting.provenance import Origin
+from netbenefit_spark.counting.origins import Origin, check_disjoint
 from netbenefit_spark.counting.row_counts import Reason, RowCounts
 from netbenefit_spark.counting.size_limits import check_size
 from netbenefit_spark.counting.tally import Key, Tally
-from netbenefit_spark.errors import UsageError
+from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Period, Window, period_of
-from netbenefit_spark.study.names import MISSING, PERIOD, SITE, label_of
+from netbenefit_spark.study.names import MISSING, OUTPUT_COLUMNS, PERIOD, SITE, label_of
 from netbenefit_spark.study.parsers import Named
 from netbenefit_spark.study.study import Grouping, Study
+
+DIFFERENT_SETTINGS = "these counts were made with different settings, so they cannot be added:"
+
+# One tally for each of a study's counted groupings, and a last one of ranks.
+Tallies = tuple[Tally, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
+    """All that is kept of a table's rows. `count` and `Counts.load` make them.
+
+    Counts made with the same settings add, with `+` or `sum`. They are equal if they hold the same
+    counts of the same study, wherever the rows came from.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"died": [1, 0, 0, None], "risk": [0.8, 0.3, 0.1, 0.5]})
+    >>> total = sum(nb.count(part, outcome="died", models="risk") for part in (rows[:2], rows[2:]))
+    >>> total.rows_read, total.rows_used, total.rows_excluded
+    (4, 3, {'missing_outcome': 1})
+    """
+
     study: Study
-    tallies: tuple[Tally, ...]  # one for each of study.counted_groupings
-    ranks: Tally  # far finer buckets, for the AUROC of all rows
+    _terms: tuple[Tallies, ...]  # added up when first needed
     row_counts: RowCounts
     origins: tuple[Origin, ...] = ()
 
+    @cached_property
+    def _total(self) -> Tallies:
+        return self._terms[0] if len(self._terms) == 1 else _added(self.study, self._terms)
+
+    @property
+    def tallies(self) -> Tallies:
+        """The counts of each grouping that no other contains."""
+        return self._total[:-1]
+
+    @property
+    def ranks(self) -> Tally:
+        """Far finer buckets, for the AUROC of all rows."""
+        return self._total[-1]
+
     @property
     def rows_read(self) -> int:
+        """The number of rows within the dates and the filter."""
         return sum(self.row_counts.rows.values())
 
     @property
     def rows_used(self) -> int:
+        """The number of rows that the figures rest on."""
         return self.row_counts.by_reason()[Reason.used]
 
     @property
     def rows_excluded(self) -> dict[str, int]:
-        """By reason."""
-        return {
-            r.name: rows for r, rows in sorted(self.row_counts.by_reason().items()) if r and rows
-        }
+        """The number of rows left out, by reason."""
+        by_reason = sorted(self.row_counts.by_reason().items())
+        return {reason.name: rows for reason, rows in by_reason if reason and rows}
 
     def fingerprint(self, identity: int = 0) -> str | None:
-        """A hash of the numbers of rows, and of what identifies their table. None with no row."""
+        """Return a hash of the counts and of their table's `identity`, or None with no row."""
         digest = hashlib.sha256(
             repr((identity, sorted(map(str, self.row_counts.rows.items())))).encode()
         )
-        for tally in (*self.tallies, self.ranks):
+        for tally in self._total:
             digest.update(repr((tally.keys, tally.times.tolist())).encode())
             for cells in tally.tables.values():
                 if len(cells) and ROWS in cells.sums:
@@ -59,7 +91,7 @@ class Counts:
         return digest.hexdigest()[:32] if self.rows_read else None
 
     def tally(self, grouping: Grouping) -> Tally:
-        """The counts of one grouping, summed from the smallest tally that contains it."""
+        """Return the counts of one `grouping`, summed from the smallest tally that holds it."""
         holders = [tally for tally in self.tallies if set(grouping) <= set(tally.columns)]
         if not holders:
             raise UsageError(f'these counts were not made --by "{label_of(grouping)}".')
@@ -67,38 +99,30 @@ class Counts:
 
     @staticmethod
     def sum(parts: Sequence["Counts"]) -> "Counts":
-        study = parts[0].study
-        for part in parts[1:]:
-            if part.study != study:
-                provenance.check_same_study(study, part.study)
-        origins = tuple(origin for part in parts for origin in part.origins)
-        provenance.check_disjoint(study, origins)
-        tallies = tuple(Tally.sum(same) for same in zip(*(p.tallies for p in parts), strict=True))
-        for tally in tallies:
-            check_strata(tally.columns, tally.keys)
-        strata, cells = sum(len(t.keys) for t in tallies), sum(t.cells for t in tallies)
-        check_size(study, strata, len(tallies[0].times), cells)
-        ranks = Tally.sum([part.ranks for part in parts])
-        return Counts(
-            study, tallies, ranks, RowCounts.sum(part.row_counts for part in parts), origins
-        )
+        """Add up `parts` at once."""
+        total = _joined(parts)
+        return replace(total, _terms=(_added(total.study, total._terms),))
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts.sum([self, other]) if isinstance(other, Counts) else NotImplemented
+    @checked
+    def __add__(self, other: object) -> "Counts":
+        if not isinstance(other, Counts):
+            return NotImplemented
+        # A small term waits, or the built-in sum() would copy its growing total for each part.
+        total = _joined([self, other])
+        first, *rest = (sum(tally.cells for tally in term[:-1]) for term in total._terms)
+        return total if sum(rest) < first else Counts.sum([total])
 
     def __radd__(self, other: int) -> "Counts":
         """Lets the built-in sum() start from its 0."""
         return self if other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        """The same study and counts, wherever from. Sums of floats agree to a relative 1e-12."""
         if not isinstance(other, Counts):
             return NotImplemented
-        tallies = zip((*self.tallies, self.ranks), (*other.tallies, other.ranks), strict=False)
         return (
             self.study == other.study
             and +self.row_counts.rows == +other.row_counts.rows
-            and all(_same_tally(ours, theirs) for ours, theirs in tallies)
+            and all(map(Tally.matches, self._total, other._total))
         )
 
     def __repr__(self) -> str:
@@ -107,21 +131,63 @@ class Counts:
 
     @checked
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one Parquet file, to a local path or a URI."""
-        from netbenefit_spark.counting.file import save
+        """Write the counts as one Parquet file.
 
-        save(self, path)
+        Parameters
+        ----------
+        path : text or a path
+            A local path or a URI. A file that is there is replaced whole.
+
+        Examples
+        --------
+        >>> counts = nb.count(pd.DataFrame({"y": [1, 0], "p": 0.5}), outcome="y", models="p")
+        >>> counts.save("north.parquet")
+        """
+        target = Location.of(path)
+        try:
+            target.parent.make_folder()
+            target.write(to_bytes(self))
+        except OSError as error:
+            raise InputError(f"cannot write counts to {target}: {error}") from error
 
     @staticmethod
     @checked
     def load(path: str | os.PathLike[str]) -> "Counts":
-        from netbenefit_spark.counting.file import load
+        """Read a counts file that this or any earlier release wrote.
 
-        return load(path)
+        Parameters
+        ----------
+        path : text or a path
+            A local path or a URI.
+
+        Examples
+        --------
+        >>> counts = nb.count(pd.DataFrame({"y": [1, 0], "p": 0.5}), outcome="y", models="p")
+        >>> counts.save("north.parquet")
+        >>> nb.Counts.load("north.parquet") == counts
+        True
+        """
+        try:
+            content = Location.of(path).read()
+        except OSError as error:
+            raise InputError(f"cannot read counts from {os.fspath(path)}: {error}") from error
+        return from_bytes(content, os.fspath(path))
 
     @checked
     def as_site(self, site: str | int) -> "Counts":
-        """These counts as one value of a new stratum column, `site`."""
+        """Return these counts as one value of a new stratum column, `site`.
+
+        Parameters
+        ----------
+        site : text or a whole number
+            The name of the hospital that they come from.
+
+        Examples
+        --------
+        >>> counts = nb.count(pd.DataFrame({"y": [1, 0], "p": 0.5}), outcome="y", models="p")
+        >>> nb.summary(counts.as_site("north") + counts.as_site("south"))["site"].tolist()
+        [None, 'north', 'south']
+        """
         site = str(site)
         if SITE in map(str.casefold, self.study.stratum_names):
             raise UsageError(
@@ -130,20 +196,16 @@ class Counts:
         # Wards or subgroups are kept both across sites and within each.
         within = [(Named(SITE, SITE), *grouping) for grouping in ((), *self.study.by)]
         study = replace(self.study, by=(*within, *self.study.by))
-
-        def with_site(tally: Tally) -> Tally:
-            wider = Tally(
-                (SITE, *tally.columns), [(site, *k) for k in tally.keys], tally.times, tally.tables
-            )
-            return wider.grouped(tuple(sorted(wider.columns)))
-
-        tallies = sorted(map(with_site, self.tallies), key=lambda tally: tally.columns)
+        tallies = (
+            replace(t, columns=(SITE, *t.columns), keys=[(site, *key) for key in t.keys])
+            for t in self.tallies
+        )
         origins = tuple(replace(origin, site=site) for origin in self.origins)
-        return Counts(study, tuple(tallies), self.ranks, self.row_counts, origins)
+        return Counts(study, _in_order(study, tallies, self.ranks), self.row_counts, origins)
 
     @checked
     def within(self, window: Window, period: Period | None) -> "Counts":
-        """From counts by day: those of a window, by a longer period or by none."""
+        """Cut counts by day to a `window`, and sum them by a longer `period` or by none."""
         if self.study.period != "day" or self.study.per_patient:
             raise UsageError(
                 'only counts made with period="day", and without per_patient, can be cut to other '
@@ -159,10 +221,10 @@ class Counts:
             ]
             return tally.relabelled(tuple(c for c in tally.columns if period or c != PERIOD), keys)
 
-        tallies = tuple(sorted(map(cut, self.tallies), key=lambda tally: tally.columns))
         study = replace(self.study, period=period)
+        terms = _in_order(study, map(cut, self.tallies), cut(self.ranks))
         origins = tuple(filter(None, (origin.within(window) for origin in self.origins)))
-        return Counts(study, tallies, cut(self.ranks), self.row_counts.within(window), origins)
+        return Counts(study, terms, self.row_counts.within(window), origins)
 
 
 def _period_key(day: str, window: Window, period: str | None) -> Key | None:
@@ -173,25 +235,45 @@ def _period_key(day: str, window: Window, period: str | None) -> Key | None:
     return (day if day == MISSING else period_of(date.fromisoformat(day), period),)
 
 
-def _same_tally(ours: Tally, theirs: Tally) -> bool:
-    return ours.keys == theirs.keys and all(
-        _same_cells(cells, theirs.tables[name], ours, theirs) for name, cells in ours.tables.items()
-    )
+def _in_order(study: Study, tallies: Iterable[Tally], ranks: Tally) -> tuple[Tallies]:
+    """Arrange the tallies, and their columns, as the study's counted groupings."""
+    by_columns = {frozenset(tally.columns): tally for tally in tallies}
+    return ((*(by_columns[frozenset(g)].grouped(g) for g in study.counted_groupings), ranks),)
 
 
-def _same_cells(ours: Cells, theirs: Cells, our_tally: Tally, their_tally: Tally) -> bool:
-    if len(ours) != len(theirs):
-        return False
-    # Slots are compared by their times, since either side may list times that hold no row.
-    here, there = list(ours.coordinates()), list(theirs.coordinates())
-    slot, other_slot = here.pop(2), there.pop(2)
-    timed = ours.shape.slots > 1 and theirs.shape.slots > 1
-    if timed and not np.array_equal(our_tally.times[slot], their_tally.times[other_slot]):
-        return False
-    return not len(ours) or (
-        np.array_equal(here, there)
-        and all(
-            np.allclose(values, theirs.sums[name], rtol=0 if name == ROWS else 1e-12, atol=0)
-            for name, values in ours.sums.items()
-        )
-    )
+def _joined(parts: Sequence[Counts]) -> Counts:
+    """Check that the parts may be added, and gather their terms."""
+    study, origins = parts[0].study, list[Origin]()
+    for part in parts:
+        if part.study != study and (differences := list(study.differences(part.study))):
+            raise InputError("\n  ".join([DIFFERENT_SETTINGS, *differences]))
+        check_disjoint(study, origins, part.origins)
+        origins += part.origins
+    terms = tuple(term for part in parts for term in part._terms)
+    return Counts(study, terms, RowCounts.sum(part.row_counts for part in parts), tuple(origins))
+
+
+def _added(study: Study, terms: Sequence[Tallies]) -> Tallies:
+    *tallies, ranks = map(Tally.sum, zip(*terms, strict=True))
+    for tally in tallies:
+        check_strata(tally.columns, tally.keys)
+    strata, cells = sum(len(t.keys) for t in tallies), sum(t.cells for t in tallies)
+    check_size(study, strata, len(tallies[0].times), cells)
+    return (*tallies, ranks)
+
+
+def to_bytes(counts: Counts) -> bytes:
+    return file.encode(file.Content(counts.study, counts._total, counts.row_counts, counts.origins))
+
+
+def from_bytes(content: bytes, name: str) -> Counts:
+    study, (*tallies, ranks), row_counts, origins = file.decode(content, name)
+    # A later release may have taken a stratum column's name for an output column.
+    free = {n: f"{n}_stratum" for n, _ in study.strata if n.casefold() in OUTPUT_COLUMNS}
+    by = tuple(tuple(Named(free.get(n, n), column) for n, column in one) for one in study.by)
+    tallies = [replace(t, columns=tuple(free.get(n, n) for n in t.columns)) for t in tallies]
+    study = replace(study, by=by)
+    counts = Counts(study, _in_order(study, tallies, ranks), row_counts, origins)
+    if len(origins) == 1 and not (origins[0].source or origins[0].fingerprint):  # from 0.1.0
+        return replace(counts, origins=(replace(origins[0], fingerprint=counts.fingerprint()),))
+    return counts

@@ -1,61 +1,48 @@
 """The counts file: one Parquet row for each cell, and a JSON header. See docs/formats.md."""
 
 import json
-import os
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from netbenefit_spark.arrays import Array
+from netbenefit_spark.counting import format_1
+from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import ROWS, Cells, Shape
-from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.provenance import Origin
+from netbenefit_spark.counting.origins import Origin
 from netbenefit_spark.counting.row_counts import Fault, Reason, RowCounts
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import InputError
-from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.parsers import Named
 from netbenefit_spark.study.study import Study
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION, _HEADER, _CHECKSUM = b"netbenefit.format", b"netbenefit.header", b"netbenefit.crc32"
 
 
-def save(counts: Counts, path: str | os.PathLike[str]) -> None:
-    target = Location.of(path)
-    try:
-        target.parent.make_folder()
-        target.write(to_bytes(counts))
-    except OSError as error:
-        raise InputError(f"cannot write counts to {target}: {error}") from error
+class Content(NamedTuple):
+    study: Study
+    tallies: tuple[Tally, ...]
+    row_counts: RowCounts
+    origins: tuple[Origin, ...]
 
 
-def load(path: str | os.PathLike[str]) -> Counts:
-    try:
-        content = Location.of(path).read()
-    except OSError as error:
-        raise InputError(f"cannot read counts from {os.fspath(path)}: {error}") from error
-    return from_bytes(content, os.fspath(path))
-
-
-def to_bytes(counts: Counts) -> bytes:
-    tallies = [*counts.tallies, counts.ranks]
-    tables = [cells for tally in tallies for cells in tally.tables.values()]
+def encode(content: Content) -> bytes:
+    tables = [cells for tally in content.tallies for cells in tally.tables.values()]
     header = json.dumps(
         {
-            "study": asdict(counts.study)
-            | {"strata": counts.study.strata, "by": counts.study.asked_groupings},
-            "origins": [asdict(origin) for origin in counts.origins],
-            "ledger": _row_counts_header(counts.row_counts),
-            "tallies": [_tally_header(tally) for tally in tallies],
+            "study": asdict(content.study),
+            "origins": [asdict(origin) for origin in content.origins],
+            "row_counts": _row_counts_header(content.row_counts),
+            "tallies": [_tally_header(tally) for tally in content.tallies],
         },
         default=str,
     ).encode()
@@ -85,12 +72,13 @@ def to_bytes(counts: Counts) -> bytes:
     return bytes(sink.getvalue())
 
 
-def from_bytes(content: bytes, name: str) -> Counts:
+def decode(content: bytes, name: str) -> Content:
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         metadata = file.schema_arrow.metadata or {}
-        _check_version(metadata, name)
-        header = json.loads(metadata[_HEADER])
+        version, header = _version(metadata, name), json.loads(metadata[_HEADER])
+        if version == 1:
+            format_1.complete(header)
         groups = iter(range(file.num_row_groups))
         tallies = [_tally(entry, file, groups) for entry in header["tallies"]]
         tables = [cells for tally in tallies for cells in tally.tables.values()]
@@ -98,17 +86,22 @@ def from_bytes(content: bytes, name: str) -> Counts:
             raise ValueError("its checksum does not match")
     except InputError:
         raise
-    except (ValueError, KeyError, OSError, StopIteration, pa.ArrowException) as error:
+    except (ValueError, KeyError, OSError, TypeError, StopIteration, pa.ArrowException) as error:
         raise InputError(f"{name} is damaged, or is not a counts file: {error}") from error
-    origins = tuple(_origin(entry) for entry in header["origins"])
-    study, row_counts = _study(header["study"]), _row_counts(header["ledger"])
-    counts = Counts(study, tuple(tallies[:-1]), tallies[-1], row_counts, origins)
-    if len(origins) == 1 and not (origins[0].source or origins[0].fingerprint):  # from 0.1.0
-        return replace(counts, origins=(replace(origins[0], fingerprint=counts.fingerprint()),))
-    return counts
+    if version == 1:
+        tallies[:-1] = map(Tally.with_population, tallies[:-1])
+    try:
+        origins = tuple(map(_origin, header["origins"]))
+        return Content(
+            _study(header["study"]), tuple(tallies), _row_counts(header["row_counts"]), origins
+        )
+    except (KeyError, TypeError) as error:  # a setting, or a reason to leave out a row
+        raise InputError(
+            f"{name} is from a later release ({error}): upgrade netbenefit_spark."
+        ) from error
 
 
-def _check_version(metadata: dict[bytes, bytes], name: str) -> None:
+def _version(metadata: dict[bytes, bytes], name: str) -> int:
     if _VERSION not in metadata:
         raise InputError(
             f"{name} is not a counts file. `netbenefit run` reads rows, and writes counts.parquet."
@@ -118,6 +111,7 @@ def _check_version(metadata: dict[bytes, bytes], name: str) -> None:
             f"{name} has counts format {int(metadata[_VERSION])}, and this release reads up to "
             f"{FORMAT_VERSION}: upgrade netbenefit_spark."
         )
+    return int(metadata[_VERSION])
 
 
 def _checksum(header: bytes, tables: list[Cells]) -> str:
@@ -134,30 +128,41 @@ def _tally_header(tally: Tally) -> dict[str, Any]:
         "strata": tally.keys,
         "times": [None if time == np.inf else time for time in tally.times.tolist()],
         "tables": {
-            name: {"shape": cells.shape, "cells": len(cells), "sums": list(cells.sums)}
+            name: {
+                "shape": cells.shape,
+                "cells": len(cells),
+                "sums": list(cells.sums),
+                "binning": tally.binnings[name]._asdict(),
+            }
             for name, cells in tally.tables.items()
         },
     }
 
 
 def _tally(entry: dict[str, Any], file: pq.ParquetFile, groups: Iterator[int]) -> Tally:
-    tables = {}
+    tables, binnings = {}, {}
     for name, table in entry["tables"].items():
         columns: dict[str, Array] = {"cell": np.zeros(0, np.int64)}
         if table["cells"]:
             read = file.read_row_group(next(groups), ["cell", *table["sums"]], use_threads=False)
             columns = {column: read[column].to_numpy() for column in read.column_names}
         tables[name] = Cells(Shape(*table["shape"]), columns.pop("cell"), columns)
+        binnings[name] = Binning(**{key: _frozen(v) for key, v in table["binning"].items()})
     times = np.array([np.inf if time is None else time for time in entry["times"]])
-    return Tally(tuple(entry["columns"]), [tuple(key) for key in entry["strata"]], times, tables)
+    return Tally(
+        tuple(entry["columns"]), list(map(tuple, entry["strata"])), times, tables, binnings
+    )
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _study(entry: dict[str, Any]) -> Study:
-    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
-    for name in ("models", "strata"):
-        fields[name] = tuple(Named(*pair) for pair in fields[name])
-    strata = {stratum.name: stratum for stratum in fields.pop("strata")}
-    fields["by"] = tuple(tuple(strata[name] for name in one) for one in fields["by"])
+    """A setting that came after the file was written has its default."""
+    fields = {name: _frozen(value) for name, value in entry.items()}
+    fields["models"] = tuple(Named(*model) for model in fields["models"])
+    fields["by"] = tuple(tuple(Named(*column) for column in one) for one in fields["by"])
     return Study(**fields)
 
 

@@ -1,5 +1,6 @@
 """The kernel: batches of rows in, Counts out. Every feed runs this."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.counting import tally
-from netbenefit_spark.counting.buckets import RANKS, Buckets, ranks_of
+from netbenefit_spark.counting.binning import Binning
+from netbenefit_spark.counting.buckets import RANKING, Buckets, ranks_of
 from netbenefit_spark.counting.cells import ROWS, Accumulator, Addends, Shape
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.encoders import StratumEncoder, TimeEncoder
@@ -17,7 +19,7 @@ from netbenefit_spark.counting.rows import Batch, Rows, RowValidator, patient_gr
 from netbenefit_spark.counting.size_limits import check_size
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.dates import ALL_DATES, Window
-from netbenefit_spark.study.edges import CALIBRATION_EDGES, NOISE
+from netbenefit_spark.study.edges import CALIBRATION_EDGES, NOISE, score_edges
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.study import Grouping, Study
 
@@ -29,22 +31,27 @@ _buckets = lru_cache(maxsize=8)(Buckets)
 class _TallyBuilder:
     """A Tally in the making. Its tables keep spare room for strata and times to come."""
 
-    def __init__(self, grouping: Grouping, shapes: dict[str, Shape]) -> None:
-        self.strata = StratumEncoder(grouping)
-        self.tables = {name: Accumulator(shape) for name, shape in shapes.items()}
+    def __init__(self, study: Study, grouping: Grouping, binnings: dict[str, Binning]) -> None:
+        self.strata, self.binnings = StratumEncoder(grouping), binnings
+        # A weighted cell takes five times the memory.
+        tables = len(binnings) * len(study.counted_groupings) * (5 if study.weight else 1)
+        self.tables = {
+            name: Accumulator(_shape(study, binning), tables=tables)
+            for name, binning in binnings.items()
+        }
 
     def make_room(self, times: int) -> None:
         for name, table in self.tables.items():
             shape = table.shape._replace(
                 strata=_room(table.shape.strata, len(self.strata.numbers)),
-                slots=_room(table.shape.slots, times) if tally.has_slots(name) else 1,
+                slots=_room(table.shape.slots, times) if self.binnings[name].by_time else 1,
             )
             if shape != table.shape:
                 self.tables[name] = table.grown(shape)
 
     def tally(self, times: Floats) -> Tally:
         tables = {name: table.cells() for name, table in self.tables.items()}
-        return Tally(self.strata.grouping, list(self.strata.numbers), times, tables)
+        return Tally(self.strata.grouping, list(self.strata.numbers), times, tables, self.binnings)
 
 
 def _room(have: int, need: int) -> int:
@@ -56,13 +63,18 @@ class Kernel:
         self._study, self._window = study, window
         self._row_counts = RowCounts()
         self._times = TimeEncoder(study)
-        self._builders = [_TallyBuilder(g, _shapes(study)) for g in study.counted_groupings]
+        self._binnings = _binnings(study)
+        self._builders = [_TallyBuilder(study, g, self._binnings) for g in study.counted_groupings]
         ranked = () if study.time else range(len(study.models))
         self._ranks = _TallyBuilder(
+            study,
             (PERIOD,) if study.period else (),
-            {tally.rank_table(model): Shape(1, 1, 1, 2, RANKS) for model in ranked},
+            {tally.rank_table(model): RANKING for model in ranked},
         )
-        self._bin_of_bucket = np.array(study.calibration_bins)
+        self._bins = [
+            self._binnings[tally.model_table(model)].edges_below(CALIBRATION_EDGES)
+            for model in range(len(study.models))
+        ]
 
     def add(self, batch: Batch) -> None:
         """With `per_patient`, a batch must hold all the rows of each patient in it."""
@@ -84,8 +96,10 @@ class Kernel:
 
     def counts(self) -> Counts:
         """Return the counts so far. Strata are in order of arrival; `Counts.sum` sorts them."""
-        tallies = tuple(builder.tally(self._times.times) for builder in self._builders)
-        return Counts(self._study, tallies, self._ranks.tally(np.array([np.inf])), self._row_counts)
+        self._check_size(Accumulator.filled_cells)
+        tallies = [builder.tally(self._times.times).with_population() for builder in self._builders]
+        ranks = self._ranks.tally(np.array([np.inf]))
+        return Counts(self._study, ((*tallies, ranks),), self._row_counts)
 
     def _note(self, rows: Rows) -> None:
         if len(rows.day.values) == 1 and not rows.reason.any():
@@ -96,10 +110,15 @@ class Kernel:
             day, reason = divmod(cell, len(Reason))
             self._row_counts.rows[rows.day.values[day], Reason(reason)] += int(counted[cell])
 
-    def _make_room(self) -> None:
+    def _check_size(
+        self, cells_of: Callable[[Accumulator], int] = lambda t: t.sorted_cells
+    ) -> None:
         strata = sum(len(builder.strata.numbers) for builder in self._builders)
-        cells = sum(table.sorted for builder in self._builders for table in builder.tables.values())
+        cells = sum(cells_of(t) for builder in self._builders for t in builder.tables.values())
         check_size(self._study, strata, len(self._times), cells)
+
+    def _make_room(self) -> None:
+        self._check_size()
         for builder in (*self._builders, self._ranks):
             builder.make_room(len(self._times))
 
@@ -128,7 +147,7 @@ class Kernel:
             )
             for builder, stratum in zip(self._builders, strata, strict=False)
         ]
-        rank_start = _start(Shape(1, 1, 1, 2, RANKS), strata[-1], 0, 0, status)
+        rank_start = _start(_shape(study, RANKING), strata[-1], 0, 0, status)
         self._count_scores(rows, starts, rank_start)
 
     def _count_scores(self, rows: Rows, starts: list[tuple[Ints, Ints]], rank_start: Ints) -> None:
@@ -141,12 +160,13 @@ class Kernel:
             score = column.values
             raised = score + NOISE
             rank = ranks_of(raised)
-            bucket = _buckets(self._study.edges, column.single).of(raised, rank)
+            edges = self._binnings[tally.model_table(model)].edges
+            bucket = _buckets(edges, column.single).of(raised, rank)
             if self._ranks.tables:
                 self._ranks.tables[tally.rank_table(model)].add(rank + rank_start, each)
             weighted = score if weight is None else weight * score
             sums = {tally.SCORE: weighted, tally.SCORE_SQUARED: weighted * score}
-            bins = self._bin_of_bucket.take(bucket, mode="wrap")
+            bins = self._bins[model].take(bucket, mode="wrap")
             for builder, (start, bin_start), cell in zip(
                 self._builders, starts, cells, strict=True
             ):
@@ -158,15 +178,21 @@ class Kernel:
                 # A row is positive for both models when the lower of its two buckets is.
                 both = np.minimum(cell[model], cell[versus])
                 builder.tables[tally.pair_table(model, versus)].add(both, each)
+            self._check_size()
 
 
-def _shapes(study: Study) -> dict[str, Shape]:
-    by_bucket = Shape(1, study.groups, 1, study.statuses, len(study.edges) + 1)
-    by_bin = Shape(1, 1, 1, study.statuses, len(CALIBRATION_EDGES) + 1)
-    shapes = {tally.EXCLUDED: Shape(1, 1, 1, 1, len(Reason))}
+def _binnings(study: Study) -> dict[str, Binning]:
+    by_bucket = Binning(score_edges(study), by_time=True)
+    binnings = {tally.EXCLUDED: Binning(reasons=tuple(reason.name for reason in Reason))}
     for model in range(len(study.models)):
-        shapes |= {tally.model_table(model): by_bucket, tally.score_table(model): by_bin}
-    return shapes | {tally.pair_table(*pair): by_bucket for pair in study.pairs}
+        binnings[tally.model_table(model)] = by_bucket
+        binnings[tally.score_table(model)] = Binning(CALIBRATION_EDGES)
+    return binnings | {tally.pair_table(*pair): by_bucket for pair in study.pairs}
+
+
+def _shape(study: Study, binning: Binning) -> Shape:
+    groups = study.groups if binning.by_time else 1
+    return Shape(1, groups, 1, 1 if binning.reasons else study.statuses, binning.buckets)
 
 
 def _start(shape: Shape, stratum: Ints, group: Ints | int, slot: Ints | int, status: Array) -> Ints:

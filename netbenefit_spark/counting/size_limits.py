@@ -4,6 +4,7 @@ import math
 
 from netbenefit_spark.errors import LimitError
 from netbenefit_spark.study import limits
+from netbenefit_spark.study.edges import score_edges
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.study import Study
 
@@ -21,7 +22,7 @@ def check_size(study: Study, strata: int, times: int, cells: int) -> None:
 
 def _advice(study: Study, strata: int) -> str:
     tables = len(study.models) + len(study.pairs)
-    per_slot = strata * tables * study.groups * study.statuses * (len(study.edges) + 1)
+    per_slot = strata * tables * study.groups * study.statuses * (len(score_edges(study)) + 1)
     # Half, since strata may be still to come; and no more slots than an analysis gains from.
     slots = min(limits.CELLS // (2 * per_slot), 1000)
     if study.horizon and slots >= 4:

@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from netbenefit_spark.arrays import Floats
-from netbenefit_spark.counting.cells import Cells
+from netbenefit_spark.arrays import Bools, Floats, Ints
+from netbenefit_spark.counting.binning import Binning, common_binning
+from netbenefit_spark.counting.cells import ROWS, Cells
+from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.study.study import Grouping
 
 Key = tuple[str, ...]
 
 # Names of tables and of their sums. docs/formats.md says what each holds.
-EXCLUDED = "excluded"
+POPULATION, EXCLUDED = "population", "excluded"
 WEIGHT, WEIGHT_SQUARED = "weight", "weight_squared"
 SCORE, SCORE_SQUARED = "score", "score_squared"
 
@@ -35,35 +37,80 @@ def rank_table(model: int) -> str:
     return f"ranks:{model}"
 
 
-def has_slots(table: str) -> bool:
-    return table.startswith(("model:", "pair:"))
-
-
 @dataclass(frozen=True, eq=False)
 class Tally:
     columns: Grouping
     keys: list[Key]
     times: Floats  # of each slot. Follow-up past the horizon, and a binary outcome, is at infinity.
     tables: dict[str, Cells]
+    binnings: dict[str, Binning]  # of each table
 
     @property
     def cells(self) -> int:
-        return sum(len(table) for table in self.tables.values())
+        """The number of cells that count towards the limit."""
+        return sum(len(table) for name, table in self.tables.items() if name != POPULATION)
+
+    def rows(self, table: str = POPULATION, buckets: Bools | None = None) -> Ints:
+        """Return each stratum's number of rows in a table, or in some of its buckets."""
+        cells = self.tables[table]
+        stratum, *_, bucket = cells.coordinates()
+        rows = cells.sums.get(ROWS, bucket) * (1 if buckets is None else buckets[bucket])
+        return np.bincount(stratum, rows, len(self.keys)).astype(np.int64)
+
+    def rows_flagged(self, model: int, threshold: float) -> Ints:
+        table = model_table(model)
+        return self.rows(table, self.binnings[table].edges_below([threshold]) > 0)
+
+    def rows_excluded(self, reason: Reason | None = None) -> Ints:
+        """With no `reason`, a patient's other rows, set aside on request, are not among them."""
+        names = np.array(self.binnings[EXCLUDED].reasons)
+        wanted = names == reason.name if reason else names != Reason.repeated_patient.name
+        return self.rows(EXCLUDED, wanted)
+
+    def with_population(self) -> "Tally":
+        """Add the table of all usable rows. Each model's table holds each of them once."""
+        cells, by_time = self.tables[model_table(0)], self.binnings[model_table(0)].by_time
+        population = Cells.summed(
+            cells.shape._replace(buckets=1), [(cells.index // cells.shape.buckets, cells.sums)]
+        )
+        return replace(
+            self,
+            tables={POPULATION: population, **self.tables},
+            binnings={POPULATION: Binning(by_time=by_time), **self.binnings},
+        )
+
+    def between(self, first: int, stop: int) -> "Tally":
+        """Return the strata from `first` to `stop - 1`."""
+        keys = self.keys[first:stop]
+        tables = {name: t.between(first, first + len(keys)) for name, t in self.tables.items()}
+        return replace(self, keys=keys, tables=tables)
 
     def grouped(self, columns: Grouping) -> "Tally":
-        """Summed over every column but these."""
+        """Sum over every column but these."""
         if columns == self.columns:
             return self
         positions = [self.columns.index(column) for column in columns]
         return self.relabelled(columns, [tuple(key[i] for i in positions) for key in self.keys])
 
     def relabelled(self, columns: Grouping, keys: Sequence[Key | None]) -> "Tally":
-        """Strata that get the same new key are summed, and those that get None are dropped."""
+        """Sum the strata that get the same new key, and drop those that get None."""
         return _combined(columns, [(self, keys)])
 
     @staticmethod
     def sum(tallies: Sequence["Tally"]) -> "Tally":
+        """Add up the tables that all of them have, between the edges that all of them have."""
         return _combined(tallies[0].columns, [(tally, tally.keys) for tally in tallies])
+
+    def matches(self, other: "Tally") -> bool:
+        """Compare the counts that both have. Sums of floats agree to a relative 1e-12."""
+        if self.keys != other.keys:
+            return False
+        # Each is put on the axes of their sum, by adding the other with no strata.
+        ours, theirs = (
+            _combined(self.columns, [(one, one.keys), (empty, [None] * len(empty.keys))])
+            for one, empty in ((self, other), (other, self))
+        )
+        return all(cells.matches(theirs.tables[name]) for name, cells in ours.tables.items())
 
 
 def _combined(columns: Grouping, parts: list[tuple[Tally, Sequence[Key | None]]]) -> Tally:
@@ -71,22 +118,31 @@ def _combined(columns: Grouping, parts: list[tuple[Tally, Sequence[Key | None]]]
     distinct = {key for _, keys in parts for key in keys if key is not None}
     ordered = sorted(distinct, key=lambda key: tuple(map(natural_order, key)))
     number: dict[Key | None, int] = {None: -1} | {key: i for i, key in enumerate(ordered)}
+    tallies = [tally for tally, _ in parts]
     strata = [np.array([number[key] for key in keys], np.int64) for _, keys in parts]
-    times = np.unique(np.concatenate([tally.times for tally, _ in parts]))
-    slots = [np.searchsorted(times, tally.times) for tally, _ in parts]
-    no_slots = np.zeros(1, np.int64)
-    tables = {}
-    for name, first in parts[0][0].tables.items():
-        timed = has_slots(name)
-        shape = first.shape._replace(strata=len(ordered), slots=len(times) if timed else 1)
-        tables[name] = Cells.summed(
-            shape,
-            (
-                tally.tables[name].moved(shape, new_strata, new_slots if timed else no_slots)
-                for (tally, _), new_strata, new_slots in zip(parts, strata, slots, strict=True)
-            ),
+    times = np.unique(np.concatenate([tally.times for tally in tallies]))
+    slots = [np.searchsorted(times, tally.times) for tally in tallies]
+    tables, binnings = {}, {}
+    for name, first in tallies[0].tables.items():
+        if not all(name in tally.tables for tally in tallies):
+            continue
+        if (binning := common_binning([tally.binnings[name] for tally in tallies])) is None:
+            continue
+        shape = first.shape._replace(
+            strata=len(ordered), slots=len(times) if binning.by_time else 1, buckets=binning.buckets
         )
-    return Tally(columns, ordered, times, tables)
+        moved = (
+            tally.tables[name].moved(
+                shape,
+                its_strata,
+                its_slots if binning.by_time else None,
+                tally.binnings[name].buckets_in(binning),
+            )
+            for tally, its_strata, its_slots in zip(tallies, strata, slots, strict=True)
+        )
+        rows = sum(len(tally.tables[name]) for tally in tallies)
+        tables[name], binnings[name] = Cells.summed(shape, moved, rows), binning
+    return Tally(columns, ordered, times, tables, binnings)
 
 
 @lru_cache(maxsize=1 << 17)

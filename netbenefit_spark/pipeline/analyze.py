@@ -7,9 +7,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from netbenefit_spark.analysis.pooling import pool_table
-from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.counts import DIFFERENT_SETTINGS, Counts
 from netbenefit_spark.counting.csv_file import CsvFile
-from netbenefit_spark.counting.provenance import check_same_study
 from netbenefit_spark.errors import Caution, InputError, UsageError, without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import outputs
@@ -35,18 +34,21 @@ def add_files(arguments: Sequence[str]) -> Counts:
     files = [_site_and_path(argument) for argument in arguments]
     if len({site is None for site, _ in files}) > 1:
         raise UsageError("name every file as a site, as north=a.parquet south=b.parquet, or none.")
-    loaded: list[tuple[str, Counts]] = []
-    for _, path in files:
+    parts: list[Counts] = []
+    first, seen = None, dict[str | None, tuple[str, Counts]]()
+    for site, path in files:
         counts = Counts.load(f"{path}/{outputs.COUNTS}" if _is_folder(path) else path)
-        for other_path, other in loaded:
-            _check_pair(other_path, other, path, counts)
-        loaded.append((path, counts))
-    return Counts.sum(
-        [
-            c if site is None else c.as_site(site)
-            for (site, _), (_, c) in zip(files, loaded, strict=True)
-        ]
-    )
+        first = first or (path, counts.study)
+        if differences := list(first[1].differences(counts.study)):
+            heading = f"{first[0]} and {path}: {DIFFERENT_SETTINGS}"
+            raise InputError("\n  ".join([heading, *differences]))
+        twin_path, twin = seen.setdefault(counts.fingerprint(), (path, counts))
+        if counts.rows_used and twin is not counts and twin == counts:
+            raise InputError(
+                f"{twin_path} and {path} are the same counts, so every row would count twice."
+            )
+        parts.append(counts if site is None else counts.as_site(site))
+    return Counts.sum(parts)
 
 
 def _site_and_path(argument: str) -> tuple[str | None, str]:
@@ -61,17 +63,6 @@ def _site_and_path(argument: str) -> tuple[str | None, str]:
 
 def _is_folder(path: str) -> bool:
     return bool(Location.of(path).info().type == fs.FileType.Directory)
-
-
-def _check_pair(first_path: str, first: Counts, second_path: str, second: Counts) -> None:
-    try:
-        check_same_study(first.study, second.study)
-    except InputError as error:
-        raise InputError(f"{first_path} and {second_path}: {error}") from error
-    if first.rows_used and first == second:
-        raise InputError(
-            f"{first_path} and {second_path} are the same counts, so every row would count twice."
-        )
 
 
 def pool(settings: PoolSettings, steps: Steps) -> str:

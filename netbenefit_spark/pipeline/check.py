@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions import gaps
-from netbenefit_spark.counting.file import from_bytes
+from netbenefit_spark.counting.counts import from_bytes
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.configuration import configure

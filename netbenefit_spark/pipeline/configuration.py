@@ -41,7 +41,7 @@ def configure(group: type[G], flags: Mapping[str, Any], file: str | None = None)
     ]
     values, given = {}, {}
     for name, setting in declared.items():
-        value = setting.shown_default
+        value: object = setting.shown_default
         called = setting.metavar if name == getattr(group, "positional", None) else setting.flag
         if setting.key in written:
             try:
@@ -53,6 +53,8 @@ def configure(group: type[G], flags: Mapping[str, Any], file: str | None = None)
                 )
         elif setting.default is REQUIRED:
             faults.append(f"{called} is required: {setting.help}.")
+        if value is None and setting.repeatable:
+            value = {} if get_origin(alternatives(setting.accepts)[0]) is Mapping else []
         if value is not None and not setting.secret:
             given[setting.key] = value
     if not faults:

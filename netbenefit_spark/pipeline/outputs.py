@@ -14,8 +14,7 @@ from netbenefit_spark.analysis.cautions import data_cautions, method_cautions
 from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.analysis.remembered import remember
 from netbenefit_spark.analysis.tables import uncertainty_basis
-from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.file import to_bytes
+from netbenefit_spark.counting.counts import Counts, to_bytes
 from netbenefit_spark.errors import without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.console import Steps

@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from netbenefit_spark.counting.acceptance import check_values
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.provenance import origin_of
+from netbenefit_spark.counting.origins import origin_of
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import outputs

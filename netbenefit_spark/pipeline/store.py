@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 
 from netbenefit_spark.counting import file
-from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.counts import Counts, from_bytes, to_bytes
 from netbenefit_spark.counting.kernel import Kernel
-from netbenefit_spark.counting.provenance import Origin
+from netbenefit_spark.counting.origins import Origin
 from netbenefit_spark.errors import InputError, LimitError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import store_folders
@@ -148,7 +148,7 @@ class Store:
         """None if it is missing or damaged."""
         if key in self._files:
             with suppress(InputError, OSError):
-                counts = file.from_bytes(self._files[key].read(), str(key))
+                counts = from_bytes(self._files[key].read(), str(key))
                 if counts.origins == self._stamp(key):
                     return replace(counts, origins=())
         return None
@@ -157,7 +157,7 @@ class Store:
         last = max((day for day, _ in counts.row_counts.rows if day), default=None)
         with self._as_a_cache():
             store_folders.entry_file(self._folder, key, last).write(
-                file.to_bytes(replace(counts, origins=self._stamp(key)))
+                to_bytes(replace(counts, origins=self._stamp(key)))
             )
 
     def _stamp(self, key: Key) -> tuple[Origin, ...]:

@@ -1,7 +1,6 @@
 """A study: everything that decides what is counted."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,6 @@ from zoneinfo import ZoneInfo
 from netbenefit_spark.study import limits, parsers
 from netbenefit_spark.study.dates import Period
 from netbenefit_spark.study.decision import exact
-from netbenefit_spark.study.edges import CALIBRATION_EDGES, RANKING_EDGES
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import (
     OUTPUT_COLUMNS,
@@ -171,7 +169,8 @@ class Study(Group):
     @property
     def counted_groupings(self) -> list[Grouping]:
         """The groupings that no other contains. The rest are sums of these."""
-        every = sorted({tuple(sorted(grouping)) for grouping in self.groupings})
+        orders = {tuple(sorted(one)): one for one in sorted(self.groupings)}  # of a,b and b,a
+        every = [orders[columns] for columns in sorted(orders)]
         return [one for one in every if not any(set(one) < set(other) for other in every)]
 
     @property
@@ -181,17 +180,6 @@ class Study(Group):
             return list(combinations(range(len(self.models)), 2))
         versus = self.model_names.index(self.reference)
         return [(model, versus) for model in range(len(self.models)) if model != versus]
-
-    @cached_property
-    def edges(self) -> tuple[float, ...]:
-        """A row's bucket is the number of edges at or below its score."""
-        own = CALIBRATION_EDGES if self.time else CALIBRATION_EDGES + RANKING_EDGES
-        return tuple(sorted({*self.thresholds, *own}))
-
-    @cached_property
-    def calibration_bins(self) -> tuple[int, ...]:
-        """The fixed calibration bin that each bucket lies in."""
-        return tuple(bisect_right(CALIBRATION_EDGES, floor) for floor in (0, *self.edges))
 
     @cached_property
     def slot_ends(self) -> tuple[float, ...]:

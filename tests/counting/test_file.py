@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.counting import file
+from netbenefit_spark.counting.counts import from_bytes, to_bytes
 from tests.tables import BINARY, STUDIES, random_table
 
 STORED = Path(__file__).parent / "formats"
@@ -44,12 +44,12 @@ def test_files_of_every_format_version_open_and_equal_a_fresh_count(name, study)
 
 def test_no_damage_gives_other_counts():
     counts = nb.count(random_table(0), **BINARY)
-    content, refused = file.to_bytes(counts), 0
+    content, refused = to_bytes(counts), 0
     for position in np.random.default_rng(0).integers(len(content), size=150):
         damaged = bytearray(content)
         damaged[position] ^= 0x04
         try:
-            assert file.from_bytes(bytes(damaged), "x") == counts
+            assert from_bytes(bytes(damaged), "x") == counts
         except nb.InputError:
             refused += 1
     assert refused > 50
@@ -71,7 +71,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
     nb.count(random_table(0), **BINARY).save(tmp_path / "counts.parquet")
     table = pq.read_table(tmp_path / "counts.parquet")
     pq.write_table(
-        table.replace_schema_metadata({"netbenefit.format": "2"}), tmp_path / "later.parquet"
+        table.replace_schema_metadata({"netbenefit.format": "3"}), tmp_path / "later.parquet"
     )
     with pytest.raises(nb.InputError, match="upgrade"):
         nb.Counts.load(tmp_path / "later.parquet")

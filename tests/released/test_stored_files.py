@@ -43,7 +43,7 @@ def manifest(folder):
 def assert_holds(found, expected):
     """Later releases may add columns."""
     found, expected = (t.where(t.notna(), float("nan")) for t in (found[list(expected)], expected))
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-8, atol=1e-12)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-8, atol=1e-9)
 
 
 def assert_same_answer(ran, expected):

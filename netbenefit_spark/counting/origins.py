@@ -1,8 +1,8 @@
-"""What Counts were counted from, and whether two Counts may be added."""
+"""What Counts were counted from, and whether two of them may hold the same rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import product
 
 from netbenefit_spark.counting.row_counts import RowCounts
 from netbenefit_spark.errors import InputError
@@ -22,13 +22,13 @@ class Origin:
     fingerprint: str | None = None  # of counts that have no source, to tell if they are met again
 
     def is_from_the_table_of(self, other: "Origin") -> bool:
-        if self.source is None or other.source is None or self.site != other.site:
+        if self.source is None or other.source is None:
             return False
         shorter, longer = sorted((f"{self.source}/", f"{other.source}/"), key=len)
         return longer.startswith(shorter)
 
     def is_repeated_by(self, other: "Origin") -> bool:
-        same = (self.fingerprint, self.site) == (other.fingerprint, other.site)
+        same = self.fingerprint == other.fingerprint
         return bool(self.fingerprint and same and self.window.overlaps(other.window))
 
     def within(self, window: Window) -> "Origin | None":
@@ -58,26 +58,23 @@ def origin_of(
     return Origin(source, window, where)
 
 
-def check_same_study(first: Study, second: Study) -> None:
-    if differences := list(first.differences(second)):
-        heading = "these counts were made with different settings, so they cannot be added:"
-        raise InputError("\n  ".join([heading, *differences]))
-
-
-def check_disjoint(study: Study, origins: Sequence[Origin]) -> None:
-    for one, other in combinations(origins, 2):
+def check_disjoint(study: Study, these: Sequence[Origin], those: Sequence[Origin]) -> None:
+    for one, other in product(these, those):
+        if one.site != other.site:
+            continue
         if one.may_share_rows_with(other):
             raise InputError(
                 f"two of these counts come from {one.source} and their dates overlap "
                 f"({one.window}, and {other.window}), so rows would count twice. If they are "
-                "different hospitals, name them: north=a.parquet south=b.parquet."
+                "different hospitals, name them: north=a.parquet south=b.parquet, "
+                "or with as_site in Python."
             )
         if one.is_repeated_by(other):
             raise InputError(
                 "two of these hold the same counts of a DataFrame, so its rows would count twice. "
                 "If they are different tables that count alike, give each its own source=."
             )
-        unnamed = one.site == other.site and None in (one.source, other.source)
+        unnamed = None in (one.source, other.source)
         if study.per_patient and (unnamed or one.is_from_the_table_of(other)):
             raise InputError(
                 "counts made with per_patient add only across different sources or sites: "

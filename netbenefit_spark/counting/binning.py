@@ -1,0 +1,50 @@
+"""What the buckets of a table of counts mean. It is stored with the table, so no constant can
+change the meaning of an old file."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from netbenefit_spark.arrays import Floats, Ints
+
+
+class Binning(NamedTuple):
+    """A table has edges, leading bits or reasons. With none of them it has one bucket."""
+
+    edges: tuple[float, ...] = ()  # a score's bucket is the number of these at or below it
+    leading_bits: tuple[int, ...] = ()  # the bits kept of a score's fraction; the lowest power of 2
+    reasons: tuple[str, ...] = ()  # why the rows of each bucket were left out
+    by_time: bool = False  # whether the table has a slot for each follow-up time
+
+    @property
+    def buckets(self) -> int:
+        if self.leading_bits:
+            bits, lowest = self.leading_bits
+            return (-lowest << bits) + 1
+        return len(self.reasons) or len(self.edges) + 1
+
+    def edges_below(self, edges: Sequence[float] | Floats) -> Ints:
+        """Return how many of these rising edges each bucket lies at or above."""
+        return np.searchsorted(edges, (-np.inf, *self.edges), side="right")
+
+    def buckets_in(self, coarser: "Binning") -> Ints | None:
+        """Return where each bucket goes in a common binning. None if they all stay."""
+        if coarser == self:
+            return None
+        if self.reasons:
+            return np.array([coarser.reasons.index(reason) for reason in self.reasons])
+        return self.edges_below(coarser.edges)
+
+
+def common_binning(binnings: Sequence[Binning]) -> Binning | None:
+    """Return the finest binning that all of these can be summed into exactly, if there is one."""
+    first, *others = dict.fromkeys(binnings)
+    if any((o.leading_bits, o.by_time) != (first.leading_bits, first.by_time) for o in others):
+        return None
+    for other in others:
+        first = first._replace(
+            edges=tuple(sorted({*first.edges} & {*other.edges})),
+            reasons=tuple(dict.fromkeys(first.reasons + other.reasons)),
+        )
+    return first
