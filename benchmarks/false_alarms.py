@@ -11,18 +11,18 @@ import pandas as pd
 
 import netbenefit_spark as nb
 from netbenefit_spark.analysis.alerts import find_breaches
-from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.study.options import Options
 
 SITES = 300
-Draw = Callable[[np.random.Generator], Analysis]
+Draw = Callable[[np.random.Generator], Result]
 
 
 def night(threshold: float, rows_each: int = 1, useful: bool = False, broken: bool = False) -> Draw:
     sizes = np.geomspace(5, 2000 / rows_each, SITES).astype(int)
     site = np.repeat(np.arange(SITES), sizes)
 
-    def draw(rng: np.random.Generator) -> Analysis:
+    def draw(rng: np.random.Generator) -> Result:
         score = rng.beta(1, 1 / threshold - 1, len(site))
         outcome = (rng.random(len(site)) < (score if useful else threshold)).astype(float)
         if broken:  # the largest site's scores point the wrong way
@@ -41,7 +41,7 @@ def night(threshold: float, rows_each: int = 1, useful: bool = False, broken: bo
             thresholds=threshold,
             patient=patient,
         )
-        return Analysis(counts, Options())
+        return Result(counts, Options())
 
     return draw
 
@@ -55,7 +55,9 @@ def alarm_rate(
     for _ in range(nights):
         tonight = draw(rng)
         found = find_breaches(tonight, baseline and baseline(rng), ["score"], threshold, 0.05, 0.1)
-        alarms.append((bool(found.breaches), (tonight.curves["verdict"] == "harmful").any()))
+        alarms.append(
+            (bool(found.breaches), (tonight.table("curves")["verdict"] == "harmful").any())
+        )
     return tuple(np.mean(alarms, axis=0))
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 from playwright.sync_api import Browser, sync_playwright
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.report.html import render_report
 from netbenefit_spark.study.options import Options
 
@@ -59,7 +59,7 @@ def workloads() -> Iterator[tuple[str, nb.Counts]]:
 
 def built(counts: nb.Counts, file: Path) -> float:
     """As in a run, where the tables are at hand before the report is made."""
-    analysis = Analysis(counts, Options(decision_threshold=0.1))
+    analysis = Result(counts, Options(decision_threshold=0.1))
     _ = analysis.curves, analysis.summary, analysis.calibration
     started = time.perf_counter()
     file.write_text(render_report(analysis, None, {}), encoding="utf-8")

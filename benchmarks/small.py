@@ -8,7 +8,7 @@ import numpy as np
 
 import netbenefit_spark as nb
 from benchmarks.workload import MODELS, medians, rows, target
-from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.study.options import Options
 
 BARE = """
@@ -30,7 +30,7 @@ def python(*arguments: str) -> None:
 
 
 def statistics(counts: nb.Counts) -> object:
-    analysis = Analysis(counts, Options())
+    analysis = Result(counts, Options())
     return analysis.curves, analysis.summary, analysis.comparisons, analysis.calibration
 
 

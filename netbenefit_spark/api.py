@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions import data_cautions
 from netbenefit_spark.analysis.pooling import Pooling
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.counting.acceptance import check_values
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.frames import count_pandas, identity_of
 from netbenefit_spark.counting.origins import origin_of
 from netbenefit_spark.errors import Caution
-from netbenefit_spark.pipeline.settings import CountSettings
+from netbenefit_spark.pipeline import analyze as analysing
+from netbenefit_spark.pipeline import outputs
+from netbenefit_spark.pipeline.console import Steps
+from netbenefit_spark.pipeline.settings import AnalysisSettings, CountSettings
 from netbenefit_spark.signatures import from_arguments, takes
 from netbenefit_spark.study.inputs import Data, Inputs, TextFormat
 from netbenefit_spark.study.options import Options
@@ -61,31 +64,38 @@ def count(data: Data, **settings: Any) -> Counts:
 
 @takes(Options, without=["pool"])
 def curves(counts: Counts, **settings: Any) -> pd.DataFrame:
-    return _analysis(counts, settings).curves
+    return _analysis(counts, settings).table("curves")
 
 
 @takes(Options, without=["pool", "seed"])
 def summary(counts: Counts, **settings: Any) -> pd.DataFrame:
-    return _analysis(counts, settings).summary
+    return _analysis(counts, settings).table("summary")
 
 
 @takes(Options, without=["pool", "seed"])
 def comparisons(counts: Counts, **settings: Any) -> pd.DataFrame:
-    return _analysis(counts, settings).comparisons
+    return _analysis(counts, settings).table("comparisons")
 
 
 @takes(Options, only=["prevalence", "level"])
 def calibration(counts: Counts, **settings: Any) -> pd.DataFrame:
-    return _analysis(counts, settings).calibration
+    return _analysis(counts, settings).table("calibration")
 
 
 @takes(Options, only=["harm", "thresholds", "level", "seed"])
 def pool(counts: Counts, by: str, **settings: Any) -> Pooling:
-    return _analysis(counts, settings | {"pool": by}).pool(by)
+    return _analysis(counts, settings | {"pool": by}).pool()
 
 
-def _analysis(counts: Counts, settings: dict[str, Any]) -> Analysis:
-    analysis = Analysis(counts, from_arguments(Options, settings))
+def _analysis(counts: Counts, settings: dict[str, Any]) -> Result:
+    analysis = Result(counts, from_arguments(Options, settings))
     for caution in data_cautions(counts):
         warnings.warn(caution, Caution, stacklevel=4)
     return analysis
+
+
+@takes(AnalysisSettings)
+def analyze(counts: Counts, **settings: Any) -> outputs.Result:
+    return analysing.analyze(
+        [(None, counts)], from_arguments(AnalysisSettings, settings), Steps(quiet=True)
+    )

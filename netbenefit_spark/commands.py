@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from netbenefit_spark.errors import UsageError
+from netbenefit_spark.errors import UsageError, without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import settings as kinds
 from netbenefit_spark.pipeline.configuration import configure
@@ -56,7 +56,7 @@ def _parse(arguments: list[str]) -> tuple[kinds.Command, bool]:
         command.error(f'cannot place "{unknown[0]}".{hint}')
     flags = {key: value for key, value in vars(given).items() if value not in (None, [])}
     debug, file = flags.pop("debug", False), flags.pop("config", None)
-    return configure(kind, flags, file), debug
+    return configure(kind, flags, file, command=True), debug
 
 
 def _add_flags(parser: argparse.ArgumentParser, kind: type[kinds.Command]) -> list[str]:
@@ -93,13 +93,13 @@ def _execute(settings: kinds.Command, debug: bool) -> int:
     if isinstance(settings, kinds.RunSettings):
         from netbenefit_spark.pipeline.run import run
 
-        said = run(settings, steps, debug)
+        said = _summed_up(run(settings, steps, debug), settings)
     elif isinstance(settings, kinds.AnalyzeSettings):
-        from netbenefit_spark.pipeline.analyze import analyze
+        from netbenefit_spark.pipeline.analyze import analyze, site_and_path
 
-        said = analyze(settings, steps)
+        said = _summed_up(analyze(map(site_and_path, settings.counts), settings, steps), settings)
     elif isinstance(settings, kinds.PoolSettings):
-        from netbenefit_spark.pipeline.analyze import pool
+        from netbenefit_spark.pipeline.pool import pool
 
         said = pool(settings, steps)
     elif isinstance(settings, kinds.CheckSettings):
@@ -118,6 +118,12 @@ def _execute(settings: kinds.Command, debug: bool) -> int:
     encoding = sys.stdout.encoding or "utf-8"
     print(said.encode(encoding, "backslashreplace").decode(encoding))
     return BREACH if breached else 0
+
+
+def _summed_up(result: object, settings: kinds.AnalysisSettings) -> str:
+    return (
+        f"{result}\nResults are in {without_secrets(settings.out or '')}. Start with report.html."
+    )
 
 
 def _demo(out: str, steps: Steps) -> kinds.RunSettings:

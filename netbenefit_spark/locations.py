@@ -181,6 +181,14 @@ class Location:
         with self.replaced() as stream:
             stream.write(content)
 
+    def save(self, content: bytes, what: str) -> None:
+        """Write a file that the user has named, and any folders above it."""
+        try:
+            self.parent.make_folder()
+            self.write(content)
+        except OSError as error:
+            raise InputError(f"cannot write {what} to {self}: {error}") from error
+
 
 def s3_endpoint() -> str | None:
     return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.blocks import blocks
 from netbenefit_spark.analysis.intervals import Intervals
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.strategies import model_strategy
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import label_of
@@ -41,8 +41,8 @@ class _Limits:
 
 
 def find_breaches(
-    current: Analysis,
-    baseline: Analysis | None,
+    current: Result,
+    baseline: Result | None,
     models: list[str],
     threshold: float,
     false_alarm: float,
@@ -73,14 +73,14 @@ def find_breaches(
 
 
 def _contrasts(
-    analysis: Analysis, models: list[str], threshold: float, tail: float
+    result: Result, models: list[str], threshold: float, tail: float
 ) -> dict[tuple[Stratum, str], dict[str, _Limits]]:
     found: dict[tuple[Stratum, str], dict[str, _Limits]] = {}
-    for tally in analysis.tallies:
+    for tally in result.tallies:
         strata = [tuple(zip(tally.columns, key, strict=True)) for key in tally.keys]
-        for block in blocks(analysis.context, tally, np.array([threshold])):
+        for block in blocks(result.context, tally, np.array([threshold])):
             for name in models:
-                strategy = model_strategy(block, analysis.study.model_names.index(name))
+                strategy = model_strategy(block, result.study.model_names.index(name))
                 intervals = Intervals(strategy.proportions, 1 - 2 * tail, exact=True)
                 against = {
                     "treat_none": strategy.net_benefit(intervals),

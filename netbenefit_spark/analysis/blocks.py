@@ -31,9 +31,14 @@ class Reweighting:
 
 @dataclass(frozen=True)
 class Context:
+    """What a stratum's figures depend on, besides its own counts."""
+
     study: Study
     options: Options
-    reweighting: Reweighting | None = None
+    thresholds: Floats
+    overall: Tally
+    ranks: Tally
+    reweighting: Reweighting | None
 
     @property
     def factor(self) -> Floats:
@@ -94,6 +99,10 @@ class Block:
 
     def flagged(self, table: str) -> RowSums:
         return self._cumulated(table).at(slice(1, None))
+
+    def forget(self, table: str) -> None:
+        """Free the sums of a table that is not needed again."""
+        self._row_sums.pop(table, None)
 
     def by_state(self, values: Array) -> Array:
         """The last axis unfolded into (band, slot, status)."""

@@ -1,16 +1,14 @@
 """The calibration table: predicted against observed risk, in about ten bins of score."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from netbenefit_spark.analysis import accuracy, reasons
 from netbenefit_spark.analysis.blocks import Context, blocks
+from netbenefit_spark.analysis.grid import NUMBER, Grid, first_of, model_axis, stratum_axis
 from netbenefit_spark.analysis.intervals import Intervals
 from netbenefit_spark.analysis.strategies import TP, default_strategy
-from netbenefit_spark.analysis.tables import first_of, stratum_columns
 from netbenefit_spark.arrays import Array, Floats, Ints, ratio
 from netbenefit_spark.counting.cells import Cells
 from netbenefit_spark.counting.tally import POPULATION, Tally, model_table, score_table
@@ -18,36 +16,32 @@ from netbenefit_spark.counting.tally import POPULATION, Tally, model_table, scor
 _BINS = 10
 
 
-def calibration(context: Context, tallies: Sequence[Tally], overall: Tally) -> pd.DataFrame:
+def calibration(context: Context, tally: Tally) -> Grid:
+    """Models have different numbers of bins, so the axis `bin` is padded with empty ones."""
     context = replace(context, options=replace(context.options, risk_bands=False))
-    study = context.study
-    strata = stratum_columns(study, tallies)
-    frames = []
-    for model, name in enumerate(study.model_names):
+    study, overall = context.study, context.overall
+    grid = Grid(
+        {
+            "stratum": stratum_axis(study, tally),
+            "model": model_axis(study.model_names),
+            "bin": {NUMBER: np.arange(_BINS + 1)},
+        }
+    )
+    for model in range(len(study.models)):
         fine = overall.binnings[score_table(model)].edges
         fine_of_bucket = overall.binnings[model_table(model)].edges_below(fine)
-        weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], context).sum(
-            axis=(0, 1)
-        )
-        starts = _bin_starts(np.bincount(fine_of_bucket, weight).astype(float))
+        weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], context)
+        starts = _bin_starts(np.bincount(fine_of_bucket, weight.sum(axis=(0, 1))).astype(float))
         bin_of_bucket = np.searchsorted(starts, fine_of_bucket, side="right") - 1
-        parts = [_columns(context, tally, model, starts, bin_of_bucket) for tally in tallies]
-        columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
-        stratum, bins = np.divmod(np.arange(len(columns["n"])), len(starts))
         edges = np.array([0, *fine, 1])[[*starts, -1]]
-        labels = {column: values[stratum] for column, values in strata.items()}
-        frame = pd.DataFrame(
-            {
-                **labels,
-                "model": name,
-                "risk_from": edges[bins],
-                "risk_to": edges[bins + 1],
-                **columns,
-            },
-            index=stratum,
+        columns = _columns(context, tally, model, starts, bin_of_bucket)
+        grid.put(
+            {"risk_from": edges[:-1], "risk_to": edges[1:]}
+            | {name: values.reshape(-1, len(starts)) for name, values in columns.items()},
+            model=model,
+            bin=slice(len(starts)),
         )
-        frames.append(frame[frame["rows"] > 0])
-    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+    return replace(grid, present=grid["rows"] > 0)
 
 
 def _bin_starts(weight: Floats) -> Ints:

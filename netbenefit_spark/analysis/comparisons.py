@@ -1,39 +1,35 @@
 """The comparisons table: one model's net benefit less another's, on the same patients."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.blocks import Block, Context, blocks
+from netbenefit_spark.analysis.grid import Grid, first_of, stratum_axis, uncertainty_basis
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.strategies import disagreements, model_strategy
-from netbenefit_spark.analysis.tables import Grid, first_of, stratum_columns, uncertainty_basis
 from netbenefit_spark.arrays import Bools, ratio
-from netbenefit_spark.counting.tally import Tally
-from netbenefit_spark.errors import UsageError
+from netbenefit_spark.counting.tally import Tally, pair_table
 
 
-def comparisons(context: Context, tallies: Sequence[Tally]) -> pd.DataFrame:
-    study = context.study
-    if not study.pairs:
-        raise UsageError("a comparison needs two models, and these counts have one.")
-    thresholds = np.array(context.options.grid(study))
-    names = {
-        column: [study.model_names[pair[side]] for pair in study.pairs]
-        for side, column in enumerate(("model", "versus"))
-    }
-    grid = Grid(stratum_columns(study, tallies), names, {"threshold": thresholds})
-    first = 0
-    for tally in tallies:
-        for block in blocks(context, tally, thresholds):
-            strata = slice(first + block.strata.start, first + block.strata.stop)
-            for series, pair in enumerate(study.pairs):
-                grid.put(strata, series, block.part, _columns(block, *pair))
-        first += len(tally.keys)
-    return grid.frame()
+def comparisons(context: Context, tally: Tally) -> Grid:
+    study, thresholds = context.study, context.thresholds
+    model, versus = np.array(study.model_names, object)[np.array(study.pairs).T]
+    grid = Grid(
+        {
+            "stratum": stratum_axis(study, tally),
+            "pair": {"model": model, "versus": versus},
+            "threshold": {"threshold": thresholds},
+        }
+    )
+    for block in blocks(context, tally, thresholds):
+        for pair, models in enumerate(study.pairs):
+            grid.put(
+                _columns(block, *models), stratum=block.strata, pair=pair, threshold=block.part
+            )
+            block.forget(pair_table(*models))
+    return grid
 
 
 def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:

@@ -1,79 +1,105 @@
 """The curves table: each model, treat-all and treat-none, in each stratum, at each threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.blocks import Context, blocks
-from netbenefit_spark.analysis.information import information
-from netbenefit_spark.analysis.intervals import Intervals, smaller
+from netbenefit_spark.analysis.grid import (
+    Grid,
+    first_of,
+    model_axis,
+    stratum_axis,
+    uncertainty_basis,
+)
+from netbenefit_spark.analysis.information import Information, information
+from netbenefit_spark.analysis.intervals import Estimate, Intervals, smaller
 from netbenefit_spark.analysis.strategies import Strategy, default_strategy, model_strategy
-from netbenefit_spark.analysis.tables import Grid, first_of, stratum_columns, uncertainty_basis
-from netbenefit_spark.arrays import Array, Floats, Ints, ratio
+from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
 from netbenefit_spark.counting.tally import Tally
-from netbenefit_spark.errors import LimitError
-from netbenefit_spark.study import limits
-from netbenefit_spark.study.decision import cost_ratio_from_threshold
-from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE, label_of
+from netbenefit_spark.study.decision import exact
+from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 
-def curves(context: Context, tallies: Sequence[Tally]) -> pd.DataFrame:
-    study = context.study
-    thresholds = np.array(context.options.grid(study))
-    names = [*study.model_names, TREAT_ALL, TREAT_NONE]
-    _check_size(tallies, len(names), len(thresholds))
-    cost_ratios = np.array([cost_ratio_from_threshold(t) if t else np.nan for t in thresholds])
+def curves(context: Context, tally: Tally) -> Grid:
+    excluded = tally.rows_excluded()[:, None]
+    names = [*context.study.model_names, TREAT_ALL, TREAT_NONE]
+    return _grid(context, tally, names, lambda one: _columns(one, excluded[one.block.strata]))
+
+
+def estimates(context: Context, tally: Tally) -> Grid:
+    """Return only net benefit, gain and the verdict, which take far less time than `curves`."""
+
+    def columns(strategy: Strategy) -> dict[str, Any]:
+        intervals = Intervals(strategy.proportions, context.options.level)
+        net_benefit = strategy.net_benefit(intervals)
+        gain = smaller(net_benefit, strategy.over_treat_all(intervals))
+        return {
+            **net_benefit.columns("net_benefit"),
+            **gain.columns("gain"),
+            "n": strategy.proportions.n.astype(_count_type(context)),
+            "events": _events_of(strategy).astype(_count_type(context)),
+            "verdict": _verdict(strategy, gain),
+            "reason": first_of(_unknown(strategy)),
+        }
+
+    return _grid(context, tally, [*context.study.model_names, TREAT_ALL], columns)
+
+
+def _grid(
+    context: Context, tally: Tally, names: list[str], columns: Callable[[Strategy], dict[str, Any]]
+) -> Grid:
+    thresholds = context.thresholds
     grid = Grid(
-        stratum_columns(study, tallies),
-        {"model": names},
-        {"threshold": thresholds, "cost_ratio": cost_ratios},
+        {
+            "stratum": stratum_axis(context.study, tally),
+            "model": model_axis(names),
+            "threshold": {"threshold": thresholds, "cost_ratio": _cost_ratios(thresholds)},
+        }
     )
-    first = 0
-    for tally in tallies:
-        excluded = tally.rows_excluded()[:, None]
-        for block in blocks(context, tally, thresholds):
-            strata = slice(first + block.strata.start, first + block.strata.stop)
-            for series, name in enumerate(names):
-                is_model = series < len(study.models)
-                strategy = (
-                    model_strategy(block, series)
-                    if is_model
-                    else default_strategy(block, name == TREAT_ALL)
-                )
-                columns = _columns(
-                    strategy, is_model, cost_ratios[block.part], excluded[block.strata]
-                )
-                grid.put(strata, series, block.part, columns)
-        first += len(tally.keys)
-    return grid.frame()
+    for block in blocks(context, tally, thresholds):
+        for model, name in enumerate(names):
+            is_default = name in (TREAT_ALL, TREAT_NONE)
+            strategy = (
+                default_strategy(block, name == TREAT_ALL)
+                if is_default
+                else model_strategy(block, model)
+            )
+            grid.put(columns(strategy), stratum=block.strata, model=model, threshold=block.part)
+    return grid
 
 
-def _columns(
-    strategy: Strategy, is_model: bool, cost_ratio: Floats, excluded: Ints
-) -> dict[str, Any]:
+def _cost_ratios(thresholds: Floats) -> Floats:
+    return np.array([float(1 / exact(t) - 1) if t else np.nan for t in thresholds])
+
+
+def _verdict(strategy: Strategy, gain: Estimate) -> Array:
+    verdicts = {"useful": gain.low > 0, "harmful": gain.high < 0, "uncertain": ~np.isnan(gain.low)}
+    return first_of(verdicts) if strategy.is_model else np.array(None)
+
+
+def _unknown(strategy: Strategy) -> dict[str, Bools]:
+    known = strategy.block, strategy.proportions
+    return reasons.unknown_estimate(*known) | reasons.unknown_interval(*known)
+
+
+def _count_type(context: Context) -> type:
+    whole = not (context.study.weight or context.study.time or context.reweighting)
+    return np.int64 if whole else np.float64
+
+
+def _columns(strategy: Strategy, excluded: Ints) -> dict[str, Any]:
     block, proportions = strategy.block, strategy.proportions
     intervals = Intervals(proportions, block.context.options.level)
-    net_benefit, over_treat_all = (
-        strategy.net_benefit(intervals),
-        strategy.over_treat_all(intervals),
-    )
+    net_benefit = strategy.net_benefit(intervals)
+    over_treat_all = strategy.over_treat_all(intervals)
     gain = smaller(net_benefit, over_treat_all)
     tp, fp, fn, tn = proportions.totals
-    why = reasons.unknown_estimate(block, proportions) | reasons.unknown_interval(
-        block, proportions
-    )
-    judged: dict[str, Any] = {"verdict": np.array(None), "p_useful": np.nan, "evpi": np.nan}
-    if is_model:
-        verdicts = {
-            "useful": gain.low > 0,
-            "harmful": gain.high < 0,
-            "uncertain": ~np.isnan(gain.low),
-        }
+    why, informed = _unknown(strategy), Information(np.array(np.nan), np.array(np.nan))
+    if strategy.is_model:
         informed, too_few = information(strategy, intervals.is_nearly_normal(gain))
-        judged = {"verdict": first_of(verdicts), **informed._asdict()}
         why["the separate estimates of risk disagree, so some derived figures are out of range"] = (
             fn < 0
         ) | (tn < 0)
@@ -90,9 +116,10 @@ def _columns(
         **strategy.standardized(intervals).columns("standardized_net_benefit"),
         "interventions_avoided": ratio(over_treat_all.value, block.odds),
         **gain.columns("gain"),
-        "expected_cost": ratio(fp + cost_ratio * _valid(fn), proportions.n),
+        "expected_cost": ratio(fp + _cost_ratios(block.thresholds) * _valid(fn), proportions.n),
         "test_tradeoff": ratio(1.0, gain.value.clip(0)),
-        **judged,
+        "verdict": _verdict(strategy, gain),
+        **informed._asdict(),
         "rows": rows.sum(axis=-1),
         "event_rows": rows[..., 1],
         "tp_rows": flagged_rows[..., 1],
@@ -107,8 +134,7 @@ def _confusion(strategy: Strategy) -> dict[str, Array]:
     context, n = strategy.block.context, strategy.proportions.n
     events = _events_of(strategy)
     tp, fp, fn, tn = map(_valid, strategy.proportions.totals)
-    whole = not (context.study.weight or context.study.time or context.reweighting)
-    kind = np.int64 if whole else np.float64
+    kind = _count_type(context)
     return {
         "n": n.astype(kind),
         "events": events.astype(kind),
@@ -134,14 +160,3 @@ def _events_of(strategy: Strategy) -> Floats:
 def _valid(cell: Floats) -> Floats:
     """Under censoring, FN and TN are differences of two estimates, and can fall below 0."""
     return np.where(cell < 0, np.nan, cell)
-
-
-def _check_size(tallies: Sequence[Tally], series: int, thresholds: int) -> None:
-    rows = sum(len(tally.keys) for tally in tallies) * series * thresholds
-    if rows > limits.CURVE_ROWS:
-        widest = max(tallies, key=lambda tally: len(tally.keys))
-        raise LimitError(
-            f"the curves would have {rows:,} rows, and the limit is {limits.CURVE_ROWS:,}: "
-            f'--by "{label_of(widest.columns)}" has {len(widest.keys):,} strata. Use fewer, '
-            "or fewer --thresholds."
-        )

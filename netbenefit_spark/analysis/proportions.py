@@ -70,7 +70,8 @@ def proportions(
         squared = np.concatenate([row_sums.squared for row_sums, _ in parts], axis=-1)
         covariance = (pseudo_values * squared[..., None, :]) @ pseudo_values.swapaxes(-1, -2)
         if reweighting:
-            covariance -= _fixed_by_design(pseudo_values, weight, squared, reweighting)
+            left = covariance - _fixed_by_design(pseudo_values, weight, squared, reweighting)
+            covariance = np.where(np.abs(left) <= _ROUNDING * np.abs(covariance), 0, left)
         covariance *= ratio(1.0, n**2)[..., None, None]
         degrees_of_freedom = np.full(n.shape, np.inf)
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from netbenefit_spark.analysis.accuracy import weight_by_bucket
 from netbenefit_spark.analysis.blocks import Context
+from netbenefit_spark.analysis.grid import Grid, model_axis
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
 from netbenefit_spark.analysis.pooling.tables import read_table
-from netbenefit_spark.analysis.tables import Grid
 from netbenefit_spark.counting.tally import Tally, model_table
 from netbenefit_spark.study.names import MISSING, SITE
 
@@ -22,9 +22,14 @@ def pool_sites(
     tally = tally.relabelled(
         tally.columns, [None if key == (MISSING,) else key for key in tally.keys]
     )
-    thresholds = np.array(options.grid(study))
-    sites = np.array([key[0] for key in tally.keys], object)
-    grid = Grid({SITE: sites}, {"model": study.model_names}, {"threshold": thresholds})
+    thresholds = context.thresholds
+    grid = Grid(
+        {
+            "stratum": {SITE: np.array([key[0] for key in tally.keys], object)},
+            "model": model_axis(study.model_names),
+            "threshold": {"threshold": thresholds},
+        }
+    )
     for model in range(len(study.models)):
         # The last bucket below each threshold.
         under = np.searchsorted(tally.binnings[model_table(model)].edges, thresholds)
@@ -33,12 +38,7 @@ def pool_sites(
             below[..., under].swapaxes(0, 1),
             below[..., -1:].swapaxes(0, 1),
         )
-        grid.put(
-            slice(None),
-            model,
-            slice(None),
-            {"tp": events - fn, "fp": others - tn, "fn": fn, "tn": tn},
-        )
+        grid.put({"tp": events - fn, "fp": others - tn, "fn": fn, "tn": tn}, model=model)
     counts = read_table(grid.frame(), None, None, options.harm or {})
     pooling = pool_counts(counts, options.level, options.seed, progress)
     (column,) = tally.columns

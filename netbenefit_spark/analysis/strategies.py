@@ -22,6 +22,7 @@ class Strategy:
     everyone: RowSums
     flagged: RowSums
     proportions: Proportions
+    is_model: bool = False
     harm: float = 0
 
     def net_benefit(self, intervals: Intervals) -> Estimate:
@@ -38,7 +39,7 @@ def model_strategy(block: Block, model: int) -> Strategy:
     table, context = model_table(model), block.context
     everyone, flagged = block.everyone(table), block.flagged(table)
     harm = context.options.harm_of(context.study.model_names[model])
-    return Strategy(block, everyone, flagged, _confusion(block, everyone, flagged), harm)
+    return Strategy(block, everyone, flagged, _confusion(block, everyone, flagged), True, harm)
 
 
 def default_strategy(block: Block, treat: bool) -> Strategy:

@@ -1,84 +1,58 @@
 """The summary table: a row for each stratum and model."""
 
-from collections.abc import Sequence
-
 import numpy as np
-import pandas as pd
 
 from netbenefit_spark.analysis import accuracy, reasons
 from netbenefit_spark.analysis.blocks import Context
-from netbenefit_spark.analysis.tables import first_of, stratum_columns, uncertainty_basis
+from netbenefit_spark.analysis.curves import estimates
+from netbenefit_spark.analysis.grid import Grid, first_of, uncertainty_basis
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.tally import Tally, model_table, rank_table
 
 
-def summary(
-    context: Context, tallies: Sequence[Tally], ranks: Tally, curves: pd.DataFrame
-) -> pd.DataFrame:
-    """`curves` is the table of these tallies, in its own order."""
-    study = context.study
-    thresholds, models = context.options.grid(study), len(study.models)
-
-    def of_models(column: str) -> Array:
-        return np.asarray(
-            curves[column].to_numpy().reshape(-1, models + 2, len(thresholds))[:, :models]
-        )
-
-    gain, verdict = of_models("gain"), of_models("verdict")
-    n, events = of_models("n")[..., 0], of_models("events")[..., 0]
+def summary(context: Context, tally: Tally) -> Grid:
+    study, thresholds = context.study, context.thresholds
+    curves = estimates(context, tally).sel(model=study.model_names)
+    gain, verdict = curves["gain"], curves["verdict"]
+    n, events = curves["n"][..., 0], curves["events"][..., 0]  # the same at every threshold
     ranges = {"gain_positive": gain > 0, "gain_negative": gain < 0}
     ranges |= {f"{name}_thresholds": verdict == name for name in ("useful", "harmful", "uncertain")}
-    timed = bool(study.time)
+    grid = Grid({"stratum": curves.axes["stratum"], "model": curves.axes["model"]})
+    grid.put(
+        {
+            "rows_used": tally.rows()[:, None],
+            "rows_excluded": tally.rows_excluded()[:, None],
+            "rows_pending": tally.rows_excluded(Reason.missing_outcome)[:, None],
+            "n": n,
+            "events": events,
+            "prevalence": ratio(events, n),
+            **{name: _ranges(holds, thresholds) for name, holds in ranges.items()},
+        }
+    )
+    for model in range(len(study.models)):
+        grid.put(_accuracy(context, tally, model, n[:, model], events[:, model]), model=model)
     why = {
         reasons.NO_ROWS: n == 0,
         reasons.NO_FOLLOW_UP: np.isnan(events),
-        "AUROC and the Brier score are not computed for a time-to-event outcome": timed,
+        "AUROC and the Brier score are not computed for a time-to-event outcome": bool(study.time),
         "AUROC needs both events and non-events": (events == 0) | (events == n),
     }
-    columns = {
-        **{name: values[:, None] for name, values in stratum_columns(study, tallies).items()},
-        "model": np.array(study.model_names, object),
-        "rows_used": of_models("rows")[..., 0],
-        "rows_excluded": of_models("rows_excluded")[..., 0],
-        "rows_pending": np.concatenate([t.rows_excluded(Reason.missing_outcome) for t in tallies])[
-            :, None
-        ],
-        "n": n,
-        "events": events,
-        "prevalence": ratio(events, n),
-        **{name: _ranges(holds, thresholds) for name, holds in ranges.items()},
-        **_accuracy(context, tallies, ranks, n, events),
-        "uncertainty": np.array(uncertainty_basis(study), object),
-        "reason": first_of(why),
-    }
-    return pd.DataFrame(
-        {name: np.broadcast_to(values, n.shape).flatten() for name, values in columns.items()}
-    )
+    grid.put({"uncertainty": uncertainty_basis(study), "reason": first_of(why)})
+    return grid
 
 
 def _accuracy(
-    context: Context, tallies: Sequence[Tally], ranks: Tally, n: Floats, events: Floats
+    context: Context, tally: Tally, model: int, n: Floats, events: Floats
 ) -> dict[str, Floats]:
-    auroc, bound, brier, expected = np.full((4, *n.shape), np.nan)
-    first = 0
-    for tally in tallies:
-        some = slice(first, first := first + len(tally.keys))
-        for model in range(n.shape[1]):
-            expected[some, model] = accuracy.score_sums(tally, model, context).sum(axis=(1, 2))
-            if context.study.time:
-                continue
-            cells = (
-                ranks.tables[rank_table(model)]
-                if rank_table(model) in ranks.tables and not tally.columns
-                else tally.tables[model_table(model)]
-            )
-            auroc[some, model], bound[some, model] = accuracy.auroc(
-                accuracy.weight_by_bucket(cells, context)
-            )
-            brier[some, model] = accuracy.brier(
-                tally, model, context, n[some, model], events[some, model]
-            )
+    auroc = bound = brier = np.array(np.nan)
+    if not context.study.time:
+        cells = tally.tables[model_table(model)]
+        if not tally.columns:
+            cells = context.ranks.tables.get(rank_table(model), cells)
+        auroc, bound = accuracy.auroc(accuracy.weight_by_bucket(cells, context))
+        brier = accuracy.brier(tally, model, context, n, events)
+    expected = accuracy.score_sums(tally, model, context).sum(axis=(1, 2))
     return {
         "auroc": auroc,
         "auroc_bound": bound,
@@ -87,7 +61,7 @@ def _accuracy(
     }
 
 
-def _ranges(holds: Bools, thresholds: Sequence[float]) -> Array:
+def _ranges(holds: Bools, thresholds: Floats) -> Array:
     """Runs of thresholds as text, such as `0.02 to 0.31, 0.35`. Empty where there is none."""
     labels = [f"{threshold:g}" for threshold in thresholds]
     lines = holds.reshape(-1, len(thresholds))

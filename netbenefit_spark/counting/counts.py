@@ -143,12 +143,7 @@ class Counts:
         >>> counts = nb.count(pd.DataFrame({"y": [1, 0], "p": 0.5}), outcome="y", models="p")
         >>> counts.save("north.parquet")
         """
-        target = Location.of(path)
-        try:
-            target.parent.make_folder()
-            target.write(to_bytes(self))
-        except OSError as error:
-            raise InputError(f"cannot write counts to {target}: {error}") from error
+        Location.of(path).save(to_bytes(self), "counts")
 
     @staticmethod
     @checked

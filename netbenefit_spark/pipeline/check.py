@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
-from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions import gaps
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.counting.counts import from_bytes
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
@@ -25,7 +25,7 @@ _ALWAYS_RECORDED = ("harm", "prevalence", "decision_threshold", "level", "risk_b
 
 def check(settings: CheckSettings) -> tuple[str, bool]:
     """What to print, and whether there is a breach."""
-    current = _analysis(settings.result, settings.options.threshold)
+    current = _result(settings.result, settings.options.threshold)
     threshold = current.options.threshold
     if threshold is None:
         raise UsageError(
@@ -37,7 +37,7 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
         raise UsageError(
             f'the result has no model "{name}". {suggestion(name, current.study.model_names)}'
         )
-    baseline = _analysis(settings.baseline, threshold) if settings.baseline else None
+    baseline = _result(settings.baseline, threshold) if settings.baseline else None
     if baseline:
         _check_comparable(current, baseline, models)
     found = find_breaches(
@@ -68,7 +68,7 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
     return "\n".join(lines), bool(found.breaches)
 
 
-def _analysis(folder: str, threshold: float | None) -> Analysis:
+def _result(folder: str, threshold: float | None) -> Result:
     manifest, content = read_result(Location.of(folder), "counts.parquet")
     file, recorded = Location.of(folder) / MANIFEST, manifest.get("analysis") or {}
     if lost := [key for key in _ALWAYS_RECORDED if key not in recorded]:
@@ -79,12 +79,12 @@ def _analysis(folder: str, threshold: float | None) -> Analysis:
         raise damaged(file, f'"analysis" has a wrong value ({error})') from error
     if threshold is not None:
         options = replace(options, decision_threshold=threshold)
-    return Analysis(from_bytes(content, f"{folder}/counts.parquet"), options)
+    return Result(from_bytes(content, f"{folder}/counts.parquet"), options)
 
 
-def _check_comparable(current: Analysis, baseline: Analysis, models: list[str]) -> None:
-    def question(analysis: Analysis) -> dict[str, object]:
-        study, options = analysis.study, analysis.options
+def _check_comparable(current: Result, baseline: Result, models: list[str]) -> None:
+    def question(result: Result) -> dict[str, object]:
+        study, options = result.study, result.options
         return {
             "outcome": (study.outcome.casefold(), study.event or "1", study.competing),
             "horizon": study.horizon,
@@ -103,7 +103,7 @@ def _check_comparable(current: Analysis, baseline: Analysis, models: list[str]) 
         )
 
 
-def _absent(current: Analysis, baseline: Analysis) -> Iterator[str]:
+def _absent(current: Result, baseline: Result) -> Iterator[str]:
     """What could not be compared with the baseline."""
     before = {tally.columns: tally.keys for tally in baseline.tallies}
     for tally in current.tallies:

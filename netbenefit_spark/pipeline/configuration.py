@@ -24,7 +24,9 @@ _ALTERNATIVES = (
 )
 
 
-def configure(group: type[G], flags: Mapping[str, Any], file: str | None = None) -> G:
+def configure(
+    group: type[G], flags: Mapping[str, Any], file: str | None = None, command: bool = False
+) -> G:
     """Build a group from values by key. Flags win over the file, and None is no value."""
     flags = {key: value for key, value in flags.items() if value is not None}
     in_file = _read(file) if file else {}
@@ -51,7 +53,7 @@ def configure(group: type[G], flags: Mapping[str, Any], file: str | None = None)
                 faults.append(
                     f"{called if setting.key in flags else f'{file}: {setting.key}'}: {error}"
                 )
-        elif setting.default is REQUIRED:
+        elif setting.default is REQUIRED or (command and setting.required_flag):
             faults.append(f"{called} is required: {setting.help}.")
         if value is None and setting.repeatable:
             value = {} if get_origin(alternatives(setting.accepts)[0]) is Mapping else []

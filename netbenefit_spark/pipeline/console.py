@@ -12,16 +12,21 @@ Advance = Callable[[int, int], None]  # done, total
 class Steps:
     """Shows each step of a run, and keeps how long it took."""
 
-    def __init__(self, plain: bool = False) -> None:
+    def __init__(self, plain: bool = False, quiet: bool = False) -> None:
         self.seconds: dict[str, float] = {}
-        self._plain = plain or not sys.stderr.isatty()
+        self._shown = _unseen if quiet else _logged if plain or not sys.stderr.isatty() else _bar
 
     @contextmanager
     def step(self, name: str, doing: str) -> Iterator[Advance]:
         started = time.perf_counter()
-        with (_logged if self._plain else _bar)(doing) as advance:
+        with self._shown(doing) as advance:
             yield advance
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - started, 3)
+
+
+@contextmanager
+def _unseen(doing: str) -> Iterator[Advance]:
+    yield lambda done, total: None
 
 
 def _log(text: str) -> None:

@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 from pyspark.sql import SparkSession
 
 from netbenefit_spark.counting.acceptance import check_values
@@ -14,7 +13,6 @@ from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import outputs
 from netbenefit_spark.pipeline.console import Advance, Steps
-from netbenefit_spark.pipeline.publishing import check_writable
 from netbenefit_spark.pipeline.settings import RunSettings
 from netbenefit_spark.pipeline.store import Counted, count_with_store
 from netbenefit_spark.spark.labels import Labels
@@ -26,10 +24,10 @@ from netbenefit_spark.spark.sources.opening import open_path, open_table
 from netbenefit_spark.study.reading import Reading
 
 
-def run(settings: RunSettings, steps: Steps, debug: bool = False) -> str:
+def run(settings: RunSettings, steps: Steps, debug: bool = False) -> outputs.Result:
     study = settings.study
     _check_places(settings)
-    check_writable(Location.of(settings.out), outputs.file_names(study, settings))
+    outputs.check_out(study, settings)
     with ExitStack() as session:
         with steps.step("start", "Starting Spark"):
             spark = session.enter_context(spark_session(settings.execution.spark_conf or {}, debug))
@@ -51,9 +49,9 @@ def run(settings: RunSettings, steps: Steps, debug: bool = False) -> str:
             session.close()  # frees the cluster, and the JVM's threads, during the analysis
             return outputs.analyse_and_publish(counts, settings, steps, counting)
 
-        def to_table(curves: pd.DataFrame) -> None:
+        def to_table(result: outputs.Result) -> None:
             with steps.step("out_table", "Writing --out-table"):
-                table.replace(curves)
+                table.replace(result.table("curves"))
 
         return outputs.analyse_and_publish(counts, settings, steps, counting, to_table)
 

@@ -51,12 +51,8 @@ class CountSettings(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Publishing(Command):
-    out: str = setting("DIR", "the folder or URI to publish to", REQUIRED, **_PATH)
-
-
-@dataclass(frozen=True, kw_only=True)
-class AnalysisSettings(Publishing):
+class AnalysisSettings(Command):
+    out: str | None = setting("DIR", "the folder or URI to publish to", required_flag=True, **_PATH)
     options: Options
     presentation: Presentation
 
@@ -67,10 +63,6 @@ class AnalyzeSettings(AnalysisSettings):
     counts: tuple[str, ...] = setting(
         "COUNTS", "counts files to add; NAME=FILE makes each a site", REQUIRED, **_TEXTS
     )
-
-    def faults(self) -> Iterator[str]:
-        if not self.counts:
-            yield "give at least one counts file."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,11 +94,12 @@ class RunSettings(AnalysisSettings, CountSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoolSettings(Publishing):
+class PoolSettings(Command):
     positional = "input"
     input: str = setting(
         "TABLE", "a CSV file with tp, fp, fn and tn for each site", REQUIRED, **_PATH
     )
+    out: str = setting("DIR", "the folder or URI to publish to", REQUIRED, **_PATH)
     site: str | None = setting("COL", "the column of site names, if it is not called site")
     options: Estimation
     text: TextFormat

@@ -1,18 +1,21 @@
 """What the page shows of each grouping. Arrays run by stratum, then model, then threshold."""
 
-from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from netbenefit_spark.analysis.disclosure import SMALL
-from netbenefit_spark.analysis.pooling import Pooling
-from netbenefit_spark.arrays import Array, Floats, ratio
+from netbenefit_spark.analysis.calibration import calibration
+from netbenefit_spark.analysis.curves import estimates
+from netbenefit_spark.analysis.disclosure import SMALL, Disclosure
+from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.analysis.summary import summary
+from netbenefit_spark.arrays import ratio
+from netbenefit_spark.counting.tally import Key, Tally
 from netbenefit_spark.report.budget import Need, allocate
 from netbenefit_spark.report.packing import Json, numbers
-from netbenefit_spark.report.shown import Shown
-from netbenefit_spark.study.names import MISSING, PERIOD, label_of
-from netbenefit_spark.study.study import Study
+from netbenefit_spark.study.names import MISSING, PERIOD, TREAT_ALL
 
 _VERDICTS = ["harmful", "uncertain", "useful"]  # in the order of page/data.js
 _GAIN = ["gain", "gain_low", "gain_high"]
@@ -22,80 +25,75 @@ _MOST_NAMES = 1000  # of joined strata
 
 
 def groupings_data(
-    study: Study, groupings: list[Shown], pooling: Pooling | None, overall: Json, room: float
+    result: Result, disclosure: Disclosure, overall: Json, room: float
 ) -> list[Json]:
-    """`groupings` begin with all patients. `overall` is what overall_data made of them."""
-    models, grid = study.model_names, np.array(overall["thresholds"])
-    decimals = overall["places"] + 2
-    pooled = pooling and pooling.sites["by"].iloc[0]
+    """Only the strata that may be shown are analysed. `overall` comes from `overall_data`."""
+    study, thresholds = result.study, result.context.thresholds
+    decimals, pooled = overall["places"] + 2, (result.options.pool,)
 
-    def is_dated(shown: Shown) -> bool:
-        return bool(study.period) and PERIOD in shown.columns
+    def is_dated(tally: Tally) -> bool:
+        return bool(study.period) and PERIOD in tally.columns
 
-    def need(shown: Shown) -> Need:
-        columns = 3 if is_dated(shown) else 9 if label_of(shown.columns) == pooled else 6
-        return Need(len(shown.keys) * len(models), columns, not is_dated(shown))
+    def need(tally: Tally) -> Need:
+        columns = 3 if is_dated(tally) else 9 if tally.columns == pooled else 6
+        return Need(len(tally.keys) * len(study.models), columns, not is_dated(tally))
 
-    given = allocate(list(map(need, groupings)), room, grid, overall["start"], overall["reach"])
-    every = groupings[0].calibration()
-    bins = {m: every.loc[every["model"] == m, ["risk_from", "risk_to"]].to_numpy() for m in models}
+    needs = list(map(need, disclosure.tallies))
+    allocations = allocate(needs, room, thresholds, overall["start"], overall["reach"])
     parts = []
-    for shown, allocation in zip(groupings, given, strict=True):
-        at, dated = allocation.thresholds.tolist(), is_dated(shown)
-        part = _names(shown, dated) | _summary(shown, len(models), decimals)
-        part |= _curves(shown, len(models), at, dated, decimals)
+    for tally, allocation in zip(disclosure.tallies, allocations, strict=True):
+        kept, dated = thresholds[allocation.thresholds].tolist(), is_dated(tally)
+        part = _names(tally, disclosure.joined.get(tally.columns, []), dated)
+        part["at"] = allocation.thresholds.tolist()
+        part |= _summary(result.grid(summary, tally, kept[:1]), decimals)
+        part |= _curves(result.grid(estimates, tally, kept), study.model_names, dated, decimals)
         if allocation.calibration:
-            part["calibration"] = _calibration(shown, bins, decimals - 1)
-        if pooling and label_of(shown.columns) == pooled:
-            part["shrunken"] = _shrunken(shown, pooling.sites, models, grid[at], decimals)
+            part["calibration"] = _calibration(result.grid(calibration, tally), decimals - 1)
+        if tally.columns == pooled:
+            sites = [None if at == part["small"] else key[0] for at, key in enumerate(tally.keys)]
+            part["shrunken"] = _shrunken(result, sites, kept, decimals)
         parts.append(part)
     return parts
 
 
-def _names(shown: Shown, dated: bool) -> Json:
-    names = {
-        "columns": shown.columns,
+def _names(tally: Tally, joined: list[Key], dated: bool) -> Json:
+    small = (SMALL,) * len(tally.columns)
+    names: Json = {
+        "columns": tally.columns,
         "dated": dated,
-        "keys": shown.keys,
-        "small": shown.small,
-        "joined": len(shown.joined),
-        "joinedKeys": [] if dated else shown.joined[:_MOST_NAMES],
+        "keys": tally.keys,
+        "small": tally.keys.index(small) if joined and small in tally.keys else None,
+        "joined": len(joined),
+        "joinedKeys": [] if dated else joined[:_MOST_NAMES],
     }
-    if dated and shown.columns == (PERIOD,):
-        periods = {period for (period,) in (*shown.keys, *shown.joined)}
+    if dated and tally.columns == (PERIOD,):
+        periods = {period for (period,) in (*tally.keys, *joined)}
         names["periods"] = sorted(periods - {SMALL, MISSING})
     return names
 
 
-def _summary(shown: Shown, models: int, decimals: int) -> Json:
-    def column(name: str, series: int = 1) -> Array:
-        return shown.values("summary", name, range(series), [0])
-
+def _summary(grid: Grid, decimals: int) -> Json:
+    population = grid.isel(model=[0])  # these three are the same for each model
     # The page has no room for the bound, so it shows only an AUROC that is nearly exact.
-    auroc = np.where(column("auroc_bound", models) <= _AUROC_ERROR, column("auroc", models), np.nan)
+    auroc = np.where(grid["auroc_bound"] <= _AUROC_ERROR, grid["auroc"], np.nan)
     return {
-        "rows": numbers(column("rows_used"), 0),
-        "leftOut": numbers(column("rows_excluded"), 0),
-        "prevalence": numbers(column("prevalence"), decimals - 1),
+        "rows": numbers(population["rows_used"], 0),
+        "leftOut": numbers(population["rows_excluded"], 0),
+        "prevalence": numbers(population["prevalence"], decimals - 1),
         "auroc": numbers(auroc, 2),
-        "observedExpected": numbers(column("observed_expected", models), 2),
+        "observedExpected": numbers(grid["observed_expected"], 2),
     }
 
 
-def _curves(shown: Shown, models: int, at: list[int], dated: bool, decimals: int) -> Json:
-    def column(name: str, series: Sequence[int] = range(models)) -> Array:
-        return shown.values("curves", name, series, at).ravel()
-
-    verdict = pd.Index(_VERDICTS).get_indexer(column("verdict"))
+def _curves(grid: Grid, names: list[str], dated: bool, decimals: int) -> Json:
+    models = grid.sel(model=names)
+    verdict = pd.Index(_VERDICTS).get_indexer(models["verdict"].ravel())
     # The reason is told only in place of a verdict.
-    told = column("reason")
-    told[verdict >= 0] = None
-    reason, reasons = pd.factorize(told)
-    figures = {name: column(name) for name in (_GAIN if dated else _GAIN + _BENEFIT)}
+    reason, reasons = pd.factorize(np.where(verdict < 0, models["reason"].ravel(), np.array(None)))
+    figures = {name: models[name] for name in (_GAIN if dated else _GAIN + _BENEFIT)}
     if not dated:
-        figures["treat_all"] = column("net_benefit", [models])
+        figures["treat_all"] = grid.sel(model=[TREAT_ALL])["net_benefit"]
     return {
-        "at": at,
         "verdict": numbers(verdict, 0),
         "reason": numbers(reason, 0),
         "reasons": list(reasons),
@@ -104,39 +102,27 @@ def _curves(shown: Shown, models: int, at: list[int], dated: bool, decimals: int
 
 
 def _shrunken(
-    shown: Shown, sites: pd.DataFrame, models: list[str], thresholds: Floats, decimals: int
+    result: Result, sites: list[str | None], thresholds: list[float], decimals: int
 ) -> Json:
-    rows = shown.sites(sites[sites["threshold"].isin(thresholds)])
-    model = pd.Index(models).get_indexer(rows["model"])
-    threshold = pd.Index(thresholds).get_indexer(rows["threshold"])
-    values = np.full((len(shown.keys), len(models), len(thresholds), len(_GAIN)), np.nan)
-    values[rows.index, model, threshold] = rows[_GAIN].to_numpy(float)
-    return {name: numbers(values[..., i], decimals) for i, name in enumerate(_GAIN)}
+    """The joined stratum, which is None among `sites`, has no pooled estimate."""
+    table = result.pool().sites.set_index([result.options.pool, "model", "threshold"])
+    rows = table.reindex(list(product(sites, result.study.model_names, thresholds)))
+    return {name: numbers(rows[name].to_numpy(float), decimals) for name in _GAIN}
 
 
-def _calibration(shown: Shown, bins: dict[str, Floats], decimals: int) -> Json:
-    """By (stratum, model, bin), with the share of each outcome that falls in the bin."""
-    rows = shown.calibration()
-    model = pd.Index(list(bins)).get_indexer(rows["model"])
-    place = np.zeros(len(rows), np.int64)
-    for m, edges in enumerate(bins.values()):
-        place[model == m] = np.searchsorted(edges[:, 0], rows["risk_from"].to_numpy()[model == m])
-    shape = len(shown.keys), len(bins), max(map(len, bins.values()))
-
-    def dense(column: str, empty: float = np.nan) -> Floats:
-        values = np.full(shape, empty, float)
-        values[rows.index, model, place] = rows[column].to_numpy(float)
-        return values
-
-    events = dense("events", 0)
-    outcomes = {"events": events, "others": dense("n", 0) - events}
+def _calibration(grid: Grid, decimals: int) -> Json:
+    """By (stratum, model, bin), with the proportion of each outcome that falls in the bin."""
+    edges = np.stack([grid["risk_from"][0], grid["risk_to"][0]], axis=-1)
+    bins = [of_model[~np.isnan(of_model[:, 0])].tolist() for of_model in edges]
+    width = max(map(len, bins))
+    n, events = (np.where(grid["rows"] > 0, grid[name], 0)[..., :width] for name in ("n", "events"))
     risks = ("predicted", "observed", "observed_low", "observed_high")
     return {
-        "width": shape[2],
-        "bins": [edges.tolist() for edges in bins.values()],
-        **{name: numbers(dense(name), decimals) for name in risks},
+        "width": width,
+        "bins": bins,
+        **{name: numbers(grid[name][..., :width], decimals) for name in risks},
         **{
             name: numbers(ratio(weight, weight.sum(axis=-1, keepdims=True)), 3)
-            for name, weight in outcomes.items()
+            for name, weight in {"events": events, "others": n - events}.items()
         },
     }

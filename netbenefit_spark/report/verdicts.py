@@ -11,7 +11,7 @@ from netbenefit_spark.report.sentences import (
     span_per_100,
 )
 
-Row = Any  # a named tuple, from the table that each function names
+Row = Any  # a record of the table that each function names
 
 _ANSWERS = {"useful": "Yes", "harmful": "No", "uncertain": "Not clear", "unknown": "Cannot tell"}
 

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.errors import UsageError
@@ -36,6 +37,7 @@ def odds(threshold: float) -> float:
     return float(exact(threshold) / (1 - exact(threshold)))
 
 
+@lru_cache(maxsize=1 << 12)
 def exact(number: float) -> Fraction:
     """The simple fraction that a float stands for, so that 0.05 gives a cost ratio of just 19."""
     simple = Fraction(float(number)).limit_denominator(10**9)

@@ -4,4 +4,4 @@ THRESHOLDS = 2_000
 STRATA = 100_000  # in one grouping, each period counted
 CELLS = 60_000_000  # that hold a row, over all groupings, models and pairs of models
 TIMES = 250_000  # distinct follow-up times up to the horizon
-CURVE_ROWS = 25_000_000  # strata x (models + 2) x thresholds
+TABLE_ROWS = 25_000_000  # of the curves, and of the comparisons

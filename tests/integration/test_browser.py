@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.analysis import Analysis
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.pipeline.demo import admissions
 from netbenefit_spark.report import html
 from netbenefit_spark.study.options import Options
@@ -64,7 +64,7 @@ def rows():
 def analysed(rows, options=None, **settings):
     models = ["vendor=vendor_score", "in_house=in_house_score"]
     settings = {"models": models, "by": "hospital", "thresholds": "0.05:0.4:0.05"} | settings
-    return Analysis(nb.count(rows, outcome="sepsis", **settings), Options(**options or {}))
+    return Result(nb.count(rows, outcome="sepsis", **settings), Options(**options or {}))
 
 
 @pytest.fixture(scope="module")
@@ -182,7 +182,7 @@ def test_a_new_hospital_and_the_pooled_gains(show, rows):
 
 def test_ist_can_be_sorted_searched_and_read_on_a_phone(show, ist):
     counts = nb.count(ist, outcome="dead_14d", models="risk_14d", by="hospital")
-    page = show(Analysis(counts, Options(decision_threshold=0.1)), width=360)
+    page = show(Result(counts, Options(decision_threshold=0.1)), width=360)
     sizes = ist.dropna(subset="dead_14d")["hospital"].value_counts()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.click("#group-1 .more")

@@ -43,7 +43,7 @@ def manifest(folder):
 def assert_holds(found, expected):
     """Later releases may add columns."""
     found, expected = (t.where(t.notna(), float("nan")) for t in (found[list(expected)], expected))
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-8, atol=1e-9)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-8, atol=1e-12)
 
 
 def assert_same_answer(ran, expected):
@@ -60,7 +60,12 @@ def test_old_counts_give_the_tables_that_they_gave(name):
     counts = old(name)
     tables = json.loads(gzip.decompress(Path(f"counts/{name}.json.gz").read_bytes()))
     for table, options, columns in tables:
-        assert_holds(getattr(nb, table)(counts, **options), pd.DataFrame(columns))
+        found, expected = getattr(nb, table)(counts, **options), pd.DataFrame(columns)
+        if name == "published" and table == "curves":
+            # These rows have no variance, and 0.1.0 took their limits from rounding noise.
+            kept = (expected["by"] != "overall") | ~expected["model"].str.startswith("treat_")
+            found, expected = found[kept], expected[kept]
+        assert_holds(found, expected)
 
 
 @pytest.mark.parametrize("name", STUDIES)

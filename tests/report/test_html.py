@@ -12,17 +12,23 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.pooling import Pooling
+from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.report import html
-from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.options import Options, Presentation
 
 SIZES = {"A": 400, "B": 300, "C": 200, "D": 100, "tiny": 4, "wee": 7}
 
 
-def analysed(rows, own=0.1, **settings):
+def analysed(rows, own=0.1, pool=None, **settings):
     settings = {"models": ["a", "b"], "by": "site", "thresholds": "0.05:0.5:0.05"} | settings
-    return Analysis(nb.count(rows, outcome="ill", **settings), Options(decision_threshold=own))
+    return Result(
+        nb.count(rows, outcome="ill", **settings), Options(decision_threshold=own, pool=pool)
+    )
+
+
+def rendered(result, made=None, **presentation):
+    return html.render_report(result, made or {}, Presentation(**presentation))
 
 
 def embedded(page):
@@ -47,7 +53,7 @@ def benefit(rows, model, threshold):
 
 def test_the_embedded_curves_are_those_of_the_rows(make_rows):
     rows = make_rows(SIZES)
-    sites = embedded(html.render_report(analysed(rows), None, {}))["groupings"][1]
+    sites = embedded(rendered(analysed(rows)))["groupings"][1]
     assert sites["keys"] == [["(small strata)"], ["A"], ["B"], ["C"], ["D"]]
     parts = [rows[1000:], *(rows[rows["site"] == site] for site in "ABCD")]
     expected = [benefit(part, m, t / 20) for part in parts for m in "ab" for t in range(1, 11)]
@@ -67,13 +73,13 @@ def test_the_file_is_the_same_however_the_small_strata_share_their_patients(make
 
     def pages(fewest):
         both = (analysed(table, **settings) for table in (rows, other))
-        return {html.render_report(one, None, {}, min_patients=fewest) for one in both}
+        return {rendered(one, min_patients=fewest) for one in both}
 
     assert (len(pages(11)), len(pages(0))) == (1, 2)
 
 
 def test_shrunken_estimates_of_joined_sites_stay_out(make_rows):
-    analysis = analysed(make_rows(SIZES), models="a", thresholds=[0.1])
+    analysis = analysed(make_rows(SIZES), models="a", thresholds=[0.1], pool="site")
     figures = dict.fromkeys(["gain", "gain_low", "gain_high"], np.arange(1, 7) / 100)
     common = {"model": "a", "threshold": 0.1}
     sites = pd.DataFrame({"by": "site", "site": list(SIZES), **common, **figures})
@@ -84,7 +90,8 @@ def test_shrunken_estimates_of_joined_sites_stay_out(make_rows):
         p_useful_new_site=0.8,
         reason=None,
     )
-    data = embedded(html.render_report(analysis, Pooling(pooled, sites), {}))
+    analysis.pooling = Pooling(pooled, sites)
+    data = embedded(rendered(analysis))
     shrunken = data["groupings"][1]["shrunken"]["gain"]
     assert shrunken == pytest.approx([np.nan, 0.01, 0.02, 0.03, 0.04], nan_ok=True)
     assert (
@@ -96,7 +103,7 @@ def test_shrunken_estimates_of_joined_sites_stay_out(make_rows):
 def test_a_study_that_is_too_small_has_no_numbers(make_rows):
     rows = make_rows({"A": 9})
     rows.loc[:1, "ill"] = np.nan
-    page = html.render_report(analysed(rows), None, {"Source": "ward"})
+    page = rendered(analysed(rows), {"Source": "ward"})
     assert "<script" not in page
     assert re.findall(r"\d+", visible(page)) == ["11"]
 
@@ -104,7 +111,7 @@ def test_a_study_that_is_too_small_has_no_numbers(make_rows):
 def test_the_verdict_and_the_cautions_need_no_script(make_rows):
     rows = make_rows({"A": 3000})
     rows.loc[:29, "ill"] = np.nan
-    text = visible(html.render_report(analysed(rows, own=0.3), None, {}, event_name="deaths"))
+    text = visible(rendered(analysed(rows, own=0.3), event_name="deaths"))
     assert "Yes at a threshold of 30%" in text
     assert f"finding {100 * benefit(rows[30:], 'a', 0.3):.1f} deaths per 100 patients" in text
     assert "30 of 3,000 rows (1.0%) were left out" in text
@@ -112,14 +119,14 @@ def test_the_verdict_and_the_cautions_need_no_script(make_rows):
 
 
 def test_with_no_threshold_the_start_is_called_no_recommendation(make_rows):
-    page = html.render_report(analysed(make_rows(SIZES), own=None), None, {})
+    page = rendered(analysed(make_rows(SIZES), own=None))
     assert "no recommendation" in visible(page)
 
 
 def test_names_and_settings_are_escaped(make_rows):
     name = "</script><img src=x>"
     analysis = analysed(make_rows({name: 50}), models={name: "a"})
-    page = html.render_report(analysis, None, {name: name}, event_name=name, title=name)
+    page = rendered(analysis, {name: name}, event_name=name, name=name)
     assert "<img src=x>" not in page
     assert embedded(page)["groupings"][1]["keys"] == [[name]]
 
@@ -127,7 +134,7 @@ def test_names_and_settings_are_escaped(make_rows):
 def test_a_grouping_that_does_not_fit_keeps_the_decision_threshold(make_rows, monkeypatch):
     monkeypatch.setattr(html, "_ROOM", 5000)
     rows = make_rows({f"site {i}": 20 for i in range(100)})
-    data = embedded(html.render_report(analysed(rows, own=0.15, by=["site", "sex"]), None, {}))
+    data = embedded(rendered(analysed(rows, own=0.15, by=["site", "sex"])))
     _, sites, sexes = data["groupings"]
     assert (len(sexes["at"]), bool(sexes["calibration"])) == (10, True)
     assert len(sites["at"]) < 5
@@ -147,9 +154,9 @@ import sys
 sys.path.insert(0, "job.zip")
 import pandas as pd
 from netbenefit_spark import api
-from netbenefit_spark.report import html
-assert "job.zip" in html.__file__
+assert "job.zip" in api.__file__
 counts = api.count(pd.DataFrame({"ill": [0, 1] * 9, "a": 0.3}), outcome="ill", models="a")
-assert "Plotly.react" in html.render_report(api.Analysis(counts, api.Options()), None, {})
+api.analyze(counts).report("report.html")
+assert "Plotly.react" in open("report.html", encoding="utf-8").read()
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)

@@ -1,0 +1,180 @@
+"""The analysis of some Counts. A table is worked out when asked for, some strata at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from netbenefit_spark.analysis.blocks import Context, Reweighting
+from netbenefit_spark.analysis.calibration import calibration
+from netbenefit_spark.analysis.cautions import data_cautions, method_cautions
+from netbenefit_spark.analysis.comparisons import comparisons
+from netbenefit_spark.analysis.curves import curves
+from netbenefit_spark.analysis.grid import Grid, as_arrow
+from netbenefit_spark.analysis.pooling.pool import Pooling
+from netbenefit_spark.analysis.remembered import recall
+from netbenefit_spark.analysis.sites import pool_sites
+from netbenefit_spark.analysis.summary import summary
+from netbenefit_spark.counting.acceptance import check_follow_up, check_usable
+from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.tally import POPULATION, WEIGHT, WEIGHT_SQUARED, Tally, model_table
+from netbenefit_spark.errors import InputError, LimitError, UsageError
+from netbenefit_spark.study import limits
+from netbenefit_spark.study.names import label_of, suggestion
+from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.study import Study
+
+_ROWS_AT_ONCE = 1 << 17
+
+Maker = Callable[[Context, Tally], Grid]
+
+
+class Table(NamedTuple):
+    make: Maker
+    lines: Callable[[Study], int] | None = None  # its rows for each stratum and threshold, if so
+
+
+# Each is published as NAME.parquet, and so are the tables of a Pooling.
+TABLES = {
+    "curves": Table(curves, lambda study: len(study.models) + 2),
+    "summary": Table(summary),
+    "calibration": Table(calibration),
+    "comparisons": Table(comparisons, lambda study: len(study.pairs)),
+}
+POOLED_TABLES = [table.name for table in fields(Pooling)]
+
+
+def table_names(study: Study, options: Options) -> list[str]:
+    names = [name for name, table in TABLES.items() if not table.lines or table.lines(study)]
+    return names + POOLED_TABLES * bool(options.pool)
+
+
+class Result:
+    def __init__(self, counts: Counts, options: Options) -> None:
+        self.counts, self.study = counts, counts.study
+        self.options = recall(options, counts.origins)
+        _check_options(self.options, counts)
+        check_usable(counts)
+        check_follow_up(counts)
+        self.tallies = [counts.tally(grouping) for grouping in self.study.groupings]
+        self.context = Context(
+            self.study,
+            self.options,
+            np.array(options.grid(self.study)),
+            self.tallies[0],
+            counts.ranks.grouped(()),
+            _reweighting(self.tallies[0], self.options.prevalence),
+        )
+        self.table_names = table_names(self.study, options)
+        self.pooling: Pooling | None = None
+        self._frames: dict[str, pd.DataFrame] = {}
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        return data_cautions(self.counts) + method_cautions(self.counts, self.options)
+
+    def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
+        """Pool across the options' column. It takes long, so `progress` is told how far it is."""
+        if not self.options.pool:
+            raise UsageError("this result has no pooled tables: give --pool.")
+        if self.pooling is None:
+            self.pooling = pool_sites(
+                self.context, self.counts.tally((self.options.pool,)), progress
+            )
+        return self.pooling
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return the whole table called `name`."""
+        if name in POOLED_TABLES:
+            return getattr(self.pool(), name)
+        if name not in self._frames:
+            self._frames[name] = Grid.concat(list(self._grids(name))).frame()
+        return self._frames[name]
+
+    def pieces(self, name: str) -> Iterator[pa.Table]:
+        """Yield the table called `name` in pieces of bounded size."""
+        if name in POOLED_TABLES:
+            return iter([as_arrow(self.table(name))])
+        return map(Grid.arrow, self._grids(name))
+
+    def grid(self, make: Maker, tally: Tally, thresholds: Sequence[float] | None = None) -> Grid:
+        """Return what `make` gives for any `tally` of these counts, at all or some `thresholds`."""
+        context = self.context
+        if thresholds is not None:
+            context = replace(context, thresholds=np.array(thresholds, float))
+        return Grid.concat([make(context, some) for some in _split(context, tally)])
+
+    def rows_of(self, name: str) -> int:
+        """Return the number of rows of a table with thresholds, or 0. Refuse one past the limit."""
+        if (lines := TABLES[name].lines if name in TABLES else None) is None:
+            return 0
+        strata = sum(len(tally.keys) for tally in self.tallies)
+        rows = strata * lines(self.study) * len(self.context.thresholds)
+        if rows > limits.TABLE_ROWS:
+            widest = max(self.tallies, key=lambda tally: len(tally.keys))
+            raise LimitError(
+                f"the {name} would have {rows:,} rows, and the limit is {limits.TABLE_ROWS:,}: "
+                f'--by "{label_of(widest.columns)}" has {len(widest.keys):,} strata. Use fewer, or '
+                f"fewer --thresholds{', or a --reference' * (name == 'comparisons')}."
+            )
+        return rows
+
+    def _grids(self, name: str) -> Iterator[Grid]:
+        if name == "comparisons" and not self.study.pairs:
+            raise UsageError("a comparison needs two models, and these counts have one.")
+        if name not in TABLES:
+            raise UsageError(
+                f'the result has no table "{name}". {suggestion(name, self.table_names)}'
+            )
+        self.rows_of(name)
+        make, lines = TABLES[name]
+        for tally in self.tallies:
+            for some in _split(self.context, tally, lines(self.study) if lines else 0):
+                yield make(self.context, some)
+
+
+def _split(context: Context, tally: Tally, lines: int = 0) -> Iterator[Tally]:
+    # At the least, a stratum takes room for its calibration bins and its buckets.
+    rows = max(lines, len(context.study.models) + 2) * max(len(context.thresholds), 16)
+    step = max(_ROWS_AT_ONCE // rows, 1)
+    return (tally.between(first, first + step) for first in range(0, len(tally.keys), step))
+
+
+def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:
+    """Cases and controls are reweighted once, over all strata, and keep their total."""
+    cells = overall.tables[POPULATION]
+    status = cells.coordinates()[3]
+    weight, squared = (
+        np.bincount(status, cells.sums.get(name, cells.sums[ROWS]), 2)
+        for name in (WEIGHT, WEIGHT_SQUARED)
+    )
+    if not weight.any():
+        raise InputError("no usable row: every weight is 0.")
+    if prevalence is None:
+        return None
+    if not weight.all():
+        raise InputError(
+            "--prevalence needs both cases and controls, and these rows are all of one kind."
+        )
+    factor = np.array([1 - prevalence, prevalence]) * weight.sum() / weight
+    return Reweighting(factor, factor * weight, factor**2 * squared)
+
+
+def _check_options(options: Options, counts: Counts) -> None:
+    faults, binnings = list(options.conflicts(counts.study)), counts.tallies[0].binnings
+    models = range(len(counts.study.models))
+    edges = set.intersection(*({*binnings[model_table(model)].edges} for model in models))
+    if uncounted := sorted(set(options.grid(counts.study)) - edges):
+        nearest = min(edges, key=lambda edge: abs(edge - uncounted[0]))
+        faults.append(
+            f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "
+            "Use that, or count again with the one you want."
+        )
+    if faults:
+        raise UsageError("\n".join(faults))

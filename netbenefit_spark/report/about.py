@@ -1,0 +1,32 @@
+"""The report's table of how it was made."""
+
+from collections.abc import Mapping
+
+from netbenefit_spark.analysis.grid import uncertainty_basis
+from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.study.names import label_of
+
+
+def how_it_was_made(result: Result, as_of: object, versions: Mapping[str, str]) -> dict[str, str]:
+    study, options, origins = result.study, result.options, result.counts.origins
+    made = {
+        "Source": "; ".join(dict.fromkeys(origin.source or "a DataFrame" for origin in origins)),
+        "Dates": "; ".join(dict.fromkeys(str(origin.window) for origin in origins)),
+        "As of": as_of,
+        # A filter's text may name a patient, and reports get e-mailed.
+        "Filter": any(origin.where for origin in origins) and "yes; manifest.json has it",
+        "Outcome": f"{study.outcome} = {study.event or 1}",
+        "Horizon": study.time and f"{study.horizon:g}, in the unit of {study.time}",
+        "Competing events": ", ".join(study.competing),
+        "Models": ", ".join(
+            name if name == column else f"{name} ({column})" for name, column in study.models
+        ),
+        "Groupings": "; ".join(map(label_of, study.groupings)),
+        "Harm per patient": ", ".join(
+            f"{name}: {harm:g}" for name, harm in (options.harm or {}).items()
+        ),
+        "Weights": study.weight,
+        "Intervals": f"{options.level * 100:g}%, {uncertainty_basis(study)}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+    }
+    return {label: str(text) for label, text in made.items() if text}
