@@ -21,7 +21,7 @@ from benchmarks.workload import (
     seconds,
     target,
 )
-from netbenefit_spark.spark.session import spark_session
+from netbenefit_spark.engines.spark.session import spark_session
 
 
 def scan(frame: DataFrame) -> None:

@@ -6,10 +6,10 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from benchmarks.workload import MODELS, STRATA, medians, repeated, shown, target, usage
+from netbenefit_spark.engines.spark.session import spark_session
 from netbenefit_spark.pipeline import run
 from netbenefit_spark.pipeline.configuration import configure
 from netbenefit_spark.pipeline.settings import RunSettings
-from netbenefit_spark.spark.session import spark_session
 
 FIRST = date(2025, 1, 1)
 

@@ -24,7 +24,7 @@ from benchmarks.workload import (
     usage,
 )
 from netbenefit_spark.cli import main as command
-from netbenefit_spark.spark.session import spark_session
+from netbenefit_spark.engines.spark.session import spark_session
 
 
 def small_files(folder: Path) -> None:

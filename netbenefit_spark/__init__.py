@@ -18,8 +18,18 @@ from netbenefit_spark.version import VERSION as __version__
 if TYPE_CHECKING:
     from netbenefit_spark.analysis.information import value_of_information
     from netbenefit_spark.analysis.pooling import pool_table
-    from netbenefit_spark.api import calibration, comparisons, count, curves, pool, summary
+    from netbenefit_spark.api import (
+        analyze,
+        calibration,
+        comparisons,
+        count,
+        curves,
+        pool,
+        run,
+        summary,
+    )
     from netbenefit_spark.counting.counts import Counts
+    from netbenefit_spark.pipeline.outputs import Result
     from netbenefit_spark.report.figures import plot, plot_calibration, plot_difference, plot_forest
 
 __all__ = [
@@ -27,8 +37,10 @@ __all__ = [
     "Counts",
     "InputError",
     "NetBenefitError",
+    "Result",
     "UsageError",
     "__version__",
+    "analyze",
     "calibration",
     "comparisons",
     "cost_ratio_from_threshold",
@@ -40,6 +52,7 @@ __all__ = [
     "plot_forest",
     "pool",
     "pool_table",
+    "run",
     "summary",
     "threshold_from_cost_ratio",
     "threshold_from_costs",

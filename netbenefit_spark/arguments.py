@@ -125,7 +125,7 @@ def described(hint: Any) -> str:
     if kind is Literal:
         return " or ".join(f'"{choice}"' for choice in inner)
     if kind is Mapping:
-        return f"a dict of {described(inner[1])} for each name"
+        return f"a dict with {described(inner[1])} for each name"
     return _WORDS.get(kind) or _with_article(kind.__name__)
 
 

@@ -18,7 +18,7 @@ BREACH = 3
 
 _COMMANDS: dict[str, tuple[type[kinds.Command], str]] = {
     "demo": (kinds.DemoSettings, "make a table of twelve hospitals, and run the job on it"),
-    "run": (kinds.RunSettings, "count a table on Spark, analyse it, and publish the results"),
+    "run": (kinds.RunSettings, "count a table, analyse it, and publish the results"),
     "analyze": (kinds.AnalyzeSettings, "add saved counts and analyse them, with no Spark"),
     "pool": (kinds.PoolSettings, "pool a published table of TP, FP, FN and TN by site"),
     "check": (kinds.CheckSettings, "exit with status 3 if a published result needs attention"),
@@ -89,7 +89,7 @@ def _execute(settings: kinds.Command, debug: bool) -> int:
     # Imported late, so that only the commands that need Spark or plots pay for them.
     steps, breached = Steps(plain=debug), False
     if isinstance(settings, kinds.DemoSettings):
-        settings = _demo(settings.out, steps)
+        settings = _demo(settings, steps)
     if isinstance(settings, kinds.RunSettings):
         from netbenefit_spark.pipeline.run import run
 
@@ -126,12 +126,17 @@ def _summed_up(result: object, settings: kinds.AnalysisSettings) -> str:
     )
 
 
-def _demo(out: str, steps: Steps) -> kinds.RunSettings:
+def _demo(settings: kinds.DemoSettings, steps: Steps) -> kinds.RunSettings:
+    from netbenefit_spark.engines.java import java_fault
     from netbenefit_spark.pipeline import demo
 
-    if not Location.of(out).is_local:
+    out, engine = Location.of(settings.out), settings.engine
+    if not out.is_local:
         raise UsageError("the demo's --out is a local folder.")
-    table = Path(Location.of(out).path, "predictions")
+    if engine is None and (fault := java_fault()):
+        print(f"The demo runs locally, without Spark. {fault}", flush=True)
+        engine = "local"
     with steps.step("demo", "Making the demo's table"):
-        demo.write_table(table)
-    return configure(kinds.RunSettings, demo.SETTINGS | {"input": str(table), "out": out})
+        demo.write_table(table := Path(out.path, "predictions"))
+    places = {"input": table, "out": settings.out, "engine": engine or "spark"}
+    return configure(kinds.RunSettings, demo.SETTINGS | places)

@@ -24,7 +24,21 @@ def is_interruption(error: BaseException | None) -> bool:
 
 
 class NetBenefitError(ValueError):
-    """The message names the thing, the cause and the way out."""
+    """The base of all our errors. The message names the thing, the cause and the way out.
+
+    Parameters
+    ----------
+    message : text
+        Passwords and tokens in its URLs are removed.
+
+    Examples
+    --------
+    >>> try:
+    ...     nb.Counts.load("absent.parquet")
+    ... except nb.NetBenefitError as error:
+    ...     print(error.exit_status)
+    1
+    """
 
     exit_status = 1
 
@@ -33,13 +47,28 @@ class NetBenefitError(ValueError):
 
 
 class UsageError(NetBenefitError):
-    """The settings are wrong, or do not fit the table."""
+    """The settings are wrong, or do not fit the table. The `message` says which.
+
+    Examples
+    --------
+    >>> nb.count(pd.DataFrame({"y": [1], "risk": [0.5]}), outcome="y", models="rsk")
+    Traceback (most recent call last):
+    netbenefit_spark.errors.UsageError: the DataFrame has no column "rsk". Did you mean "risk"?
+    """
 
     exit_status = 2
 
 
 class InputError(NetBenefitError):
-    """The data, or the system that holds it, is at fault."""
+    """The data, or the system that holds it, is at fault. The `message` says where.
+
+    Examples
+    --------
+    >>> nb.count(pd.DataFrame({"y": [1], "risk": [35]}), outcome="y", models="risk")
+    Traceback (most recent call last):
+    netbenefit_spark.errors.InputError: column "risk" has 1 score outside 0 to 1 (35).
+    They look like percentages: divide them by 100.
+    """
 
 
 class LimitError(InputError):
@@ -47,4 +76,22 @@ class LimitError(InputError):
 
 
 class Caution(UserWarning):
-    """The result stands, but its reader must know this."""
+    """A warning that the result stands, but that its reader must know something.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> counts = nb.count(pd.DataFrame({"y": [1, 0, None], "p": 0.5}), outcome="y", models="p")
+    >>> with warnings.catch_warnings(record=True, action="always", category=nb.Caution) as caught:
+    ...     curves = nb.curves(counts)
+    >>> print(caught[0].message)
+    1 of 3 rows (33.3%) was left out: 1 with no outcome yet.
+    """
+
+
+class NeedsSpark(UsageError):
+    """The local engine cannot do this. The message is a clause that says why."""
+
+
+class NoJava(InputError):
+    """Spark cannot start on this machine."""

@@ -1,10 +1,13 @@
 import os
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
+
+from netbenefit_spark.engines.java import java_fault
 
 settings.register_profile(
     "seeded",
@@ -21,9 +24,19 @@ def pytest_addoption(parser):
     parser.addoption("--seeds", default="0:1", help="the differential test's seeds, as START:STOP")
 
 
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    for reason, tests in Counter(report.longrepr[2] for report in skipped).items():
+        terminalreporter.write_line(f"{tests} tests. {reason}")
+
+
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames and metafunc.definition.path.parent.name == "differential":
         metafunc.parametrize("seed", range(*map(int, metafunc.config.option.seeds.split(":"))))
+
+
+def skip_except_in_ci(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 class Ran(NamedTuple):
@@ -37,8 +50,7 @@ def data():
     """The folder of public data sets, which lies beside the checkout."""
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("the public data sets are not in ../shared/data")
+        skip_except_in_ci("the public data sets are not in ../shared/data")
     return folder
 
 
@@ -48,8 +60,20 @@ def ist(data):
 
 
 @pytest.fixture(scope="session")
-def spark():
-    from netbenefit_spark.spark.session import spark_session
+def java():
+    if fault := java_fault():
+        skip_except_in_ci(fault)
+
+
+@pytest.fixture(params=["spark", "local"])
+def engine(request):
+    """What `tests.jobs.counted` takes for each engine."""
+    return request.getfixturevalue("spark") if request.param == "spark" else None
+
+
+@pytest.fixture(scope="session")
+def spark(java):
+    from netbenefit_spark.engines.spark.session import spark_session
 
     with spark_session({"spark.master": "local[2]"}) as session:
         yield session

@@ -1,28 +1,35 @@
 """The counting half of `netbenefit run`, for tests that need no published files."""
 
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
-from netbenefit_spark.pipeline import run
 from netbenefit_spark.pipeline.configuration import configure
-from netbenefit_spark.pipeline.settings import RunSettings
+from netbenefit_spark.pipeline.console import Steps
+from netbenefit_spark.pipeline.count import SparkOnDemand, count
+from netbenefit_spark.pipeline.settings import CountSettings
 from tests.tables import random_table
 
 FLAGS = ["--outcome", "y", "--model", "p", "--model", "q", "--by", "site", "--by", "sex,site"]
+FEEDS = ["auto", "dataframe", "local"]
 
 
 def counted(spark, **keys):
-    """The counts of tests.tables.BINARY, and what the manifest would say of them."""
-    keys = {"outcome": "y", "model": ["p", "q"], "by": ["site", "sex,site"], "out": "unused"} | keys
-    flags = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
-    return run.count(spark, configure(RunSettings, flags), lambda done, total: None)
+    """The counts of tests.tables.BINARY, and what the manifest would say of them.
+
+    With None for `spark`, or with `feed="local"`, the local engine counts.
+    """
+    keys = {"outcome": "y", "model": ["p", "q"], "by": ["site", "sex,site"]} | keys
+    if keys.get("feed") == "local":
+        spark, keys["feed"] = None, None
+    settings = configure(CountSettings, {"engine": "spark" if spark else "local"} | keys)
+    with SparkOnDemand(settings.execution, steps := Steps(quiet=True)) as on_demand:
+        return count(settings, on_demand, steps)
 
 
 @contextmanager
 def configured(spark, **changes):
-    keys = {f"spark.sql.{name.replace('_', '.')}": value for name, value in changes.items()}
+    keys = {f"spark.sql.{key.replace('_', '.')}": value for key, value in changes.items() if spark}
     before = {key: spark.conf.get(key) for key in keys}
     try:
         for key, value in keys.items():

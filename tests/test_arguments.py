@@ -17,6 +17,8 @@ CELLS = {"tp": 30, "fp": 40, "fn": 10, "tn": 200}
 CALLS = {
     nb.count: {"data": TABLE, **BINARY},
     **{function: {"counts": COUNTS} for function in (nb.curves, nb.summary, nb.comparisons)},
+    nb.analyze: {"counts": COUNTS},
+    nb.run: {"data": TABLE, **BINARY},
     nb.calibration: {"counts": COUNTS},
     nb.pool: {"counts": COUNTS, "by": "site"},
     nb.pool_table: {"table": pd.DataFrame([CELLS] * 5), "threshold": 0.1},

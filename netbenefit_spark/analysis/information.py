@@ -46,7 +46,26 @@ def value_of_information(
     prior: float = PRIOR,
     seed: int = 0,
 ) -> dict[str, float]:
-    """P(useful) and EVPI of one 2 x 2 table, with `prior` added to each of its cells."""
+    """Return `p_useful` and `evpi` of one 2 x 2 table, as a dict.
+
+    Parameters
+    ----------
+    tp, fp, fn, tn : a number
+        The true and false positives, and the false and true negatives.
+    threshold : a number
+        The threshold at which they were counted.
+    harm : a number, default 0
+        The model's cost per patient, in true positives.
+    prior : a number, default 0.5
+        Added to each cell.
+    seed : a whole number, default 0
+        For the draws.
+
+    Examples
+    --------
+    >>> nb.value_of_information(tp=300, fp=400, fn=10, tn=2000, threshold=0.1)
+    {'p_useful': 1.0, 'evpi': 0.0}
+    """
     cells = np.array([[tp], [fp], [fn], [tn]], float)
     weight = odds(check_threshold(threshold))
     given = {"tp": tp, "fp": fp, "fn": fn, "tn": tn, "harm": harm, "prior": prior, "seed": seed}

@@ -1,6 +1,8 @@
 """Which Arrow types can play which part in a study, and turning rare types into common ones."""
 
+from collections.abc import Mapping
 from functools import cache
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -18,7 +20,7 @@ _HINTS = {
 }
 
 
-def check_types(study: Study, types: dict[str, pa.DataType]) -> None:
+def check_types(study: Study, types: Mapping[Any, pa.DataType]) -> None:
     """Refuse, before any scan, a column whose type cannot play its part."""
     plain = "text", "number", "boolean"
     parts: list[tuple[str | None, str, tuple[str, ...]]] = [(study.outcome, "an outcome", plain)]
@@ -31,7 +33,7 @@ def check_types(study: Study, types: dict[str, pa.DataType]) -> None:
         f'column "{column}" has type {types[column]}, which cannot be {part}.'
         + _HINTS.get(family, "") * (part == "a number")
         for column, part, allowed in parts
-        if column and (family := _family(types[column])) not in allowed
+        if column in types and (family := _family(types[column])) not in allowed
     ]
     if faults:
         raise UsageError("\n".join(faults))

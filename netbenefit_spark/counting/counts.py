@@ -258,7 +258,9 @@ def _added(study: Study, terms: Sequence[Tallies]) -> Tallies:
 
 
 def to_bytes(counts: Counts) -> bytes:
-    return file.encode(file.Content(counts.study, counts._total, counts.row_counts, counts.origins))
+    return file.encode(
+        file.FileContent(counts.study, counts._total, counts.row_counts, counts.origins)
+    )
 
 
 def from_bytes(content: bytes, name: str) -> Counts:

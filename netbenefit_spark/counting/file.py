@@ -28,14 +28,14 @@ FORMAT_VERSION = 2
 _VERSION, _HEADER, _CHECKSUM = b"netbenefit.format", b"netbenefit.header", b"netbenefit.crc32"
 
 
-class Content(NamedTuple):
+class FileContent(NamedTuple):
     study: Study
     tallies: tuple[Tally, ...]
     row_counts: RowCounts
     origins: tuple[Origin, ...]
 
 
-def encode(content: Content) -> bytes:
+def encode(content: FileContent) -> bytes:
     tables = [cells for tally in content.tallies for cells in tally.tables.values()]
     header = json.dumps(
         {
@@ -72,7 +72,7 @@ def encode(content: Content) -> bytes:
     return bytes(sink.getvalue())
 
 
-def decode(content: bytes, name: str) -> Content:
+def decode(content: bytes, name: str) -> FileContent:
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         metadata = file.schema_arrow.metadata or {}
@@ -92,7 +92,7 @@ def decode(content: bytes, name: str) -> Content:
         tallies[:-1] = map(Tally.with_population, tallies[:-1])
     try:
         origins = tuple(map(_origin, header["origins"]))
-        return Content(
+        return FileContent(
             _study(header["study"]), tuple(tallies), _row_counts(header["row_counts"]), origins
         )
     except (KeyError, TypeError) as error:  # a setting, or a reason to leave out a row

@@ -7,7 +7,6 @@ import pyarrow as pa
 from netbenefit_spark.analysis.grid import as_arrow
 from netbenefit_spark.analysis.pooling.pool import pool_table
 from netbenefit_spark.analysis.result import POOLED_TABLES
-from netbenefit_spark.counting.csv_file import CsvFile
 from netbenefit_spark.errors import Caution, InputError, without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.console import Steps
@@ -18,6 +17,7 @@ from netbenefit_spark.pipeline.settings import PoolSettings
 from netbenefit_spark.pipeline.table_files import write_pieces
 from netbenefit_spark.pipeline.terminal import printable
 from netbenefit_spark.study.reading import Reading
+from netbenefit_spark.tables.csv_file import CsvFile
 
 _CELLS = ["tp", "fp", "fn", "tn"]
 

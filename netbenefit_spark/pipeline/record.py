@@ -39,6 +39,7 @@ def record(result: Result, given: Mapping[str, object], counting: Manifest) -> M
             {"source": o.source, "site": o.site, "from": o.window.first, "to": o.window.last}
             for o in counts.origins
         ],
+        "engine": None,
         "feed": None,
         "partitions_counted": 0,
         "partitions_reused": 0,

@@ -14,7 +14,7 @@ from netbenefit_spark.study.settings import REQUIRED, Group, setting
 from netbenefit_spark.study.study import Study
 
 _PATH: dict[str, Any] = {"accepts": Path, "parse": parsers.path}
-_TEXTS: dict[str, Any] = {"accepts": Texts, "parse": parsers.texts, "repeatable": True}
+_TEXTS: dict[str, Any] = {"accepts": Texts, "parse": parsers.listed, "repeatable": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +89,8 @@ class RunSettings(AnalysisSettings, CountSettings):
             self.presentation.name and (self.dates.as_of or self.dates.date_to)
         ):
             yield "--out-table needs --name, and --as-of or --to: they mark the rows to replace."
+        if self.out_table and self.execution.engine == "local":
+            yield "only Spark can write --out-table, so it cannot go with --engine local."
         yield from self.study.faults()
         yield from self.options.conflicts(self.study)
 
@@ -142,3 +144,4 @@ class PruneSettings(Command):
 @dataclass(frozen=True, kw_only=True)
 class DemoSettings(Command):
     out: str = setting("DIR", "where the table and the results go", "out/demo", **_PATH)
+    engine: Literal["spark", "local"] | None = setting("E", "by default spark, if there is Java")

@@ -1,7 +1,7 @@
 """Counts kept for each partition, by day, so that a night recounts only what has changed.
 
 An entry's path is made from all that decides its content: the settings, the partition, and the
-evidence of its rows. So an entry is never updated, and runs that share a store cannot disagree.
+hashes of its files. So an entry is never updated, and runs that share a store cannot disagree.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,18 +13,18 @@ from netbenefit_spark.counting import file
 from netbenefit_spark.counting.counts import Counts, from_bytes, to_bytes
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.counting.origins import Origin
+from netbenefit_spark.engines.scan import Scan
 from netbenefit_spark.errors import InputError, LimitError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import store_folders
 from netbenefit_spark.pipeline.console import Advance
 from netbenefit_spark.pipeline.store_folders import Key
-from netbenefit_spark.spark.conf import conf_value
-from netbenefit_spark.spark.scan import Scan
-from netbenefit_spark.spark.sources.base import Partition, digest
-from netbenefit_spark.spark.sql import is_deterministic
 from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.inputs import Inputs
 from netbenefit_spark.study.reading import READING_RULES
 from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.source import Partition, digest
+from netbenefit_spark.tables.sql import is_deterministic
 
 _AT_ONCE = 16  # partitions in one Spark job, and in the driver's memory
 _READERS = 4
@@ -39,15 +39,14 @@ class Counted:
 
 
 def count_with_store(
-    scan: Scan, window: Window, store: Location, reading: object, advance: Advance
+    scan: Scan, inputs: Inputs, window: Window, store: Location, advance: Advance
 ) -> Counted:
-    """`reading`: the settings, beyond the study's, that decide how rows are read."""
     partitions = scan.partitions(window)
     obstacle = _obstacle(scan)
     if obstacle is None:
         try:
             by_day = replace(scan.study, period="day") if scan.study.date else scan.study
-            return Store(scan, by_day, store, reading).count(partitions, window, advance)
+            return Store(scan, by_day, inputs, store).count(partitions, window, advance)
         except LimitError:
             obstacle = "a partition's counts by day are past the limits"
     note = f"nothing was reused or kept, because {obstacle}"
@@ -59,7 +58,7 @@ def _obstacle(scan: Scan) -> str | None:
         return "--per-patient counts do not add across partitions"
     if scan.study.date and "period" in (name.casefold() for name, _ in scan.study.strata):
         return 'a stratum column is called "period", the name that stored days go under'
-    if not is_deterministic(scan.where):
+    if not is_deterministic(scan.source.reading.where, scan.source.columns):
         return "--where may keep other rows on another day"
     if scan.labels and scan.labels.source.no_reuse_reason:
         return f"for the labels, {scan.labels.source.no_reuse_reason}"
@@ -69,24 +68,19 @@ def _obstacle(scan: Scan) -> str | None:
 class Store:
     """The entries of one set of settings."""
 
-    def __init__(self, scan: Scan, study: Study, store: Location, reading: object) -> None:
+    def __init__(self, scan: Scan, study: Study, inputs: Inputs, store: Location) -> None:
         self._scan, self._study, self._store = scan, study, store
         source, labels = scan.source, scan.labels
-        # What Spark makes of a timestamp or a cast depends on these.
-        session = [
-            conf_value(source.spark, f"spark.sql.{key}")
-            for key in ("session.timeZone", "ansi.enabled")
-        ]
-        join = labels and (labels.source.name, labels.all_keys, labels.unmatched_is_non_event)
+        # The tables by their full names, and the filter with the types that it reads text as.
+        resolved = replace(
+            inputs, data=source.name, labels=labels and labels.source.name, where=source.where
+        )
         self._folder = store / digest(
             file.FORMAT_VERSION,
             READING_RULES,
             asdict(study),
-            source.name,
-            source.where,
-            join,
-            reading,
-            session,
+            asdict(resolved),
+            scan.engine.sql_settings(),
         )
         self._fault: OSError | None = None
         self._files: dict[Key, Location] = {}

@@ -10,7 +10,20 @@ from netbenefit_spark.errors import UsageError
 
 @checked
 def threshold_from_costs(*, false_positive: float, false_negative: float) -> float:
-    """The risk above which acting is cheaper in expectation: C_FP / (C_FP + C_FN)."""
+    """Return the risk above which acting is cheaper in expectation: C_FP / (C_FP + C_FN).
+
+    Parameters
+    ----------
+    false_positive : a number
+        The cost of a needless intervention.
+    false_negative : a number
+        The cost of a missed case, in the same unit.
+
+    Examples
+    --------
+    >>> nb.threshold_from_costs(false_positive=100, false_negative=900)
+    0.1
+    """
     needless, missed = (
         _cost("false_positive", false_positive),
         _cost("false_negative", false_negative),
@@ -20,13 +33,35 @@ def threshold_from_costs(*, false_positive: float, false_negative: float) -> flo
 
 @checked
 def threshold_from_cost_ratio(cost_ratio: float) -> float:
-    """The Bayes-optimal threshold when a missed case costs `cost_ratio` needless interventions."""
+    """Return the Bayes-optimal threshold, 1 / (1 + cost ratio).
+
+    Parameters
+    ----------
+    cost_ratio : a number
+        How many needless interventions a missed case costs.
+
+    Examples
+    --------
+    >>> nb.threshold_from_cost_ratio(9)
+    0.1
+    """
     return float(1 / (1 + _cost("cost_ratio", cost_ratio)))
 
 
 @checked
 def cost_ratio_from_threshold(threshold: float) -> float:
-    """How many needless interventions one missed case is worth, to one who acts at `threshold`."""
+    """Return how many needless interventions one missed case is worth.
+
+    Parameters
+    ----------
+    threshold : a number
+        The risk at which one would act, between 0 and 1.
+
+    Examples
+    --------
+    >>> nb.cost_ratio_from_threshold(0.05)
+    19.0
+    """
     if not 0 < threshold < 1:
         raise UsageError(f"a cost ratio needs a threshold between 0 and 1, not {threshold:g}.")
     return float(1 / exact(threshold) - 1)

@@ -149,6 +149,9 @@ class Execution(Group):
         accepts=Path,
         parse=parsers.path,
     )
+    engine: Literal["auto", "spark", "local"] = setting(
+        "E", "spark, local (this process, with no Java), or auto: local for a small job", "auto"
+    )
     spark_conf: Mapping[str, str] | None = setting(
         "KEY=VALUE",
         "a setting for a Spark session that the job starts",
@@ -161,3 +164,7 @@ class Execution(Group):
     feed: Literal["auto", "dataframe"] = setting(
         "FEED", "dataframe: have Spark read even plain files", "auto"
     )
+
+    def faults(self) -> Iterator[str]:
+        if self.engine == "local" and self.feed != "auto":
+            yield "--feed dataframe is Spark's, so it cannot go with --engine local."

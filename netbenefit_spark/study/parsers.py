@@ -64,7 +64,7 @@ def encoding(name: str) -> str:
         raise UsageError(f'unknown encoding "{name}".') from None
 
 
-def texts(value: Texts) -> tuple[str, ...]:
+def listed(value: Texts) -> tuple[str, ...]:
     items = (value,) if isinstance(value, str) else tuple(value)
     if not all(isinstance(item, str) for item in items):  # a generator's items are unchecked so far
         raise UsageError("each of its items must be text.")
@@ -73,7 +73,7 @@ def texts(value: Texts) -> tuple[str, ...]:
 
 def columns(value: Texts) -> tuple[str, ...]:
     """Read a list of names, or text with commas between them."""
-    names = value.split(",") if isinstance(value, str) else texts(value)
+    names = value.split(",") if isinstance(value, str) else listed(value)
     return tuple(dict.fromkeys(name.strip() for name in names))
 
 
@@ -88,7 +88,7 @@ def named(text: str) -> Named:
 def models(value: Texts | Mapping[str, str]) -> tuple[Named, ...]:
     if isinstance(value, Mapping):
         return tuple(Named(name, column) for name, column in value.items())
-    return tuple(map(named, texts(value)))
+    return tuple(map(named, listed(value)))
 
 
 def groupings(value: str | Iterable[Texts]) -> tuple[tuple[Named, ...], ...]:
@@ -99,7 +99,7 @@ def groupings(value: str | Iterable[Texts]) -> tuple[tuple[Named, ...], ...]:
 
 
 def keys(value: Texts) -> tuple[Named, ...]:
-    return tuple(named(key) for listed in texts(value) for key in columns(listed))
+    return tuple(named(key) for listed in listed(value) for key in columns(listed))
 
 
 def labels(value: Label | Iterable[Label]) -> tuple[str, ...]:

@@ -207,6 +207,11 @@ class Study(Group):
         return [m.column for m in self.models] + [c for c in (self.time, self.weight) if c]
 
     @property
+    def label_columns(self) -> list[str]:
+        """The columns that a labels' table supplies."""
+        return [column for column in (self.outcome, self.time) if column]
+
+    @property
     def id_columns(self) -> list[str]:
         """The parts of a patient's id that are not also read as something else."""
         others = {*(stratum.column for stratum in self.strata), self.order_by, self.date}

@@ -6,7 +6,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
+from netbenefit_spark.counting import kernel
+from netbenefit_spark.counting.binning import Binning
+from netbenefit_spark.counting.cells import Cells, Shape
 from netbenefit_spark.counting.counts import from_bytes, to_bytes
+from netbenefit_spark.counting.row_counts import Reason
+from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.study import edges
 from tests.tables import BINARY, STUDIES, random_table
 
 STORED = Path(__file__).parent / "formats"
@@ -34,7 +40,14 @@ def test_counts_come_back_whole(study, rows, tmp_path):
     )
 
 
-@pytest.mark.parametrize(("name", "study"), [("1-binary", BINARY), ("1-timed", EVERYTHING)])
+@pytest.mark.parametrize(
+    ("name", "study"),
+    [
+        (f"{n}-{kind}", study)
+        for n in (1, 2)
+        for kind, study in (("binary", BINARY), ("timed", EVERYTHING))
+    ],
+)
 def test_files_of_every_format_version_open_and_equal_a_fresh_count(name, study):
     table = pd.read_csv(
         STORED / "rows.csv", dtype={"site": str}, keep_default_na=False, na_values=[""]
@@ -75,3 +88,51 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
     )
     with pytest.raises(nb.InputError, match="upgrade"):
         nb.Counts.load(tmp_path / "later.parquet")
+
+
+@pytest.mark.parametrize("study", [BINARY, STUDIES["timed"]])
+def test_other_edges_change_neither_a_stored_file_nor_its_sum(study, tmp_path, monkeypatch):
+    first, second = random_table(0, missing=0.1), random_table(1, missing=0.1)
+    expected = nb.analyze(nb.count(first, **study)).tables
+    both = nb.analyze(nb.count(pd.concat([first, second]), **study)).tables
+    nb.count(first, **study).save(tmp_path / "old.parquet")
+    finer = tuple(sorted([*edges.CALIBRATION_EDGES, 0.0003, 0.125, 0.333, 0.777]))
+    monkeypatch.setattr(edges, "CALIBRATION_EDGES", finer)
+    monkeypatch.setattr(kernel, "CALIBRATION_EDGES", finer)
+    old, new = nb.Counts.load(tmp_path / "old.parquet"), nb.count(second, **study)
+    assert 0.333 in new.tallies[0].binnings["model:0"].edges
+    for counts, tables in ((old, expected), (old + new, both), (new + old, both)):
+        for name, table in nb.analyze(counts).tables.items():
+            pd.testing.assert_frame_equal(table, tables[name])
+
+
+def test_reasons_for_exclusion_add_by_name():
+    def tally(reasons, rows):
+        cells = Cells(Shape(1, 1, 1, 1, len(rows)), np.arange(len(rows)), {"rows": np.array(rows)})
+        return Tally(
+            (),
+            [()],
+            np.array([np.inf]),
+            {"excluded": cells},
+            {"excluded": Binning(reasons=reasons)},
+        )
+
+    total = Tally.sum(
+        [
+            tally(("missing_score", "missing_outcome"), [1, 2]),
+            tally(("new", "missing_outcome", "missing_score"), [10, 20, 30]),
+        ]
+    )
+    found = [
+        total.rows_excluded(reason)
+        for reason in (Reason.missing_score, Reason.missing_outcome, None)
+    ]
+    assert np.concatenate(found).tolist() == [31, 22, 63]
+
+
+def test_a_file_opens_after_its_stratum_s_name_is_taken_by_an_output_column(tmp_path, monkeypatch):
+    table = random_table(0)
+    nb.count(table, **BINARY).save(tmp_path / "old.parquet")
+    monkeypatch.setattr("netbenefit_spark.counting.counts.OUTPUT_COLUMNS", {"sex"})
+    renamed = nb.count(table, **BINARY | {"by": ["site", "sex_stratum=sex,site"]})
+    assert nb.Counts.load(tmp_path / "old.parquet") == renamed

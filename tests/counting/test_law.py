@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import netbenefit_spark as nb
-from netbenefit_spark.counting import cells, frames
+from netbenefit_spark.counting import cells
+from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.dates import Window, as_day
+from netbenefit_spark.tables import batches, memory
 from tests.tables import BINARY, STUDIES, TIMED, random_table, row_at, rows, tables
 
 
@@ -43,7 +45,8 @@ def test_one_changed_row_makes_counts_unequal(study, change):
 def test_batch_size_and_the_form_of_storage_change_nothing(study, dense, monkeypatch):
     table = random_table(1, 3000, 0.05).sort_values(["site", "days"])  # new ones keep appearing
     whole = nb.count(table, **study)
-    monkeypatch.setattr(frames, "BATCH_ROWS", 170)
+    monkeypatch.setattr(memory, "BATCH_ROWS", 170)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 170)
     monkeypatch.setattr(cells, "DENSE_CELLS", dense)
     monkeypatch.setattr(cells, "_PENDING_ROWS", 300)
     assert nb.count(table, **study) == whole
@@ -155,3 +158,13 @@ def test_cuts_of_one_table_add_unless_they_overlap():
     assert january + counts.within(Window(as_day("2024-02-01")), "day") == counts
     with pytest.raises(nb.InputError, match="would count twice"):
         january + counts
+
+
+def test_the_built_in_sum_does_not_copy_its_total_for_each_part(monkeypatch):
+    part = nb.count(random_table(0, 30), outcome="y", models="p", thresholds=0.1)
+    sites, copied, added = [part.as_site(site) for site in range(128)], [], Tally.sum
+    monkeypatch.setattr(
+        Tally, "sum", lambda tallies: copied.extend(t.cells for t in tallies) or added(tallies)
+    )
+    assert sum(sites).tally(("site",)).rows().tolist() == [30] * 128
+    assert sum(copied) < 4 * 128 * (part.tallies[0].cells + part.ranks.cells)

@@ -82,6 +82,14 @@ def _next_to(example, number):
 WHERE = "(billed not like '202403%' or icd = '250.10') and age > 50 or billed div 100 = 202404"
 
 
+PLAIN_WHERE = "not (age between 20 and 50 or icd in ('250', '0250')) or age is null"
+
+
+def passes_the_plain_filter(row):
+    age, icd = row["age"], row["icd"]
+    return age is None or not (20 <= age <= 50 or icd in ("250", "0250", None))
+
+
 def passes_the_filter(row):
     old = row["age"] is not None and row["age"] > 50
     return row["billed"] == 20240401 or (old and row["icd"] == "250.10")

@@ -1,13 +1,17 @@
 """One table gives one answer: in every format, from every writer, and through every feed."""
 
 import random
+import re
 
+import pyarrow as pa
 import pytest
 
 import netbenefit_spark as nb
 from tests.differential import reference
 from tests.differential.ways import STUDY, check_every_way, found
 from tests.differential.writers import WRITERS, as_spark_frame, typed
+
+LOCAL_WRITERS = [write for write in WRITERS if "orc" not in write.__name__]
 
 
 @pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
@@ -17,16 +21,28 @@ def test_stored_tables(spark, tmp_path, write, seed):
     check_every_way(spark, seed, tmp_path, write, write_labels)
 
 
+@pytest.mark.parametrize("draw", range(3))
+@pytest.mark.parametrize("write", LOCAL_WRITERS, ids=lambda write: write.__name__)
+def test_the_local_engine(request, tmp_path, write, seed, draw):
+    spark = request.getfixturevalue("spark") if "spark" in write.__name__ else None
+    seed = (3 * seed + draw) * len(WRITERS) + WRITERS.index(write)
+    labellers = [w for w in LOCAL_WRITERS if not re.search("duckdb|spark", w.__name__)]
+    check_every_way(spark, seed, tmp_path, write, random.Random(seed).choice(labellers), local=True)
+
+
 def counted_in_python(data, table, **more):
     dates = {"date_from": reference.FIRST, "date_to": reference.LAST, "time_zone": table.zone}
     return found(nb.count(data, outcome="y", models="p", **STUDY, **dates, **more))
 
 
 @pytest.mark.parametrize("draw", range(12))
-def test_pandas_frames(seed, draw):
+@pytest.mark.parametrize("kind", ["pandas", "arrow"])
+def test_tables_in_memory(seed, draw, kind):
     table = reference.awkward_table(100 * seed + draw)
     stored = typed(table.rows, random.Random(100 * seed + draw))
-    frame = stored.to_pandas(integer_object_nulls=True, timestamp_as_object=True)
+    frame = pa.Table.from_batches(stored.to_batches(50))
+    if kind == "pandas":
+        frame = stored.to_pandas(integer_object_nulls=True, timestamp_as_object=True)
     assert counted_in_python(frame, table) == reference.expected(table.rows, table.zone)
     assert counted_in_python(
         frame, table, patient="id", per_patient="first", order_by="turn"
@@ -37,3 +53,12 @@ def test_spark_frames(spark, tmp_path, seed):
     table = reference.awkward_table(seed)
     frame, _ = as_spark_frame(table.rows, random.Random(seed), tmp_path / "rows", spark)
     assert counted_in_python(frame, table) == reference.expected(table.rows, table.zone)
+
+
+def test_a_table_in_memory_that_is_sent_to_spark(spark, seed):
+    table = reference.awkward_table(seed)
+    rows = list(filter(reference.passes_the_filter, table.rows))
+    frame = typed(table.rows, random.Random(seed))
+    assert counted_in_python(frame, table, where=reference.WHERE) == reference.expected(
+        rows, table.zone
+    )

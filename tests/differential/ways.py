@@ -28,8 +28,11 @@ def found(counts):
     return counts.rows_excluded, cells
 
 
-def check_every_way(spark, seed, folder, write, write_labels):
-    """`write` may return the settings that name its table. By default that is its folder."""
+def check_every_way(spark, seed, folder, write, write_labels, local=False):
+    """`write` may return the settings that name its table. By default that is its folder.
+
+    With `local` the local engine counts, and Spark at most writes the table.
+    """
     table, chance = reference.awkward_table(seed), random.Random(seed)
     rows, zone = table.rows, table.zone
     session = {
@@ -54,10 +57,17 @@ def check_every_way(spark, seed, folder, write, write_labels):
         "an empty store": (store, rows),
         "a filled store": (store, rows),
     }
+    if local:
+        plain = list(filter(reference.passes_the_plain_filter, rows))
+        ways["a filter"] = {"where": reference.PLAIN_WHERE}, plain
+        store["feed"] = "auto"
+        del ways["the DataFrame feed"]
     with configured(spark, **session):
         place = write(rows, chance, folder / "rows", spark) or {"input": folder / "rows"}
         write_labels(labels, chance, folder / "labels", spark)
         dates = {"from": reference.FIRST, "to": reference.LAST, "time_zone": zone}
         for way, (keys, its_rows) in ways.items():
-            counts, _ = counted(spark, model="p", **place, **STUDY, **dates, **keys)
+            counts, _ = counted(
+                None if local else spark, model="p", **place, **STUDY, **dates, **keys
+            )
             assert found(counts) == reference.expected(its_rows, zone, keys is first), way

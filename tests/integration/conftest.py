@@ -6,7 +6,7 @@ import uuid
 import numpy as np
 import pytest
 
-from netbenefit_spark.spark.session import spark_session
+from netbenefit_spark.engines.spark.session import spark_session
 from tests.integration.processes import ROOT, free_port, is_open, running, wait_until
 from tests.tables import random_table
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.spark.session import spark_session
+from netbenefit_spark.engines.spark.session import spark_session
 from tests.integration.processes import (
     LOOPBACK,
     SPARK_BIN,

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
+from netbenefit_spark.engines.java import java_fault
 from netbenefit_spark.pipeline import demo
 from tests.jobs import FLAGS, write_warehouse
 from tests.tables import BINARY, cells, random_table, row_at
@@ -70,7 +71,7 @@ def test_the_stroke_trial(spark, netbenefit, data):
         19435,
         19433,
         {"missing_outcome": 2},
-        "dataframe",
+        "csv",
     ]
     curves = pq.read_table("out/curves.parquet")
     assert all(pc.all(pc.is_finite(c)).as_py() for c in curves.columns if c.type == "double")
@@ -79,8 +80,12 @@ def test_the_stroke_trial(spark, netbenefit, data):
     ).net_benefit == pytest.approx(-0.000523286)
 
 
-def test_the_demo_finds_its_two_faults_and_feeds_the_basic_example(spark, netbenefit):
-    assert netbenefit("demo").status == 0
+def test_the_demo_finds_its_two_faults_and_feeds_the_basic_example(netbenefit):
+    ran = netbenefit("demo")
+    engine = json.loads(Path("out/demo/manifest.json").read_text())["engine"]
+    assert (engine, "runs locally" in ran.out) == (
+        ("local", True) if java_fault() else ("spark", False)
+    )
     assert (
         netbenefit("run", "--config", CONF / "basic.toml").status,
         Path("out/demo/pooled.parquet").exists(),
@@ -99,14 +104,14 @@ def test_the_demo_finds_its_two_faults_and_feeds_the_basic_example(spark, netben
     assert plain.net_benefit - harmed.net_benefit == pytest.approx(0.002)
 
 
-def test_the_survival_example(spark, netbenefit, data):
+def test_the_survival_example(netbenefit, data):
     assert netbenefit("run", data / "ist.csv", "--config", CONF / "survival.toml").status == 0
     assert row_at(
         pd.read_parquet("out/survival/curves.parquet"), 0.1, "risk_6m"
     ).net_benefit == pytest.approx(0.035961681)
 
 
-def test_the_nightly_example(spark, netbenefit, tmp_path):
+def test_the_nightly_example(netbenefit, tmp_path):
     table = write_warehouse(tmp_path)
     for as_of in ("2024-02-08", "2024-02-09"):
         ran = netbenefit("run", "--config", CONF / "nightly.toml", "--as-of", as_of, "--out", "out")
@@ -183,7 +188,7 @@ def test_bad_input_gets_a_message_and_leaves_the_last_results_whole(spark, netbe
         (["rows.parquet", "--where", "sax = 1"], 2, "sax"),
         (["rows.parquet", "--where", "p >"], 2, "--where"),
         (["rows.parquet", "--where", "p > 2"], 1, "no usable row"),
-        (["rows.parquet", "--by", "sex", "--pool", "sex"], 1, "5"),
+        (["rows.parquet", "--by", "sex", "--pool", "sex"], 1, "at least 5 sites with patients"),
         (["."], 2, "lies inside"),
     ]:
         ran = netbenefit("run", *arguments, *FLAGS, "--out", "out")

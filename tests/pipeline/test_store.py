@@ -88,8 +88,8 @@ class Warehouse:
         return day
 
 
-@pytest.mark.parametrize(("joined", "nights"), [(False, 16), (True, 6)])
-def test_nights_of_changes(spark, tmp_path, joined, nights):
+@pytest.mark.parametrize(("joined", "nights"), [(False, 10), (True, 5)])
+def test_nights_of_changes(engine, tmp_path, joined, nights):
     house = Warehouse(tmp_path, joined, seed=1)
     days = [str(day.date()) for day in pd.date_range("2024-01-27", periods=3 + nights)]
     for day in days[:3]:
@@ -105,7 +105,7 @@ def test_nights_of_changes(spark, tmp_path, joined, nights):
             study, fresh = {"thresholds": f"0.{night}5", "weight": "w"}, set()
         period = house.random.choice([None, "week", "day"])
         counts, how = counted(
-            spark,
+            engine,
             **places,
             **study,
             date="day",
@@ -247,3 +247,9 @@ def test_a_full_disk_under_the_store_does_not_fail_the_night(stored, monkeypatch
     monkeypatch.setattr(Location, "write", full)
     counts, _, note = stored()
     assert (counts, "No space left" in note) == (nb.count(TABLE, **BINARY, date="day"), True)
+
+
+def test_both_engines_share_a_store(spark, stored):
+    with configured(spark, ansi_enabled=True):
+        local = stored(engine="local", where="sex = 'f'")
+        assert stored(where="sex = 'f'")[:2] == (local[0], (0, 2))

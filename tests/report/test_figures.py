@@ -95,6 +95,13 @@ def test_of_too_many_strata_the_largest_are_drawn_and_it_says_so(curves):
 def test_a_filtered_table_is_drawn(curves, cut):
     ax = nb.plot(cut(curves)).axes[0]
     assert all((np.diff(one.get_xdata()) > 0).all() for one in ax.lines)
+    rows = cut(curves)
+    if "by" in rows and (rows["by"] == "overall").any():
+        rows = rows[rows["by"] == "overall"]
+    drawn = {one.get_label(): one for one in ax.lines}
+    for model in {"a", "b"} & set(rows["model"]):
+        own = rows[rows["model"] == model].sort_values("threshold")
+        np.testing.assert_array_equal(drawn[model].get_xydata(), own[["threshold", "net_benefit"]])
     assert np.isfinite([*ax.get_xlim(), *ax.get_ylim()]).all()
 
 

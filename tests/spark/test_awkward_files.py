@@ -11,11 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
-from tests.jobs import counted
+from tests.jobs import FEEDS, counted
 from tests.tables import BINARY, random_table
 
 TABLE = random_table(0)
-FEEDS = ["auto", "dataframe"]
 
 
 @pytest.mark.parametrize("feed", [*FEEDS, "a view"])

@@ -12,12 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import netbenefit_spark as nb
-from netbenefit_spark.signatures import from_arguments
-from netbenefit_spark.spark.scan import Scan
-from netbenefit_spark.spark.sources.opening import open_path
-from netbenefit_spark.study.dates import ALL_DATES
-from netbenefit_spark.study.reading import Reading
-from netbenefit_spark.study.study import Study
 from tests.jobs import configured
 from tests.tables import BINARY, STUDIES, random_table, row_at, tables
 
@@ -57,13 +51,11 @@ def test_both_feeds_equal_the_kernel(
         assert both_feeds(spark, path, **study) == nb.count(table, **study)
 
 
-@pytest.mark.parametrize("fallback_reason", [None, "asked"])
-def test_many_tasks_are_added_in_a_tree(spark, tmp_path, fallback_reason):
-    table, study = random_table(0, 2000), from_arguments(Study, BINARY)
-    source = open_path(spark, written(table, tmp_path, 3), None, Reading(study.columns))
-    assert Scan(source, study, tasks=11, fallback_reason=fallback_reason).count(
-        ALL_DATES
-    ) == nb.count(table, **BINARY)
+@pytest.mark.parametrize("feed", ["auto", "dataframe"])
+def test_many_tasks_are_added_in_a_tree(spark, tmp_path, feed):
+    table = random_table(0, 2000)
+    counts = nb.count(written(table, tmp_path, 3), **BINARY, tasks=11, feed=feed)
+    assert counts == nb.count(table, **BINARY)
 
 
 def test_every_type_of_stratum_has_one_spelling(spark, tmp_path):

@@ -17,14 +17,14 @@ MATURE = {"date": "day", "as_of": "2024-02-05", "maturity": "0d"}
 
 
 @pytest.fixture
-def joined(spark, tmp_path):
+def joined(engine, tmp_path):
     def count(labels, predictions=TABLE, **keys):
         predictions.drop(columns=["y", "status", "days"]).to_parquet(
             tmp_path / "predictions.parquet"
         )
         labels.to_csv(tmp_path / "labels.csv", index=False)
         places = {"input": tmp_path / "predictions.parquet", "labels": tmp_path / "labels.csv"}
-        return counted(spark, **places | {"labels_on": "key"} | keys)[0]
+        return counted(engine, **places | {"labels_on": "key"} | keys)[0]
 
     return count
 
@@ -115,10 +115,10 @@ def test_a_date_in_a_key_matches_its_text_in_any_form(joined):
     assert joined(labels, table, labels_on="key,day") == nb.count(TABLE, **BINARY)
 
 
-def test_a_missing_date_in_a_key_stays_pending(spark, tmp_path):
+def test_a_missing_date_in_a_key_stays_pending(engine, tmp_path):
     seen = ["NA", ".", "NULL", "NaT", *TABLE.day[4:]]
     TABLE.drop(columns="y").assign(seen=seen).to_parquet(tmp_path / "predictions.parquet")
     TABLE.assign(seen=pd.to_datetime(TABLE.day).dt.date).to_parquet(tmp_path / "labels.parquet")
     places = {"input": tmp_path / "predictions.parquet", "labels": tmp_path / "labels.parquet"}
-    counts, _ = counted(spark, **places, labels_on="key,seen", unmatched="non-event", **MATURE)
+    counts, _ = counted(engine, **places, labels_on="key,seen", unmatched="non-event", **MATURE)
     assert counts == nb.count(TABLE.assign(y=TABLE.y[4:]), **BINARY, date="day")

@@ -12,6 +12,7 @@ from tests.jobs import FLAGS
 from tests.tables import random_table
 
 COMMAND = [sys.executable, "-m", "netbenefit_spark", "run", "rows.csv", *FLAGS, "--out", "out"]
+COMMAND += ["--engine", "spark"]
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def listening(process):
         return set()
 
 
-def test_it_is_quiet_listens_on_loopback_only_and_leaves_only_its_results(folder):
+def test_it_is_quiet_listens_on_loopback_only_and_leaves_only_its_results(java, folder):
     # With no virtual environment on the PATH, workers must still get the driver's Python.
     environment = {name: os.environ[name] for name in ("HOME", "JAVA_HOME") if name in os.environ}
     environment["PATH"] = os.pathsep.join(
@@ -93,8 +94,8 @@ def test_a_missing_or_old_java_gets_one_line(folder, says, said):
             "pyspark",
         ),
         (
-            "import netbenefit_spark.spark.scan",
-            "pydantic scipy matplotlib filelock",
+            "import netbenefit_spark.engines.spark.engine",
+            "pydantic scipy matplotlib sqlglot",
         ),  # executors
     ],
 )

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
-from tests.jobs import configured, counted
+from tests.jobs import FEEDS, configured, counted
 from tests.tables import BINARY, random_table
 
 TABLE = random_table(0, missing=0.05)
@@ -23,7 +23,6 @@ WRITERS = {
     ),
     "csv": lambda table, path: table.to_csv(path, index=False),
 }
-FEEDS = ["auto", "dataframe"]
 
 
 def hive(folder, table=TABLE, key="site", form="parquet"):

@@ -10,9 +10,9 @@ from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
 import netbenefit_spark as nb
-from netbenefit_spark.spark import tasks
-from netbenefit_spark.spark.faults import explained
-from netbenefit_spark.spark.launch import scratch
+from netbenefit_spark.engines.spark import tasks
+from netbenefit_spark.engines.spark.faults import explained
+from netbenefit_spark.engines.spark.launch import scratch
 from tests.jobs import counted
 from tests.tables import BINARY, random_table
 

@@ -65,10 +65,34 @@ def pool_table(
 ) -> Pooling:
     """Pool net benefit across sites with the trivariate random-effects model.
 
-    `table` has the columns tp, fp, fn and tn, and a row per site; or, with the columns `model`
-    and `threshold`, a row per site, model and threshold. `site` names the column of site names,
-    and `harm` gives a model's cost per patient. `progress(done, total)` counts finished pairs of
-    a model and a threshold. A row that is the total of other rows is left out, with a `Caution`.
+    Parameters
+    ----------
+    table : a DataFrame
+        The columns tp, fp, fn and tn, with a row per site; or, with the columns `model` and
+        `threshold`, a row per site, model and threshold. A row that is the total of other rows is
+        left out, with a `Caution`.
+    threshold : a number, optional
+        The threshold at which the table was counted, if it has no such column.
+    site : text, optional
+        The column of site names, if it is not called site.
+    harm : a dict, optional
+        Each model's cost per patient, in true positives.
+    level : a number, default 0.95
+        The level of the intervals.
+    seed : a whole number, default 0
+        For the sampler.
+    progress : a function, optional
+        Called with the pairs of a model and a threshold that are done, and their total.
+
+    Returns
+    -------
+    An object with the tables `pooled`, of the typical and a new site, and `sites`.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"tp": [20, 25, 18, 30, 22], "fp": 30, "fn": 5, "tn": 150})
+    >>> nb.pool_table(table, threshold=0.1).pooled["sites"].tolist()
+    [5]
     """
     if not 0 < level < 1:
         raise UsageError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")

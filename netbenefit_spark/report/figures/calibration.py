@@ -24,7 +24,31 @@ def plot_calibration(
     limit: int | None = 16,
     ax: Axes | None = None,
 ) -> Figure:
-    """Of all patients, or with `by` a panel for each stratum."""
+    """Draw observed against predicted risk.
+
+    Parameters
+    ----------
+    calibration : a DataFrame
+        What `calibration` returns, or some of its rows.
+    by : text or a list, optional
+        The grouping, which gets a panel for each stratum. By default, all patients.
+    strata : a list, optional
+        The strata to draw, by name and in this order.
+    limit : a whole number or None, default 16
+        Of more strata than this, the largest are drawn.
+    ax : matplotlib Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"y": [1, 0] * 9, "a": [0.8, 0.1] * 9, "b": 0.5, "unit": [1, 2, 3] * 6})
+    >>> counts = nb.count(rows, outcome="y", models=["a", "b"], by="unit")
+    >>> nb.plot_calibration(nb.calibration(counts)).savefig("figure.png")
+    """
     check_table(calibration, "calibration", ["model", *_FIGURES])
     selection = select(calibration, by, strata, limit)
     canvas, models = Canvas(len(selection.panels), ax, (6, 6)), models_of(calibration)

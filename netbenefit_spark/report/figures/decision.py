@@ -47,10 +47,32 @@ def plot(
     limit: int | None = 16,
     ax: Axes | None = None,
 ) -> Figure:
-    """The decision curve of all patients, or with `by` a panel for each stratum.
+    """Draw the decision curve.
 
-    `threshold` marks your own. Of more than `limit` strata the largest are drawn, unless `strata`
-    names some.
+    Parameters
+    ----------
+    curves : a DataFrame
+        What `curves` returns, or some of its rows.
+    by : text or a list, optional
+        The grouping, which gets a panel for each stratum. By default, all patients.
+    threshold : a number, optional
+        Your own threshold, to be marked.
+    strata : a list, optional
+        The strata to draw, by name and in this order.
+    limit : a whole number or None, default 16
+        Of more strata than this, the largest are drawn.
+    ax : matplotlib Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"y": [1, 0] * 9, "a": [0.8, 0.1] * 9, "b": 0.5, "unit": [1, 2, 3] * 6})
+    >>> counts = nb.count(rows, outcome="y", models=["a", "b"], by="unit")
+    >>> nb.plot(nb.curves(counts), by="unit", threshold=0.2).savefig("figure.png")
     """
     check_table(curves, "curves", ["model", "threshold", "net_benefit"])
     selection = select(curves, by, strata, limit)

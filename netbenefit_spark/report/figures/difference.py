@@ -36,7 +36,33 @@ def plot_difference(
     limit: int | None = 16,
     ax: Axes | None = None,
 ) -> Figure:
-    """Of all patients, or with `by` a panel for each stratum. `threshold` marks your own."""
+    """Draw the differences in net benefit between models.
+
+    Parameters
+    ----------
+    comparisons : a DataFrame
+        What `comparisons` returns, or some of its rows.
+    by : text or a list, optional
+        The grouping, which gets a panel for each stratum. By default, all patients.
+    threshold : a number, optional
+        Your own threshold, to be marked.
+    strata : a list, optional
+        The strata to draw, by name and in this order.
+    limit : a whole number or None, default 16
+        Of more strata than this, the first are drawn.
+    ax : matplotlib Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"y": [1, 0] * 9, "a": [0.8, 0.1] * 9, "b": 0.5, "unit": [1, 2, 3] * 6})
+    >>> counts = nb.count(rows, outcome="y", models=["a", "b"], by="unit")
+    >>> nb.plot_difference(nb.comparisons(counts)).savefig("figure.png")
+    """
     check_table(comparisons, "comparisons", ["model", "versus", "threshold", "difference"])
     selection = select(comparisons, by, strata, limit)
     canvas = Canvas(len(selection.panels), ax)

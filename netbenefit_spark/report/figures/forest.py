@@ -35,9 +35,34 @@ def plot_forest(
     limit: int | None = 30,
     ax: Axes | None = None,
 ) -> Figure:
-    """Gain over the better of treating everyone and no one, with its interval, worst first.
+    """Draw each stratum's gain over the better of treating everyone and no one, worst first.
 
-    `by` and `threshold` may be left out where the table has only one.
+    Parameters
+    ----------
+    curves : a DataFrame
+        What `curves` returns, or some of its rows.
+    by : text or a list, optional
+        The grouping, unless the table has only one.
+    threshold : a number, optional
+        The threshold to show, unless the table has only one.
+    model : text, optional
+        The model to show. By default, all.
+    strata : a list, optional
+        The strata to draw, by name and in this order.
+    limit : a whole number or None, default 30
+        Of more strata than this, the largest are drawn.
+    ax : matplotlib Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"y": [1, 0] * 9, "a": [0.8, 0.1] * 9, "b": 0.5, "unit": [1, 2, 3] * 6})
+    >>> counts = nb.count(rows, outcome="y", models=["a", "b"], by="unit")
+    >>> nb.plot_forest(nb.curves(counts), by="unit", threshold=0.2).savefig("figure.png")
     """
     check_table(curves, "curves", ["by", "model", "threshold", "gain", "gain_low", "gain_high"])
     every = models_of(curves)

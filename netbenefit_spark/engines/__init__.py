@@ -1,0 +1,1 @@
+"""Who runs the counting: this process, or Spark."""

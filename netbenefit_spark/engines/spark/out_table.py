@@ -1,0 +1,201 @@
+"""Publishing curves to a Delta or Iceberg table."""
+
+import re
+import time
+from contextlib import suppress
+from datetime import date
+
+import pandas as pd
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from netbenefit_spark.engines.spark.catalogs import is_in_a_throwaway_catalog
+from netbenefit_spark.engines.spark.conf import conf_value
+from netbenefit_spark.engines.spark.faults import explained
+from netbenefit_spark.engines.spark.session import ends_with_this_call
+from netbenefit_spark.engines.spark.sources.opening import provider
+from netbenefit_spark.engines.spark.sql import column, refresh, resolve, table_name
+from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE, quoted
+from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.folders import table_kind
+from netbenefit_spark.tables.sql import quote
+
+_KEYS = ("analysis", "as_of")
+_FORMATS = ("delta", "iceberg")
+_TRIES = 4
+
+
+def path_of_table(name: str) -> str | None:
+    """The full path, if the table is given as a path or as delta.`PATH`."""
+    in_sql = re.fullmatch(r"(?i)delta\.`(.*/.*)`", name)
+    path = in_sql[1].replace("``", "`") if in_sql else name
+    if "/" not in path or (not in_sql and "`" in path):
+        return None
+    return path if path.startswith("dbfs:") else str(Location.of(path))
+
+
+class OutTable:
+    def __init__(
+        self,
+        spark: SparkSession,
+        name: str,
+        form: str | None,
+        study: Study,
+        analysis: str,
+        as_of: date,
+    ) -> None:
+        """Checks, before any counting, that the table can take this study's curves."""
+        self._spark, self._given, self._models = spark, name, study.model_names
+        self._analysis, self._as_of = analysis, as_of
+        self._ours = (F.col("analysis") == analysis) & (F.col("as_of") == F.lit(as_of))
+        for stratum in study.stratum_names:
+            if stratum.casefold() in _KEYS or re.search(r"[ ,;{}()\n\t=]", stratum):
+                raise UsageError(
+                    f'--out-table cannot have a column "{stratum}": rename it, as --by NAME=COLUMN.'
+                )
+        path = path_of_table(name)
+        self._name = f"delta.{quote(path)}" if path else table_name(name)
+        with explained(f"use --out-table {name}", UsageError):
+            exists = self._check_path(path, form) if path else self._check_name(form)
+            if not exists:
+                return
+            if self._form not in _FORMATS or {*_KEYS, "model", "net_benefit"} - set(
+                spark.table(self._name).columns
+            ):
+                raise self._not_of_curves()
+            self._check_models()
+
+    def _check_path(self, path: str, form: str | None) -> bool:
+        """Settle the format, and refuse an unusable path. True if the table exists."""
+        if form == "iceberg":
+            raise UsageError("--out-table takes a path only for Delta. Name an Iceberg table.")
+        self._form = "delta"
+        if path.startswith("dbfs:"):
+            return self._spark.catalog.tableExists(self._name)
+        folder = Location.of(path)
+        if folder.info().is_file or (folder.listing() and table_kind(folder) != "Delta"):
+            raise self._not_of_curves()
+        folder.check_writable()
+        with suppress(AnalysisException):  # there is no table yet. A missing connector is raised.
+            resolve(self._spark.read.format("delta").load(path))
+            return True
+        return False
+
+    def _check_name(self, form: str | None) -> bool:
+        """Settle the format, and refuse a catalog that will not last. True if the table exists."""
+        exists = self._spark.catalog.tableExists(self._name)
+        self._form = (
+            provider(self._spark, self._name) if exists else form or self._installed_format()
+        )
+        if ends_with_this_call() and is_in_a_throwaway_catalog(self._spark, self._name, self._form):
+            raise UsageError(
+                f"--out-table {self._given} would be lost: this Spark session's catalog or "
+                "warehouse is thrown away when the run ends.\nGive a Delta table by its path, as "
+                "--out-table /data/curves, or name a table of a lasting catalog (docs/nightly.md)."
+            )
+        return exists
+
+    def _not_of_curves(self) -> UsageError:
+        return UsageError(
+            f"--out-table {self._given} exists, and is not a Delta or Iceberg table of curves. "
+            "Name a new table, and it will be created."
+        )
+
+    def _check_models(self) -> None:
+        """Rows with none of our models are another analysis, and not an earlier try of this one."""
+        rows = self._spark.table(self._name).where(self._ours).select("model").distinct().collect()
+        models = {row[0] for row in rows} - {TREAT_ALL, TREAT_NONE}
+        if models and models.isdisjoint(self._models):
+            raise UsageError(
+                f'{self._given} has rows of "{self._analysis}" for {self._as_of} with other models '
+                f"({quoted(sorted(models))}), which this run would delete.\nGive this analysis a "
+                "--name of its own, or delete those rows first."
+            )
+
+    def replace(self, curves: pd.DataFrame) -> None:
+        """One commit replaces the rows of this analysis and date, and no others."""
+        rows = self._frame(curves).select(
+            F.lit(self._analysis).alias("analysis"), F.lit(self._as_of).alias("as_of"), "*"
+        )
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                with explained(f"write to {self._name}"):
+                    fitted = self._fitted(rows)
+                    self._check_models()  # another run may have written while this one counted
+                    fitted.writeTo(self._name).overwrite(self._ours)
+                return
+            except InputError as error:
+                # Another analysis may be creating the table, or adding its columns, just now.
+                if not (
+                    tries_left
+                    and re.search(
+                        r"(?i)concurrent|conflict|already.exists|commit", str(error.__cause__)
+                    )
+                ):
+                    raise
+                time.sleep(1)
+
+    def _installed_format(self) -> str:
+        catalog = self._name.split(".")[0].strip("`")
+        for key in (f"catalog.{catalog}", "catalog.spark_catalog", "extensions"):
+            found = [
+                form
+                for form in _FORMATS
+                if form in conf_value(self._spark, f"spark.sql.{key}").lower()
+            ]
+            if len(found) == 1:
+                return found[0]
+        raise UsageError(
+            f"{self._name} does not exist yet: say which kind to create, with --out-table-format."
+        )
+
+    def _frame(self, curves: pd.DataFrame) -> DataFrame:
+        # Counts are doubles here, since a weighted analysis may share the table.
+        texts = [name for name, kind in curves.dtypes.items() if kind.kind == "O"]
+        names = [f"c{i}" for i in range(curves.shape[1])]
+        schema = T.StructType(
+            [
+                T.StructField(c, T.StringType() if name in texts else T.DoubleType())
+                for c, name in zip(names, curves, strict=True)
+            ]
+        )
+        plain = curves.astype({name: float for name in curves if name not in texts}).set_axis(
+            names, axis=1
+        )
+        frame = self._spark.createDataFrame(plain, schema)
+        return frame.select(
+            *(
+                (F.col(c) if name in texts else F.nanvl(c, F.lit(None).cast("double"))).alias(name)
+                for c, name in zip(names, curves, strict=True)
+            )
+        )
+
+    def _fitted(self, rows: DataFrame) -> DataFrame:
+        """Give the table the columns that it lacks, and the rows those of other analyses."""
+
+        def declared(fields: list[T.StructField]) -> str:
+            return ", ".join(
+                f"{quote(field.name)} {field.dataType.simpleString()}" for field in fields
+            )
+
+        self._spark.sql(
+            f"CREATE TABLE IF NOT EXISTS {self._name} ({declared(rows.schema.fields)}) "
+            f"USING {self._form} PARTITIONED BY ({', '.join(_KEYS)})"
+        )
+        refresh(self._spark, self._name)
+        present = {name.casefold() for name in self._spark.table(self._name).columns}
+        if new := [field for field in rows.schema if field.name.casefold() not in present]:
+            self._spark.sql(f"ALTER TABLE {self._name} ADD COLUMNS ({declared(new)})")
+        ours = {name.casefold(): name for name in rows.columns}
+        return rows.select(
+            *(
+                (column(ours[key]) if (key := f.name.casefold()) in ours else F.lit(None))
+                .cast(f.dataType)
+                .alias(f.name)
+                for f in self._spark.table(self._name).schema
+            )
+        )

@@ -1,0 +1,68 @@
+"""Opening the tables that only Spark can open."""
+
+from contextlib import suppress
+from typing import get_args
+
+from pyspark.sql import SparkSession
+
+from netbenefit_spark.engines.spark.faults import SPARK_ERRORS, explained
+from netbenefit_spark.engines.spark.sources.arrow import from_arrow
+from netbenefit_spark.engines.spark.sources.delta import DeltaTable
+from netbenefit_spark.engines.spark.sources.iceberg import IcebergTable
+from netbenefit_spark.engines.spark.sources.iceberg_metadata import check_readable_by_path
+from netbenefit_spark.engines.spark.sources.table import STRICT, SparkTable
+from netbenefit_spark.engines.spark.sql import resolve, table_name
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.inputs import Format
+from netbenefit_spark.study.reading import Reading
+from netbenefit_spark.tables.memory import MemoryTable
+from netbenefit_spark.tables.opening import Unopened, open_source
+from netbenefit_spark.tables.source import Source
+
+_LAKEHOUSES = {"delta": DeltaTable, "iceberg": IcebergTable}
+
+
+def open_in_spark(spark: SparkSession, source: Source | Unopened) -> Source:
+    if isinstance(source, MemoryTable):
+        return SparkTable(
+            source.name, from_arrow(spark, source.table), source.reading, source.identity()
+        )
+    if isinstance(source, Source):
+        return source
+    if source.table:
+        return _open_table(spark, source.table, source.reading)
+    with explained(f"read {source.path or 'the DataFrame'}"):
+        if source.path is None:
+            return SparkTable(
+                "the DataFrame", source.frame, source.reading, source.frame.semanticHash()
+            )
+        if source.form == "iceberg":
+            check_readable_by_path(source.path)
+        return _LAKEHOUSES[source.form](spark, source.path, source.reading)
+
+
+def _open_table(spark: SparkSession, name: str, reading: Reading) -> Source:
+    quoted = table_name(name)
+    form, _, path = quoted.partition(".")
+    form = form.strip("`").lower()
+    # Only Spark can open dbfs:, so it reads such a table by itself.
+    if "/" in path and not path.startswith("`dbfs:") and form in get_args(Format):
+        # parquet.`/path` is a path in disguise, and gets the same care as any other.
+        return open_in_spark(spark, open_source(path[1:-1].replace("``", "`"), None, form, reading))
+    with explained(f"read the table {name}", UsageError):
+        table = spark.read.options(**STRICT).table(quoted)
+        resolve(table)
+        if (kind := provider(spark, quoted)) in _LAKEHOUSES:
+            return _LAKEHOUSES[kind](spark, quoted, reading)
+        return SparkTable(name, table, reading)
+
+
+def provider(spark: SparkSession, quoted: str) -> str:
+    """`delta`, `iceberg`, `parquet` and so on. Empty for a view."""
+    rows = []
+    with suppress(*SPARK_ERRORS):  # a platform may show a table's rows and not its details
+        rows = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted}").collect()
+    details = rows[
+        next((i for i, r in enumerate(rows) if r[0].startswith("# Detailed")), len(rows)) :
+    ]
+    return next((str(row[1]).lower() for row in details if row[0] == "Provider"), "")

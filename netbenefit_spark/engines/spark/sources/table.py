@@ -1,0 +1,75 @@
+"""A table that Spark opens."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+from operator import or_
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from netbenefit_spark.engines.spark.conf import VERIFY_CHECKSUMS
+from netbenefit_spark.engines.spark.sql import column, filtered
+from netbenefit_spark.locations import Location
+from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.reading import Reading
+from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.parquet_reader import read_parquet
+from netbenefit_spark.tables.source import Partition, Reader, Source, TableColumn
+
+# Whatever the session says, no file may be skipped, and no damaged page read.
+STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false", **VERIFY_CHECKSUMS}
+# Types whose text form is exact, and the same in every session.
+PLAIN_TYPES = T.StringType | T.IntegralType | T.DateType | T.BooleanType
+_MOST_FILTERS = 64
+
+
+class SparkTable(Source):
+    """A DataFrame, a view or a catalog table. Delta and Iceberg tables add what their logs show."""
+
+    form = "parquet"  # of its files, where `root` and `declared` let tasks read them
+    fallback_reason: str | None = "it is a DataFrame or a catalog table, which only Spark can read"
+    no_reuse_reason: str | None = "the table gives no evidence of which rows have changed"
+    root: Location | None = None
+    declared: Mapping[str, TableColumn] = {}
+
+    def __init__(
+        self, name: str, table: DataFrame, reading: Reading, identity: int | None = None
+    ) -> None:
+        super().__init__(name, table.columns, reading)
+        self.spark, self._table, self._identity = table.sparkSession, table, identity
+
+    def reader(self, study: Study, window: Window) -> Reader:
+        assert self.root  # or it would have a fallback reason
+        return partial(read_parquet, self.root, self.reading.columns, self.declared, study, window)
+
+    def identity(self) -> int | None:
+        return self._identity
+
+    def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
+        """The filter's rows in these partitions, in a frame for each set of column types.
+
+        Asked for a great many partitions, it may give others' rows too.
+        """
+        rows = self._table
+        if len(partitions) < min(len(self.partitions), _MOST_FILTERS):
+            rows = rows.where(reduce(or_, map(self._holds, partitions)))
+        return [filtered(rows, self.where)]
+
+    def numbered(self, partitions: Sequence[Partition], name: str) -> list[DataFrame]:
+        """Just these partitions' rows, with each partition's position in the column `name`."""
+        holds = [self._holds(partition) for partition in partitions]
+        position = F.coalesce(*(F.when(inside, number) for number, inside in enumerate(holds)))
+        rows = self._table.where(reduce(or_, holds)).withColumn(name, position)
+        return [filtered(rows, self.where)]
+
+    def _holds(self, partition: Partition) -> Column:
+        inside = F.lit(True)
+        for name, value in partition.values.items():
+            kind = self._table.schema[name].dataType
+            equal = column(name).eqNullSafe(F.lit(value).cast(kind))
+            if value is None and isinstance(kind, T.StringType):
+                # Delta puts null and the empty string in one partition.
+                equal |= column(name).eqNullSafe("")
+            inside &= equal
+        return inside

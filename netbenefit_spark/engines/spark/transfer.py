@@ -1,0 +1,89 @@
+"""How a Spark column crosses to Python, and back to Arrow, with no loss."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.functions import pandas_udf
+
+from netbenefit_spark.engines.spark.faults import in_task
+from netbenefit_spark.engines.spark.sql import column
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.tables.batches import spelled
+
+
+class Transfer(NamedTuple):
+    received: pa.DataType
+    meant: pa.DataType
+
+    def restored(self, values: Any) -> pa.Array:
+        array = pa.array(values, self.received, from_pandas=True, safe=False).cast(self.meant)
+        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def to_transfer(field: T.StructField, exact: bool = True) -> tuple[Column, Transfer]:
+    """What to send for a column. Unless `exact`, a long integer may be rounded to a float."""
+    value, kind = column(field.name), field.dataType
+    if isinstance(kind, T.LongType) and exact:
+        # With a null in the batch, pandas would round large ones to floats.
+        return value.cast("string"), Transfer(pa.string(), pa.int64())
+    if isinstance(kind, T.DecimalType):
+        return value.cast("string"), Transfer(
+            pa.string(), pa.decimal128(kind.precision, kind.scale)
+        )
+    if isinstance(kind, T.DateType):
+        return F.unix_date(value), Transfer(pa.int32(), pa.date32())
+    # Timestamps cross as numbers or text, or the session's time zone would shift them.
+    if isinstance(kind, T.TimestampType):
+        return F.unix_micros(value), Transfer(pa.int64(), pa.timestamp("us", "UTC"))
+    if isinstance(kind, T.TimestampNTZType):
+        return value.cast("string"), Transfer(pa.string(), pa.timestamp("us"))
+    if isinstance(kind, T.BooleanType):
+        return value.cast("byte"), Transfer(pa.int8(), pa.bool_())
+    if isinstance(kind, T.StringType | T.CharType | T.VarcharType | T.NullType):
+        return value.cast("string"), Transfer(pa.string(), pa.string())
+    for spark_type, arrow_type in _UNCHANGED.items():
+        if isinstance(kind, spark_type):
+            return value, Transfer(arrow_type, arrow_type)
+    listed = isinstance(kind, T.ArrayType | T.UserDefinedType)
+    hint = " Select the event's probability into a column of its own." * listed
+    raise UsageError(
+        f'column "{field.name}" has type {kind.simpleString()}, which cannot be counted.{hint}'
+    )
+
+
+_UNCHANGED = {
+    T.IntegralType: pa.int64(),
+    T.FloatType: pa.float32(),
+    T.DoubleType: pa.float64(),
+    T.BinaryType: pa.binary(),
+    T.DayTimeIntervalType: pa.duration("us"),
+}
+
+
+def as_text(field: T.StructField, convert: Callable[[pa.Array], pa.Array]) -> Column:
+    """The column as one of the kernel's own functions spells it, so that no rule has two forms."""
+    sent, transfer = to_transfer(field)
+
+    def converted(values: pd.Series) -> pd.Series:
+        with in_task():
+            return convert(transfer.restored(values)).to_pandas()
+
+    text: Column = pandas_udf(converted, T.StringType())(sent)  # type: ignore[call-overload]
+    return text
+
+
+def union(frames: Sequence[DataFrame], spell: Callable[..., pa.Array] = spelled) -> DataFrame:
+    """Return one frame, in which a column whose type varies is the text that `spell` gives."""
+    for name in frames[0].columns:
+        if len({frame.schema[name].dataType for frame in frames}) > 1:
+            frames = [
+                frame.withColumn(name, as_text(frame.schema[name], partial(spell, name=name)))
+                for frame in frames
+            ]
+    return reduce(lambda one, other: one.union(other), frames)

@@ -1,0 +1,152 @@
+"""The counting half of a run: open the tables, choose the engine, count."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from netbenefit_spark.counting.acceptance import check_values
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.origins import origin_of
+from netbenefit_spark.engines.choice import why_spark
+from netbenefit_spark.engines.local import LocalEngine
+from netbenefit_spark.engines.scan import Engine, Scan
+from netbenefit_spark.errors import InputError, NeedsSpark, NoJava, UsageError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.pipeline.console import Steps
+from netbenefit_spark.pipeline.manifest import Manifest
+from netbenefit_spark.pipeline.settings import CountSettings
+from netbenefit_spark.pipeline.store import Counted, count_with_store
+from netbenefit_spark.study.inputs import Execution, Inputs
+from netbenefit_spark.study.reading import Reading
+from netbenefit_spark.tables.labels import Labels
+from netbenefit_spark.tables.opening import Unopened, open_source
+from netbenefit_spark.tables.source import Source
+
+if TYPE_CHECKING:
+    from netbenefit_spark.engines.spark.engine import SparkEngine
+
+
+class SparkOnDemand(ExitStack):
+    """Starts Spark when it is first called, and stops it on leaving if it did."""
+
+    def __init__(self, execution: Execution, steps: Steps, debug: bool = False) -> None:
+        super().__init__()
+        self._execution, self._steps, self._debug = execution, steps, debug
+        self.engine: SparkEngine | None = None
+
+    def __call__(self, session: Any = None) -> "SparkEngine":
+        """`session` is that of a caller's DataFrame."""
+        if self.engine is None:
+            with self._steps.step("start", "Starting Spark"):
+                from netbenefit_spark.engines.spark.engine import SparkEngine
+                from netbenefit_spark.engines.spark.session import spark_session
+
+                conf = self._execution.spark_conf or {}
+                session = session or self.enter_context(spark_session(conf, self._debug))
+                self.engine = SparkEngine(session, self._execution)
+        return self.engine
+
+
+def count(settings: CountSettings, spark: SparkOnDemand, steps: Steps) -> tuple[Counts, Manifest]:
+    """Return the counts, and what the manifest says of how they were got."""
+    check_places(settings.inputs, {"--store": settings.execution.store})
+    sources, asked = _sources(settings), settings.execution.engine
+    reason: str | None = f"--engine {asked} was given"
+    if asked == "auto":
+        reason = "--out-table was given" if spark.engine else why_spark(settings.execution, sources)
+    if asked == "local" or reason is None:
+        try:
+            return _count(
+                LocalEngine(), reason or "nothing asks for Spark", sources, settings, steps
+            )
+        except NeedsSpark as need:
+            if asked == "local":
+                raise UsageError(f"--engine local cannot run this job: {need}.") from None
+            reason = str(need)
+    frames = (source.frame for source in sources if isinstance(source, Unopened))
+    session = next((frame.sparkSession for frame in frames if frame is not None), None)
+    try:
+        engine = spark(session)
+    except NoJava as error:
+        if asked == "spark":
+            raise
+        raise InputError(f"{error}\nThis job needs Spark, because {reason}.") from None
+    return _count(engine, reason, sources, settings, steps)
+
+
+def _sources(settings: CountSettings) -> list[Source | Unopened]:
+    """Open the predictions, and then the labels if they are apart."""
+    study, inputs = settings.study, settings.inputs
+    reading = Reading(
+        study.columns,
+        study.number_columns,
+        study.date,
+        inputs.where,
+        inputs.encoding,
+        inputs.decimal,
+        settings.dates.days,
+        [stratum.column for stratum in study.strata],
+    )
+    if not inputs.joined:
+        return [open_source(inputs.data, inputs.table, inputs.format, reading)]
+    our_keys, their_keys = zip(
+        *inputs.labels_on, *filter(None, [inputs.labels_partition]), strict=True
+    )
+    own = [column for column in study.columns if column not in study.label_columns]
+    ours = replace(reading, columns=list(dict.fromkeys([*own, *our_keys])))
+    theirs = replace(reading, columns=[*study.label_columns, *their_keys], date=None, where=None)
+    return [
+        open_source(inputs.data, inputs.table, inputs.format, ours),
+        open_source(inputs.labels, inputs.labels_table, inputs.labels_format, theirs),
+    ]
+
+
+def _count(
+    engine: Engine,
+    reason: str,
+    sources: list[Source | Unopened],
+    settings: CountSettings,
+    steps: Steps,
+) -> tuple[Counts, Manifest]:
+    study, inputs, execution = settings.study, settings.inputs, settings.execution
+    window, labels = settings.dates.days, None
+    source, *others = map(engine.open, sources)
+    if others:
+        labels = Labels(
+            others[0],
+            study.label_columns,
+            inputs.labels_on,
+            inputs.labels_partition,
+            inputs.unmatched == "non-event",
+        )
+    scan = Scan(engine, source, study, labels)
+    with steps.step("counting", "Counting") as advance:
+        if execution.store:
+            counted = count_with_store(scan, inputs, window, Location.of(execution.store), advance)
+        else:
+            counted = Counted(scan.count(window), len(scan.partitions(window)), 0)
+    counts = counted.counts
+    check_values(counts, execution.tolerance)
+    origin = origin_of(counts.row_counts, execution.source or source.name, window, inputs.where)
+    if not execution.source and (identity := source.identity()) is not None:
+        origin = replace(origin, source=None, fingerprint=counts.fingerprint(identity))
+    return replace(counts, origins=(origin,)), {
+        **engine.record(scan),
+        "engine_reason": reason,
+        "partitions_counted": counted.counted,
+        "partitions_reused": counted.reused,
+        "store": counted.note,
+    }
+
+
+def check_places(inputs: Inputs, written: Mapping[str, str | None]) -> None:
+    """Refuse a place to write to, named by its flag, that lies inside an input."""
+    places = {flag: Location.of(place) for flag, place in written.items() if place}
+    for path in (inputs.data, inputs.labels):
+        rows = Location.of(path) if isinstance(path, str) else None
+        for flag, place in places.items():
+            if rows and f"{place}/".startswith(f"{rows}/"):
+                raise UsageError(
+                    f"{flag} {place} lies inside {path}, so the next run would read it as rows."
+                )

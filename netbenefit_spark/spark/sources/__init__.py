@@ -1,1 +1,0 @@
-"""Each kind of table as partitions, with the evidence that shows when one has changed."""

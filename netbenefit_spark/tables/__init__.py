@@ -1,0 +1,1 @@
+"""Files and tables in memory as Arrow batches, with no Spark."""

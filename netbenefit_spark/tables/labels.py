@@ -1,0 +1,82 @@
+"""Outcomes that live in another table, and the rules by which keys match."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import pyarrow as pa
+
+from netbenefit_spark.counting import ids
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.labels import missing_ids
+from netbenefit_spark.study.names import match_columns, spellings
+from netbenefit_spark.tables.source import Partition, Source
+
+
+@dataclass(frozen=True)
+class Labels:
+    source: Source
+    columns: Sequence[str]  # what the labels' table supplies: the outcome, and perhaps the time
+    keys: Sequence[tuple[str, str]]  # the predictions' column, and the labels'
+    partition: tuple[str, str] | None = None  # one more key, which both tables are partitioned by
+    unmatched_is_non_event: bool = False
+
+    @property
+    def all_keys(self) -> list[tuple[str, str]]:
+        return [*self.keys, *filter(None, [self.partition])]
+
+    def check(self) -> None:
+        wanted = [*self.columns, *(theirs for _, theirs in self.all_keys)]
+        match_columns(wanted, self.source.columns, f"the labels' table {self.source.name}")
+
+    def partitions_for(self, predictions: Sequence[Partition]) -> list[Partition]:
+        """The labels' partitions that these predictions can match."""
+        if self.partition is None:
+            return self.source.partitions
+        wanted = {None, *(known := _values(predictions, self.partition[0]))}
+        return [
+            partition
+            for partition, value in zip(self.source.partitions, self._partition_values, strict=True)
+            if None in known or value in wanted
+        ]
+
+    @cached_property
+    def _partition_values(self) -> list[str | None]:
+        return _values(self.source.partitions, self.partition[1] if self.partition else "")
+
+    def partitions_to_read(self, predictions: Sequence[Partition]) -> list[Partition]:
+        # When no partition matches, any will do to give the columns.
+        return self.partitions_for(predictions) or self.source.partitions[-1:]
+
+    def spelling(self, key: tuple[str, str], kinds: set[pa.DataType]) -> "partial[pa.Array] | None":
+        """Return how to write a key of these types as text. None if it compares as it is."""
+        types = pa.types
+        strict = types.is_date, types.is_boolean, types.is_timestamp
+        if all(map(types.is_integer, kinds)) or (
+            len(kinds) == 1 and any(is_(*kinds) for is_ in strict)
+        ):
+            return None
+        if any(types.is_timestamp(kind) and kind.tz for kind in kinds):
+            raise UsageError(
+                f'the key "{key[0]}" is a timestamp with a zone, which cannot be matched exactly '
+                "with a key of another type. Store both tables' keys with the same type."
+            )
+        numeric = any(
+            types.is_integer(k) or types.is_floating(k) or types.is_decimal(k) for k in kinds
+        )
+        dated = any(types.is_date(kind) or types.is_timestamp(kind) for kind in kinds)
+        if dated or key == self.partition:
+            # NA is no date, but it may be the name of a site's partition.
+            return partial(
+                ids.date_keys, missing=missing_ids(1) if dated else ("",), numeric=numeric
+            )
+        return partial(ids.keys, missing=missing_ids(len(self.keys)), numeric=numeric)
+
+
+def _values(partitions: Sequence[Partition], name: str) -> list[str | None]:
+    """None where a partition does not settle the column's value."""
+    texts = [
+        partition.values[keys[0]] if (keys := spellings(name, partition.values)) else None
+        for partition in partitions
+    ]
+    return list(ids.date_keys(pa.array(texts, pa.string()), name, [""], numeric=True).to_pylist())

@@ -1,0 +1,90 @@
+"""A pandas DataFrame, or anything with Arrow's stream interface, as a source."""
+
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from netbenefit_spark.counting.arrow_types import check_types, printed, to_common_type
+from netbenefit_spark.counting.kernel import BATCH_ROWS
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.names import match_columns
+from netbenefit_spark.study.reading import Reading
+from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.source import DataFile, Partition, Reader, Source
+
+_SMALL = 20_000  # cells
+
+
+class MemoryTable(Source):
+    """Keeps the columns that are needed, since a stream can be read only once."""
+
+    form = "dataframe"
+    no_reuse_reason = "a table in memory gives no evidence of which rows have changed"
+
+    def __init__(self, data: Any, reading: Reading) -> None:
+        self._frame = data if isinstance(data, pd.DataFrame) else None
+        stream = None if self._frame is not None else _stream(data)
+        columns = list(map(str, data.columns)) if stream is None else stream.schema.names
+        super().__init__("the DataFrame", columns, reading)
+        self.partitions = [Partition("", files=(DataFile("", 0),))]
+        self._found = match_columns([*reading.columns, *self.filter_columns()], columns, self.name)
+        needed = list(dict.fromkeys(self._found.values()))
+        self._hash = self._cells = 0
+        if stream is None:
+            self.table = pa.table({c: _to_arrow(data.iloc[:, columns.index(c)]) for c in needed})
+        else:
+            empty = pa.record_batch([pa.nulls(0, f.type) for f in stream.schema], stream.schema)
+            self.table = pa.concat_tables(
+                self._kept(batch, needed) for batch in chain([empty], stream)
+            )
+
+    def _kept(self, batch: pa.RecordBatch, needed: list[str]) -> pa.Table:
+        self._cells += len(batch) * batch.num_columns
+        if self._cells <= _SMALL:
+            with suppress(ValueError, OverflowError):  # a time that Python cannot hold
+                self._hash += _hash(batch.to_pylist())
+        return pa.table({name: to_common_type(batch.column(name)) for name in needed})
+
+    def reader(self, study: Study, window: Window) -> Reader:
+        table = pa.table({name: self.table[actual] for name, actual in self._found.items()})
+        check_types(study, dict(zip(table.column_names, table.schema.types, strict=True)))
+        return lambda split: (
+            table.slice(at, BATCH_ROWS) for at in range(0, len(table), BATCH_ROWS)
+        )
+
+    def identity(self) -> int:
+        """Tell two tables apart whose rows happen to count alike, as small ones can."""
+        if self._frame is None:
+            return self._hash if self._cells <= _SMALL else 0
+        if self._frame.size > _SMALL:
+            return int(pd.util.hash_pandas_object(self._frame.index).to_numpy().sum())
+        return _hash(self._frame.itertuples(name=None))
+
+
+def _hash(rows: Iterable[object]) -> int:
+    return sum(zlib.crc32(repr(row).encode()) for row in rows)
+
+
+def _stream(data: Any) -> pa.RecordBatchReader:
+    try:
+        return pa.RecordBatchReader.from_stream(data)
+    except (TypeError, pa.ArrowInvalid):
+        kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
+        raise UsageError(f"a {kind} cannot be read as a table with named columns.") from None
+
+
+def _to_arrow(column: pd.Series) -> pa.Array:
+    kind = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+    if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):  # from pd.cut and to_period
+        return printed(column)
+    try:
+        array = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # objects of mixed types, or integers past 64 bits
+        array = printed(column)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

@@ -1,0 +1,107 @@
+"""The rows of one split of a Parquet file, under the names that the study uses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
+
+from netbenefit_spark.counting.arrow_types import check_types
+from netbenefit_spark.errors import InputError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.file_format import as_readable, columns_in
+from netbenefit_spark.tables.parquet_file import ParquetFile
+from netbenefit_spark.tables.source import Split, TableColumn, constant
+
+
+def read_parquet(
+    root: Location,
+    columns: Sequence[str],
+    declared: Mapping[str, TableColumn],
+    study: Study,
+    window: Window,
+    split: Split,
+) -> Iterator[pa.Table]:
+    return _SplitReader(root.at(split.path), split, columns, declared, study).tables(window)
+
+
+def opened(location: Location) -> ParquetFile:
+    with as_readable(location, "parquet"):
+        return ParquetFile(location)
+
+
+class _SplitReader:
+    def __init__(
+        self,
+        location: Location,
+        split: Split,
+        columns: Sequence[str],
+        declared: Mapping[str, TableColumn],
+        study: Study,
+    ) -> None:
+        self._split, self._study, self._file = split, study, opened(location)
+        self._constants = {
+            name: split.values[keys[0]]
+            for name in columns
+            if (keys := spellings(name, split.values))
+        }
+        self._found = {
+            name: self._find(
+                name, declared[keys[0]] if (keys := spellings(name, declared)) else TableColumn()
+            )
+            for name in columns
+            if name not in self._constants
+        }
+        check_types(
+            study, {name: self._file.schema.field(a).type for name, a in self._found.items()}
+        )
+
+    def _find(self, name: str, declared: TableColumn) -> str:
+        """Return a column's name in this file. Iceberg goes by id, since names can change hands."""
+        schema, location = self._file.schema, self._file.location
+        if declared.field_id is None:
+            field = schema.field(columns_in(location, [name], schema.names)[name])
+        else:
+            wanted = str(declared.field_id).encode()
+            by_id = {(field.metadata or {}).get(b"PARQUET:field_id"): field for field in schema}
+            if wanted not in by_id:
+                raise InputError(f'{location} has no column with the field id of "{name}".')
+            field = by_id[wanted]
+        if not declared.admits(field.type):
+            raise InputError(f'in {location}, column "{name}" has another type than the table has.')
+        return str(field.name)
+
+    def tables(self, window: Window) -> Iterator[pa.Table]:
+        rows = sum(self._file.group_rows)
+        start, stop = int(self._split.start * rows), int(self._split.stop * rows)
+        for group, size in enumerate(self._file.group_rows):
+            if start < size and stop > max(start, 0) and self._may_hold(group, window):
+                yield from self._read(group, start, stop if stop < size else None)
+            start, stop = start - size, stop - size
+
+    def _read(self, group: int, start: int, stop: int | None) -> Iterator[pa.Table]:
+        """With no `stop` it reads to the end, where the number of rows is checked."""
+        stored = list(dict.fromkeys(self._found.values()))
+        coded = [a for name, a in self._found.items() if name not in self._study.number_columns]
+        passed = 0
+        for batch in self._file.batches(group, stored, coded):
+            table = self._named(batch)
+            first, last = max(start - passed, 0), len(table) if stop is None else stop - passed
+            if first < len(table):
+                yield table[first:last]
+            passed += len(table)
+            if stop is not None and passed >= stop:
+                return
+
+    def _named(self, batch: dict[str, pa.Array]) -> pa.Table:
+        named = {name: batch[actual] for name, actual in self._found.items()}
+        rows = len(next(iter(batch.values())))
+        return pa.table(named | {name: constant(v, rows) for name, v in self._constants.items()})
+
+    def _may_hold(self, group: int, window: Window) -> bool:
+        """False when the row group's own statistics put all its dates outside the window."""
+        if not window.bounded or self._study.date not in self._found:
+            return True
+        date, zone = self._found[self._study.date], self._study.time_zone
+        return window.overlaps(self._file.days(group, date, zone))

@@ -1,0 +1,128 @@
+"""A filter that the local engine takes keeps the rows that Spark keeps."""
+
+import datetime as dt
+import random
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from netbenefit_spark.errors import NeedsSpark
+from netbenefit_spark.study.reading import Reading
+from netbenefit_spark.tables.filters import Filter
+from netbenefit_spark.tables.memory import MemoryTable
+from netbenefit_spark.tables.sql import is_deterministic
+from tests.jobs import configured
+
+MOMENTS = [dt.datetime(2024, 1, 31), dt.datetime(2024, 1, 31, 8, 30), dt.datetime(1969, 12, 31, 23)]
+COLUMNS = {
+    "small": pa.array([-3, 0, 7, 50], pa.int8()),
+    "long": pa.array([2**53 + 1, 2**53, -(2**63), 50]),
+    "real": pa.array([0.1, float("nan"), -0.0, float("inf"), 50.0]),
+    "single": pa.array([0.1, 0.5, float("nan"), 2.0**24], pa.float32()),
+    "dose": pa.array([Decimal("0.10"), Decimal("50.00"), Decimal("-3.25")]),
+    "text": pa.array(["ICU", "icu", "", "7", "50", "é", "I\nU", "I.U", "\U0001f600", "\uffff"]),
+    "coded": pa.array(["ICU", "ward"]).dictionary_encode(),
+    "flag": pa.array([True, False]),
+    "day": pa.array([moment.date() for moment in MOMENTS]),
+    "clock": pa.array(MOMENTS),
+    "instant": pa.array(MOMENTS, pa.timestamp("us", "Asia/Tokyo")),
+}
+NUMBERS = ["50", "-3", "0", "0.1", "0.5", "-3.25", "9007199254740993", "16777217", "'50'", "1e1"]
+TEXTS = ["'ICU'", '"icu"', "''", "'7'", "'é'", "'\uffff'", "'I.U'", "7"]
+TIMES = [
+    "'2024-01-31'",
+    "date '2024-01-31'",
+    "'2024-01-31 08:30'",
+    "timestamp '1969-12-31T23:00:00'",
+    "'2024-01-31 08:30:00'",
+]
+CONSTANTS = {"text": TEXTS, "coded": TEXTS, "flag": ["true", "false", "1"]}
+CONSTANTS |= dict.fromkeys(["day", "clock", "instant"], TIMES)
+
+
+def condition(chance, depth=0):
+    pick = chance.choice
+    if depth < 2 and chance.random() < 0.3:
+        one, other = (condition(chance, depth + 1) for _ in range(2))
+        return pick(
+            [f"not {one}", f"({one} or {other})", f"{one} and {other}", f"{one} or {other}"]
+        )
+    name = pick(list(COLUMNS))
+    a, b = (pick(CONSTANTS.get(name, NUMBERS)) for _ in range(2))
+    sign, maybe = pick(["=", "==", "<>", "!=", "<", "<=", ">", ">=", "<=>"]), pick(["", "not"])
+    pattern = pick(["I_U", "i%", "_", "%", "I.U"])
+    forms = [
+        f"{name} {sign} {a}",
+        f"{a} {sign} `{name.upper()}`",
+        f"{name} is {maybe} null",
+        "flag",
+    ]
+    forms += [f"{name} {maybe} in ({a}, {b})", f"{name} {maybe} between {a} and {b}"]
+    return pick([*forms, *forms[:2], f"text {maybe} like '{pattern}'"])
+
+
+@pytest.mark.parametrize("ansi", [True, False])
+def test_random_filters_agree_with_spark(spark, tmp_path, ansi):
+    chance = random.Random(ansi)
+    picks = {name: chance.choices([*range(len(v)), None], k=80) for name, v in COLUMNS.items()}
+    table = pa.table({"row": range(80)} | {n: v.take(picks[n]) for n, v in COLUMNS.items()})
+    pq.write_table(table, tmp_path / "rows.parquet")
+    kept = {}
+    for where in (condition(chance) for _ in range(400)):
+        source = MemoryTable(table, Reading(["row"], where=where))
+        try:
+            kept[where] = Filter(source).apply(source.table)["row"].to_pylist()
+        except NeedsSpark:
+            continue
+    with configured(spark, ansi_enabled=ansi):
+        rows = spark.read.parquet(str(tmp_path)).selectExpr(*kept).collect()
+    assert len(kept) > 150
+    for at, (where, ours) in enumerate(kept.items()):
+        assert ours == [number for number, row in enumerate(rows) if row[at]], where
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "text = 7",
+        "small = '7'",
+        "day = '2024-01-31 08:30'",
+        "small + 1 > 2",
+        "small < long",
+        "small in (1, null)",
+        "text like 'a/%' escape '/'",
+        "text = 'O''Neil'",
+        "text = '${spark.app.name}'",
+        "day < current_date()",
+        "small >",
+    ],
+)
+def test_what_depends_on_spark_s_version_or_mode_is_left_to_it(where):
+    table = pa.table({name: values[:2] for name, values in COLUMNS.items()})
+    source = MemoryTable(table, Reading(["small"], where=where))
+    with pytest.raises(NeedsSpark):
+        Filter(source).apply(source.table)
+
+
+@pytest.mark.parametrize(
+    ("where", "steady"),
+    [
+        ("lower(unit) not in ('icu', 'rand()') and year(day) > 2020", True),
+        ("`from` = 1 and visit.user is not null -- select now()", True),
+        ("unit not like 'a%' and day + interval 2 days < date '2024-01-01'", True),
+        ("day < current_date", False),
+        ("day < now /* a comment */ ()", False),
+        ("day < date ' Today'", False),
+        ("unit = current_user", False),
+        ("unit = a_session_variable", False),
+        ("rand() < 0.5", False),
+        ("unit in (select unit from units)", False),
+        ("`my_udf`(unit)", False),
+        ("unit = '${env:UNIT}'", False),
+        ("unit = = 1", False),
+    ],
+)
+def test_only_a_filter_that_keeps_the_same_rows_tomorrow_may_use_the_store(where, steady):
+    assert is_deterministic(where, ["unit", "day", "from", "visit"]) == steady
