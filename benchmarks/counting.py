@@ -54,8 +54,7 @@ def dcurves_by_hospital() -> float:
 
 
 def analysis(counts: nb.Counts) -> None:
-    for table in (nb.summary, nb.comparisons, nb.calibration):  # the summary includes the curves
-        table(counts)
+    assert len(nb.analyze(counts).tables) == 4
 
 
 def whole_command(path: str) -> None:

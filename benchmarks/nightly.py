@@ -7,9 +7,11 @@ from pathlib import Path
 
 from benchmarks.workload import MODELS, STRATA, medians, repeated, shown, target, usage
 from netbenefit_spark.engines.spark.session import spark_session
-from netbenefit_spark.pipeline import run
+from netbenefit_spark.pipeline import count as counting
 from netbenefit_spark.pipeline.configuration import configure
-from netbenefit_spark.pipeline.settings import RunSettings
+from netbenefit_spark.pipeline.console import Steps
+from netbenefit_spark.pipeline.count import SparkOnDemand
+from netbenefit_spark.pipeline.settings import CountSettings
 
 FIRST = date(2025, 1, 1)
 
@@ -18,18 +20,14 @@ def main() -> None:
     path = repeated(90, lambda day: f"day={FIRST + timedelta(day)}", "daily")
     # Partition 45 alone links to its file, so touching that changes no other.
     changing = next(Path(path, f"day={FIRST + timedelta(45)}").iterdir())
-    keys = {
-        "input": path,
-        "outcome": "outcome",
-        "model": MODELS,
-        "by": ",".join(STRATA),
-        "out": "unused",
-    }
+    keys = {"input": path, "outcome": "outcome", "model": MODELS, "by": ",".join(STRATA)}
     keys |= {"date": "day", "as_of": FIRST + timedelta(89), "maturity": "0d", "window": "90d"}
-    with spark_session({}) as spark, tempfile.TemporaryDirectory() as folder:
+    with spark_session({}), tempfile.TemporaryDirectory() as folder:
 
         def count(expected: int, **more: str) -> object:
-            counts, how = run.count(spark, configure(RunSettings, keys | more), lambda *_: None)
+            settings, steps = configure(CountSettings, keys | more), Steps(quiet=True)
+            with SparkOnDemand(settings.execution, steps) as spark:
+                counts, how = counting.count(settings, spark, steps)
             assert how["partitions_counted"] == expected
             return counts
 

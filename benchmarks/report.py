@@ -15,9 +15,6 @@ import pandas as pd
 from playwright.sync_api import Browser, sync_playwright
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.result import Result
-from netbenefit_spark.report.html import render_report
-from netbenefit_spark.study.options import Options
 
 IST = Path(__file__).resolve().parents[2] / "shared" / "data" / "ist.csv"
 RUNS = 3
@@ -58,11 +55,9 @@ def workloads() -> Iterator[tuple[str, nb.Counts]]:
 
 
 def built(counts: nb.Counts, file: Path) -> float:
-    """As in a run, where the tables are at hand before the report is made."""
-    analysis = Result(counts, Options(decision_threshold=0.1))
-    _ = analysis.curves, analysis.summary, analysis.calibration
+    result = nb.analyze(counts, decision_threshold=0.1)
     started = time.perf_counter()
-    file.write_text(render_report(analysis, None, {}), encoding="utf-8")
+    result.report(file)
     return time.perf_counter() - started
 
 

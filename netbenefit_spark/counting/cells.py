@@ -125,19 +125,6 @@ def _type_of(name: str) -> type:
     return np.int64 if name == ROWS else np.float64
 
 
-def _any_held(sums: dict[str, Array]) -> Array:
-    return np.asarray(np.logical_or.reduce([values != 0 for values in sums.values()]))
-
-
-def _add_at(total: Array, index: Ints, values: Array | int) -> None:
-    if _FAST_ADD_AT:
-        np.add.at(total, index, np.asarray(values, total.dtype))
-    else:
-        total += np.bincount(index, np.broadcast_to(values, len(index)), len(total)).astype(
-            total.dtype
-        )
-
-
 class Accumulator:
     """Sums by flat position: in place once there are rows enough to fill an array, else sorted."""
 
@@ -146,7 +133,7 @@ class Accumulator:
         self.shape, self._rows, self._tables = shape, rows, tables
         self._dense: dict[str, Array] = {}
         self._pending: list[tuple[Ints, Addends]] = []
-        self._pending_rows = self._rows_in_place = 0
+        self._pending_rows = self._rows_added = 0
         self._sorted: Entries = np.zeros(0, np.int64), {}
 
     @property
@@ -163,6 +150,8 @@ class Accumulator:
     def add(self, index: Ints, addends: Addends) -> None:
         self._pending.append((index, addends))
         self._pending_rows += len(index)
+        added = addends.get(ROWS, 0)
+        self._rows_added += added * len(index) if isinstance(added, int) else int(added.sum())
         rows = max(self._rows, self._pending_rows + self.sorted_cells)
         part = min(_FULL_TABLES / self._tables, 1)
         if self._dense or self.shape.size <= min(DENSE_CELLS * part, 32 * rows):
@@ -171,41 +160,41 @@ class Accumulator:
             self._sort()
 
     def cells(self) -> Cells:
+        index, sums = self._entries()
+        return Cells(
+            self.shape, index, {n: v.astype(_type_of(n), copy=False) for n, v in sums.items()}
+        )
+
+    def grow(self, shape: Shape) -> None:
+        """Make room for more strata or slots."""
+        self._rows = self.shape.size if self._dense else self._rows
+        self._sorted = Cells(self.shape, *self._entries()).moved(
+            shape, np.arange(self.shape.strata)
+        )
+        self.shape, self._dense = shape, {}
+
+    def _entries(self) -> Entries:
         if self._dense:
             index = np.flatnonzero(_any_held(self._dense))
-            sums: dict[str, Array] = {
-                name: v[index].astype(_type_of(name), copy=False) for name, v in self._dense.items()
-            }
-            return Cells(self.shape, index, sums)
+            return index, {name: values[index] for name, values in self._dense.items()}
         self._sort()
         index, sums = self._sorted
         held = slice(None) if not sums or ROWS in sums else _any_held(sums)
-        return Cells(self.shape, index[held], {name: v[held] for name, v in sums.items()})
+        return index[held], {name: values[held] for name, values in sums.items()}
 
-    def grown(self, shape: Shape) -> "Accumulator":
-        """Return the same sums, with room for more strata or slots."""
-        larger = Accumulator(shape, self.shape.size if self._dense else self._rows, self._tables)
-        larger._sorted = self.cells().moved(shape, np.arange(self.shape.strata))
-        return larger
+    def _type_of(self, name: str) -> type:
+        """Rows are counted in 32 bits while they fit: twice as many cells stay in the cache."""
+        fits = name == ROWS and self._rows_added <= np.iinfo(np.int32).max
+        return np.int32 if fits else _type_of(name)
 
     def _add_in_place(self) -> None:
         for index, addends in (self._sorted, *self._pending):
             for name, values in addends.items():
                 if name not in self._dense:
-                    kind = np.int32 if name == ROWS else np.float64
-                    self._dense[name] = np.zeros(self.shape.size, kind)
-                if name == ROWS:
-                    self._widen_for(
-                        values * len(index) if isinstance(values, int) else values.sum()
-                    )
+                    self._dense[name] = np.zeros(self.shape.size, self._type_of(name))
+                self._dense[name] = self._dense[name].astype(self._type_of(name), copy=False)
                 _add_at(self._dense[name], index, values)
         self._pending, self._pending_rows, self._sorted = [], 0, (np.zeros(0, np.int64), {})
-
-    def _widen_for(self, rows: int) -> None:
-        """Rows are counted in 32 bits while they fit: twice as many cells stay in the cache."""
-        self._rows_in_place += int(rows)
-        if self._rows_in_place > np.iinfo(np.int32).max:
-            self._dense[ROWS] = self._dense[ROWS].astype(np.int64, copy=False)
 
     def _sort(self) -> None:
         parts = [(index, addends) for index, addends in self._pending if len(index)]
@@ -220,7 +209,7 @@ class Accumulator:
         for name in parts[0][1]:
             values = [np.broadcast_to(addends[name], len(where)) for where, addends in parts]
             sums[name] = np.add.reduceat(
-                np.concatenate(values)[order], starts, dtype=_type_of(name)
+                np.concatenate(values)[order], starts, dtype=self._type_of(name)
             )
         self._merge(index[starts], sums)
 
@@ -231,7 +220,21 @@ class Accumulator:
             at = np.searchsorted(known, index)
             new = known.take(at, mode="clip") != index
             for name, values in sums.items():
-                totals[name][at[~new]] += values[~new]
-                sums[name] = np.insert(totals.pop(name), at[new], values[new])
+                total = totals.pop(name).astype(values.dtype, copy=False)
+                total[at[~new]] += values[~new]
+                sums[name] = np.insert(total, at[new], values[new])
             index = np.insert(known, at[new], index[new])
         self._sorted = index, sums
+
+
+def _any_held(sums: dict[str, Array]) -> Array:
+    return np.asarray(np.logical_or.reduce([values != 0 for values in sums.values()]))
+
+
+def _add_at(total: Array, index: Ints, values: Array | int) -> None:
+    if _FAST_ADD_AT:
+        np.add.at(total, index, np.asarray(values, total.dtype))
+    else:
+        total += np.bincount(index, np.broadcast_to(values, len(index)), len(total)).astype(
+            total.dtype
+        )

@@ -107,10 +107,10 @@ class Counts:
     def __add__(self, other: object) -> "Counts":
         if not isinstance(other, Counts):
             return NotImplemented
-        # A small term waits, or the built-in sum() would copy its growing total for each part.
+        # Terms wait, or the built-in sum() would copy its growing total for each part.
         total = _joined([self, other])
         first, *rest = (sum(tally.cells for tally in term[:-1]) for term in total._terms)
-        return total if sum(rest) < first else Counts.sum([total])
+        return total if sum(rest) < 4 * first else Counts.sum([total])
 
     def __radd__(self, other: int) -> "Counts":
         """Lets the built-in sum() start from its 0."""

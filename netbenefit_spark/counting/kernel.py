@@ -47,7 +47,7 @@ class _TallyBuilder:
                 slots=_room(table.shape.slots, times) if self.binnings[name].by_time else 1,
             )
             if shape != table.shape:
-                self.tables[name] = table.grown(shape)
+                table.grow(shape)
 
     def tally(self, times: Floats) -> Tally:
         tables = {name: table.cells() for name, table in self.tables.items()}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Tally:
     tables: dict[str, Cells]
     binnings: dict[str, Binning]  # of each table
 
-    @property
+    @cached_property
     def cells(self) -> int:
         """The number of cells that count towards the limit."""
         return sum(len(table) for name, table in self.tables.items() if name != POPULATION)

@@ -52,7 +52,10 @@ def test_batch_size_and_the_form_of_storage_change_nothing(study, dense, monkeyp
     assert nb.count(table, **study) == whole
 
 
-def test_a_cell_counts_past_32_bits():
+@pytest.mark.parametrize("dense", [0, 1 << 24])
+def test_a_cell_counts_past_32_bits(dense, monkeypatch):
+    monkeypatch.setattr(cells, "DENSE_CELLS", dense)
+    monkeypatch.setattr(cells, "_PENDING_ROWS", 0)
     total = cells.Accumulator(cells.Shape(1, 1, 1, 1, 2))
     for _ in range(5):
         total.add(np.array([1]), {"rows": np.array([2**30])})

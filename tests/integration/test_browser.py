@@ -10,10 +10,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.pipeline.demo import admissions
 from netbenefit_spark.report import html
-from netbenefit_spark.study.options import Options
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -41,9 +39,9 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
 
-    def opened(analysis=None, pooling=None, width=1200):
+    def opened(analysis=None, width=1200):
         if analysis:  # or else a command has published it
-            file.write_text(html.render_report(analysis, pooling, {}), encoding="utf-8")
+            analysis.report(file)
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(file.as_uri())
         return settled(page)
@@ -64,7 +62,7 @@ def rows():
 def analysed(rows, options=None, **settings):
     models = ["vendor=vendor_score", "in_house=in_house_score"]
     settings = {"models": models, "by": "hospital", "thresholds": "0.05:0.4:0.05"} | settings
-    return Result(nb.count(rows, outcome="sepsis", **settings), Options(**options or {}))
+    return nb.analyze(nb.count(rows, outcome="sepsis", **settings), **options or {})
 
 
 @pytest.fixture(scope="module")
@@ -171,9 +169,8 @@ def test_choosing_a_hospital_shows_its_curve_calibration_and_trend(show, demo):
 
 
 def test_a_new_hospital_and_the_pooled_gains(show, rows):
-    analysis = analysed(rows, models="vendor_score", thresholds=[0.1])
-    pooling = analysis.pool("hospital")
-    page = show(analysis, pooling)
+    analysis = analysed(rows, {"pool": "hospital"}, models="vendor_score", thresholds=[0.1])
+    page, pooling = show(analysis), analysis.pool()
     assert f"{pooling.pooled['p_useful_new_site'][0]:.0%}" in page.inner_text("#new-site")
     expected = 100 * pooling.sites.set_index("hospital").loc["Larkspur", GAIN]
     shown = table(page, "#group-1-table").loc["Larkspur", "Pooled gain"]
@@ -182,7 +179,7 @@ def test_a_new_hospital_and_the_pooled_gains(show, rows):
 
 def test_ist_can_be_sorted_searched_and_read_on_a_phone(show, ist):
     counts = nb.count(ist, outcome="dead_14d", models="risk_14d", by="hospital")
-    page = show(Result(counts, Options(decision_threshold=0.1)), width=360)
+    page = show(nb.analyze(counts, decision_threshold=0.1), width=360)
     sizes = ist.dropna(subset="dead_14d")["hospital"].value_counts()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.click("#group-1 .more")
