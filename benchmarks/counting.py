@@ -74,8 +74,8 @@ def main() -> None:
         took = medians(
             {
                 "Spark's scan": lambda: scan(frame),
-                "Parquet feed": lambda: nb.count(path, **STUDY),
-                "Parquet feed, 999 thresholds": lambda: nb.count(
+                "File feed": lambda: nb.count(path, **STUDY),
+                "File feed, 999 thresholds": lambda: nb.count(
                     path, **STUDY, thresholds="0.001:0.999:0.001"
                 ),
                 "DuckDB histograms": lambda: duckdb_histograms(path),
@@ -86,15 +86,15 @@ def main() -> None:
         )
     print(f"{'The whole command, cold':<46}{seconds(lambda: whole_command(path)):8.2f} s")
     print(f"{'dcurves, a fiftieth of the rows, by hospital':<46}{dcurves_by_hospital():8.2f} s\n")
-    parquet = took["Parquet feed"]
-    target("DuckDB / Parquet feed", took["DuckDB histograms"] / parquet, at_least=1.5)
-    target("Parquet feed / Spark's scan", parquet / took["Spark's scan"], at_most=1.5)
+    parquet = took["File feed"]
+    target("DuckDB / file feed", took["DuckDB histograms"] / parquet, at_least=1.5)
+    target("File feed / Spark's scan", parquet / took["Spark's scan"], at_most=1.5)
     target(
         "Spark SQL / DataFrame feed",
         took["Spark SQL histograms"] / took["DataFrame feed"],
         at_least=2,
     )
-    target("999 thresholds / 99", took["Parquet feed, 999 thresholds"] / parquet, at_most=1.5)
+    target("999 thresholds / 99", took["File feed, 999 thresholds"] / parquet, at_most=1.5)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ class Nights:
             "day",
             "--store",
             "store",
+            "--engine=spark",
             "--out",
             "out",
         ]
@@ -143,7 +144,8 @@ import netbenefit_spark as nb
 conf = SparkConf().setAll({list(LOOPBACK.items())})
 context = {made}
 paths = ["rows/day=2024-01-01", "rows", "rows/day=2024-01-02"]
-counts = ThreadPoolExecutor(2).map(lambda path: nb.count(path, outcome="y", models="p"), paths)
+study = dict(outcome="y", models="p", engine="auto" if context else "spark")
+counts = ThreadPoolExecutor(2).map(lambda path: nb.count(path, **study), paths)
 print([each.rows_used for each in counts], context and context.range(5).count())
 """
     environment = spark_environment(PYSPARK_PYTHON=sys.executable)

@@ -21,15 +21,16 @@ def test_the_wheel_and_a_git_url(tmp_path):
     bare = {"PATH": os.defpath} | {
         name: os.environ[name] for name in ("HOME", "JAVA_HOME") if name in os.environ
     }
-    for number, package in enumerate([next(tmp_path.glob("*.whl")), f"git+{ROOT.as_uri()}"]):
+    packages = {"spark": next(tmp_path.glob("*.whl")), "local": f"git+{ROOT.as_uri()}"}
+    for engine, package in packages.items():
         subprocess.run([pip, "install", "--quiet", package], check=True)
         subprocess.run(
-            [command, "run", "rows.csv", *FLAGS, "--out", f"out{number}"],
+            [command, "run", "rows.csv", *FLAGS, "--engine", engine, "--out", engine],
             cwd=tmp_path,
             env=bare,
             check=True,
         )
-        assert nb.Counts.load(tmp_path / f"out{number}/counts.parquet") == nb.count(
+        assert nb.Counts.load(tmp_path / engine / "counts.parquet") == nb.count(
             random_table(0), **BINARY
         )
         subprocess.run([pip, "uninstall", "--quiet", "--yes", "netbenefit-spark"], check=True)
