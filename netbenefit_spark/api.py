@@ -21,9 +21,9 @@ from netbenefit_spark.pipeline.settings import AnalysisSettings, CountSettings, 
 from netbenefit_spark.signatures import from_arguments, takes
 from netbenefit_spark.study.inputs import Data
 from netbenefit_spark.study.options import Options
-from netbenefit_spark.study.parsers import Path
+from netbenefit_spark.study.parsers import PathArg
 
-Saved = Counts | Path
+Saved = Counts | PathArg
 
 
 @takes(CountSettings)
@@ -90,7 +90,7 @@ def analyze(counts: Saved | Mapping[str | int, Saved] | Iterable[Saved], **setti
 
 
 @takes(RunSettings)
-def run(data: Data | None = None, *, config: Path | None = None, **settings: Any) -> Result:
+def run(data: Data | None = None, *, config: PathArg | None = None, **settings: Any) -> Result:
     """Count and analyse, as `netbenefit run` does. With `out`, publish the result too.
 
     Parameters

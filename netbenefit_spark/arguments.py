@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
+from difflib import get_close_matches
 from functools import wraps
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -30,7 +31,7 @@ _ARGUMENTS = {"model": "models", "from": "date_from", "to": "date_to", "INPUT": 
 _FLAG = re.compile(
     r'"[^"\n]*"|(?<![\w/=-])(?P<input>INPUT)(?![\w/])|(?<![\w/=-])--(?P<flag>[a-z][a-z-]*[a-z])'
     r'(?: (?P<number>[0-9]+(?:\.[0-9]+)?)\b| (?P<text>"[^"\n]*"|NAME=\w+|non-event|dataframe|local|'
-    r"spark|first|last|max|cp1252|utf-16|(?<=decimal )[.,]))?"
+    r"spark|first(?! or)|last|max|cp1252|utf-16|(?<=decimal )[.,]))?"
 )
 
 
@@ -43,6 +44,10 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        for name in kwargs.keys() - signature.parameters.keys():
+            near = get_close_matches(name, signature.parameters, 1)
+            hint = f' Did you mean "{near[0]}"?' if near else ""
+            raise TypeError(f'{function.__name__}() has no argument "{name}".{hint}')
         given = signature.bind(*args, **kwargs)
         for name, value in given.arguments.items():
             hint = signature.parameters[name].annotation
@@ -121,11 +126,12 @@ def _fits(value: Any, hint: Any) -> bool:
 def described(hint: Any) -> str:
     kind, inner = get_origin(hint) or hint, get_args(hint)
     if kind in (Union, UnionType):
-        return " or ".join(dict.fromkeys(described(one) for one in inner if one is not NoneType))
+        *first, last = dict.fromkeys(described(one) for one in inner if one is not NoneType)
+        return f"{', '.join(first)} or {last}" if first else last
     if kind is Literal:
         return " or ".join(f'"{choice}"' for choice in inner)
     if kind is Mapping:
-        return f"a dict with {described(inner[1])} for each name"
+        return {float: "a dict of numbers", str: "a dict of text"}.get(inner[1], "a dict")
     return _WORDS.get(kind) or _with_article(kind.__name__)
 
 

@@ -37,7 +37,11 @@ def takes(
             lines += [f"{name} : {described(hint)}{shown}", textwrap.indent(f"{about}.", "    ")]
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         function.__doc__ = (inspect.getdoc(function) or "").replace("{settings}", "\n".join(lines))
-        return checked(function)
+        public = checked(function)
+        # The docstring gives the types in words. In full they would fill a screen of help().
+        bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+        public.__signature__ = inspect.Signature(bare)  # type: ignore[attr-defined]
+        return public
 
     return decorate
 

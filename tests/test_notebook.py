@@ -134,3 +134,32 @@ def test_too_many_comparisons_are_refused_before_any_table_is_made(monkeypatch):
     with pytest.raises(nb.InputError, match="comparisons would have 4,455 rows.*a `reference`"):
         nb.analyze(counts, out="out")
     assert not Path("out").exists()
+
+
+def test_a_result_s_counts_remember_how_they_were_analysed():
+    first = nb.run(TABLE, **BINARY, prevalence=0.02, harm={"p": 0.01}, date="day", seed=1)
+    again = nb.analyze(first.counts, seed=1)
+    pd.testing.assert_frame_equal(again.curves, first.curves)
+    assert "Using p is charged a harm of 1 per 100" in str(again)
+    assert json.loads(json.dumps(first.manifest))["sources"][0]["to"] == "2024-02-05"
+    assert not hasattr(again, "pooled")
+
+
+def test_a_filtered_part_of_a_dataframe_does_not_add_to_the_whole():
+    whole, women, men = (
+        nb.count(TABLE, **BINARY, where=w) for w in (None, "sex = 'f'", "sex = 'm'")
+    )
+    assert women + men == whole
+    with pytest.raises(nb.InputError, match="would count twice"):
+        whole + women
+
+
+def test_chunks_may_have_narrow_dictionaries_that_hold_a_null():
+    def chunk(first):
+        sites = pa.DictionaryArray.from_arrays(
+            pa.array(range(100), pa.int8()), [None, *map(str, range(first, first + 99))]
+        )
+        return pa.table({"y": [1] * 100, "p": [0.5] * 100, "site": sites})
+
+    counts = nb.count(pa.concat_tables([chunk(0), chunk(99)]), outcome="y", models="p", by="site")
+    assert nb.summary(counts)["site"].tolist() == [None, "(missing)", *map(str, range(198))]

@@ -9,7 +9,7 @@ from netbenefit_spark.counting.tally import SCORE, SCORE_SQUARED, WEIGHT, Tally,
 
 
 def weight_by_bucket(cells: Cells, context: Context) -> Floats:
-    """By (stratum, status, bucket)."""
+    """Return the sum of weights by (stratum, status, bucket)."""
     stratum, _, _, status, bucket = cells.coordinates()
     shape = cells.shape.strata, cells.shape.statuses, cells.shape.buckets
     weights = cells.sums.get(WEIGHT, cells.sums.get(ROWS, np.zeros(0))) * context.factor[status]
@@ -27,7 +27,7 @@ def auroc(weight: Floats) -> tuple[Floats, Floats]:
 
 
 def score_sums(tally: Tally, model: int, context: Context, name: str = SCORE) -> Floats:
-    """By (stratum, status, calibration bin)."""
+    """Return the scores' sum called `name`, by (stratum, status, calibration bin)."""
     return np.asarray(
         tally.tables[score_table(model)].dense(name)[:, 0, 0] * context.factor[:, None]
     )

@@ -105,7 +105,7 @@ class Block:
         self._row_sums.pop(table, None)
 
     def by_state(self, values: Array) -> Array:
-        """The last axis unfolded into (band, slot, status)."""
+        """Return `values` with the last axis, the state, split into (band, slot, status)."""
         return values.reshape(
             *values.shape[:-1], self._bands, self._slots, self.context.study.statuses
         )
@@ -187,7 +187,7 @@ class Block:
 
 
 def _event_slots(cells: Cells, stepped: bool) -> Ints:
-    """stratum * slots + slot, wherever any event falls (or any row, if slots are steps)."""
+    """Return stratum * slots + slot for each slot with an event (any row, with --time-step)."""
     if cells.shape.slots == 1:
         return np.zeros(0, np.int64)
     stratum, _, slot, status, _ = cells.coordinates()

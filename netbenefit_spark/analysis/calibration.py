@@ -17,7 +17,7 @@ _BINS = 10
 
 
 def calibration(context: Context, tally: Tally) -> Grid:
-    """Models have different numbers of bins, so the axis `bin` is padded with empty ones."""
+    """Return predicted and observed risk by (stratum, model, bin), padded with empty bins."""
     context = replace(context, options=replace(context.options, risk_bands=False))
     study, overall = context.study, context.overall
     grid = Grid(

@@ -95,7 +95,7 @@ def gaps(counts: Counts) -> Iterator[str]:
 
 
 def _uneven_exclusions(counts: Counts) -> Iterator[str]:
-    """A site that records only its events, say, looks as if all its patients had one."""
+    """Warn of strata with many rows left out, as at a site that records only its events."""
     for tally in map(counts.tally, counts.study.asked_groupings):
         excluded, used = tally.rows_excluded(), tally.rows()
         if which := _named(tally, (excluded >= _NOTABLE) & (excluded > used / 2)):
@@ -103,7 +103,7 @@ def _uneven_exclusions(counts: Counts) -> Iterator[str]:
 
 
 def _repeated_sources(counts: Counts) -> Iterator[str]:
-    """Hospitals may well use one path, so this cannot be refused."""
+    """Warn if sites share a source. It is no error, since hospitals may use the same path."""
     for one, other in combinations(counts.origins, 2):
         if one.may_share_rows_with(other):
             yield (
@@ -120,7 +120,7 @@ def _named(tally: Tally, strata: Bools) -> str:
 
 
 def _lookalikes(counts: Counts) -> Iterator[str]:
-    """Strata stay as written, but UK and "uk " are more likely a slip than two places."""
+    """Warn of strata that differ only in case or padding, such as UK and "uk "."""
     for name, _ in counts.study.strata:
         tally = next(tally for tally in counts.tallies if name in tally.columns)
         values = {key[tally.columns.index(name)] for key in tally.keys}
@@ -153,11 +153,16 @@ def method_cautions(counts: Counts, options: Options) -> list[str]:
         cautions.append(f"Loss to follow-up was taken to be unrelated to the outcome{within}.")
     if study.time_step:
         cautions.append(f"Times were rounded up to steps of {study.time_step:g}.")
+    cautions += [
+        f"Using {model} is charged a harm of {harm * 100:g} per 100 patients."
+        for model, harm in (options.harm or {}).items()
+        if harm
+    ]
     return cautions + list(_silent_models(counts, options))
 
 
 def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
-    """A model that never fires ties with treating no one, so no verdict would point it out."""
+    """Warn of a model that flags no one. It ties with treat-none, so no verdict shows it."""
     if options.threshold is None:
         return
     for tally in map(counts.tally, counts.study.asked_groupings):

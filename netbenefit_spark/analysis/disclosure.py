@@ -29,7 +29,7 @@ class _Level:
 
     @property
     def unknown(self) -> Bools:
-        """A stratum with no usable row is taken to be known for one, and so conceals nothing."""
+        """The hidden strata that have a usable row. An empty one conceals nothing."""
         return np.asarray(self.hidden & self.rows.any(axis=1))
 
     def smallest_first(self, strata: Ints) -> Ints:
@@ -45,7 +45,7 @@ class _Nest(NamedTuple):
 
 
 def protect(counts: Counts, fewest: int) -> Disclosure:
-    """Strata with fewer than `fewest` patients, and enough others to cover them, become one."""
+    """Merge strata of under `fewest` patients, and any others needed to prevent subtraction."""
     groupings = counts.study.groupings
     levels = {g: _level(counts.tally(g), fewest) for g in [*groupings, *_implied(groupings)]}
     if levels[()].hidden.any():
@@ -99,7 +99,7 @@ def _joined(level: _Level) -> Tally:
 
 
 def _patients(rows: Floats) -> Floats:
-    """With repeated rows, the groups that hold a row are the fewest patients there can be."""
+    """Return a lower bound on patients: rows or, if clustered, the non-empty patient groups."""
     return np.asarray(rows[..., 0] if rows.shape[-1] == 1 else (rows > 0).sum(axis=-1))
 
 
@@ -110,7 +110,7 @@ def _parents(outer: Tally, inner: Tally) -> Ints:
 
 
 def _cover(nest: _Nest, fewest: int) -> bool:
-    """What is hidden inside a shown stratum is known in sum, so it is several, and not small.
+    """Hide more strata, so that subtracting from a shown total reveals no small one.
 
     Returns whether more was hidden.
     """

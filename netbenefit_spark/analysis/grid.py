@@ -15,7 +15,7 @@ from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.study import Study
 
 Axis = Mapping[str, Array]  # the columns that label it
-NUMBER = ""  # labels an axis that has no column in the table
+NUMBER = ""  # the label of an axis that is only numbered, and gives the table no column
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Grid:
 
 
 def as_arrow(columns: Mapping[str, Array] | pd.DataFrame) -> pa.Table:
-    """NaN becomes null. Text stays text even when all null, so every night has one schema."""
+    """Return an Arrow table, with null for NaN. All-null text stays text, for a fixed schema."""
     return pa.table(
         {
             name: pa.array(

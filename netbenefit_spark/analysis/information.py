@@ -110,7 +110,7 @@ def information(strategy: Strategy, nearly_normal: Bools) -> tuple[Information, 
 
 
 def _shapes(cells: Floats, prior: float) -> Floats:
-    """A side of the threshold that holds nobody gets no prior, which would speak for the data."""
+    """Return the Dirichlet's parameters. A side of the threshold with no patient gets no prior."""
     sides = np.repeat([cells[TP] + cells[FP], cells[FN] + cells[TN]], 2, axis=0)
     return np.asarray(cells + prior * (sides > 0))
 

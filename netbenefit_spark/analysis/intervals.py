@@ -175,7 +175,7 @@ def _wilson(proportions: Proportions, variance: Floats, tail: float) -> tuple[Fl
 def _clopper_pearson(
     proportions: Proportions, variance: Floats, tail: float
 ) -> tuple[Floats, Floats]:
-    """At each cell's effective number of patients."""
+    """Return the distances to Clopper-Pearson limits, at each cell's effective sample size."""
     p = (proportions.p / proportions.ceiling).clip(0, 1)
     unit = np.fmax(
         proportions.unit / proportions.ceiling,

@@ -1,4 +1,4 @@
-"""The prevalence and harm that counts were published with. Without them, an analysis misleads."""
+"""Storing in published counts the prevalence and harm used, for later analyses to reuse."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -16,7 +16,7 @@ from netbenefit_spark.analysis.comparisons import comparisons
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid, as_arrow
 from netbenefit_spark.analysis.pooling.pool import Pooling
-from netbenefit_spark.analysis.remembered import recall
+from netbenefit_spark.analysis.remembered import recall, remember
 from netbenefit_spark.analysis.sites import pool_sites
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.counting.acceptance import check_follow_up, check_usable
@@ -34,30 +34,40 @@ _ROWS_AT_ONCE = 1 << 17
 Maker = Callable[[Context, Tally], Grid]
 
 
-class Table(NamedTuple):
+class NoSuchTable(UsageError, AttributeError):
+    """Also an AttributeError, so that hasattr(result, "pooled") is False."""
+
+
+class TableSpec(NamedTuple):
     make: Maker
-    lines: Callable[[Study], int] | None = None  # its rows for each stratum and threshold, if so
+    rows_per_threshold: Callable[[Study], int] | None = (
+        None  # rows per stratum and threshold, if it has any
+    )
 
 
 # Each is published as NAME.parquet, and so are the tables of a Pooling.
 TABLES = {
-    "curves": Table(curves, lambda study: len(study.models) + 2),
-    "summary": Table(summary),
-    "calibration": Table(calibration),
-    "comparisons": Table(comparisons, lambda study: len(study.pairs)),
+    "curves": TableSpec(curves, lambda study: len(study.models) + 2),
+    "summary": TableSpec(summary),
+    "calibration": TableSpec(calibration),
+    "comparisons": TableSpec(comparisons, lambda study: len(study.pairs)),
 }
 POOLED_TABLES = [table.name for table in fields(Pooling)]
 
 
 def table_names(study: Study, options: Options) -> list[str]:
-    names = [name for name, table in TABLES.items() if not table.lines or table.lines(study)]
+    names = [
+        name
+        for name, table in TABLES.items()
+        if not table.rows_per_threshold or table.rows_per_threshold(study)
+    ]
     return names + POOLED_TABLES * bool(options.pool)
 
 
 class Result:
     def __init__(self, counts: Counts, options: Options) -> None:
-        self.counts, self.study = counts, counts.study
-        self.options = recall(options, counts.origins)
+        self.study, self.options = counts.study, recall(options, counts.origins)
+        self.counts = counts = remember(self.options, counts)
         _check_options(self.options, counts)
         check_usable(counts)
         check_follow_up(counts)
@@ -65,7 +75,7 @@ class Result:
         self.context = Context(
             self.study,
             self.options,
-            np.array(options.grid(self.study)),
+            np.array(options.thresholds_for(self.study)),
             self.tallies[0],
             counts.ranks.grouped(()),
             _reweighting(self.tallies[0], self.options.prevalence),
@@ -82,7 +92,7 @@ class Result:
     def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
         """Pool across the options' column. It takes long, so `progress` is told how far it is."""
         if not self.options.pool:
-            raise UsageError("this result has no pooled tables: give --pool.")
+            raise NoSuchTable("this result has no pooled tables: give `pool`.")
         if self.pooling is None:
             self.pooling = pool_sites(
                 self.context, self.counts.tally((self.options.pool,)), progress
@@ -104,7 +114,7 @@ class Result:
         return map(Grid.arrow, self._grids(name))
 
     def grid(self, make: Maker, tally: Tally, thresholds: Sequence[float] | None = None) -> Grid:
-        """Return what `make` gives for any `tally` of these counts, at all or some `thresholds`."""
+        """Apply a table function, such as `curves`, to one `tally`, at all or some thresholds."""
         context = self.context
         if thresholds is not None:
             context = replace(context, thresholds=np.array(thresholds, float))
@@ -112,10 +122,12 @@ class Result:
 
     def rows_of(self, name: str) -> int:
         """Return the number of rows of a table with thresholds, or 0. Refuse one past the limit."""
-        if (lines := TABLES[name].lines if name in TABLES else None) is None:
+        if (
+            rows_per_threshold := TABLES[name].rows_per_threshold if name in TABLES else None
+        ) is None:
             return 0
         strata = sum(len(tally.keys) for tally in self.tallies)
-        rows = strata * lines(self.study) * len(self.context.thresholds)
+        rows = strata * rows_per_threshold(self.study) * len(self.context.thresholds)
         if rows > limits.TABLE_ROWS:
             widest = max(self.tallies, key=lambda tally: len(tally.keys))
             raise LimitError(
@@ -127,27 +139,29 @@ class Result:
 
     def _grids(self, name: str) -> Iterator[Grid]:
         if name == "comparisons" and not self.study.pairs:
-            raise UsageError("a comparison needs two models, and these counts have one.")
+            raise NoSuchTable("a comparison needs two models, and these counts have one.")
         if name not in TABLES:
             raise UsageError(
                 f'the result has no table "{name}". {suggestion(name, self.table_names)}'
             )
         self.rows_of(name)
-        make, lines = TABLES[name]
+        make, rows_per_threshold = TABLES[name]
         for tally in self.tallies:
-            for some in _split(self.context, tally, lines(self.study) if lines else 0):
+            for some in _split(
+                self.context, tally, rows_per_threshold(self.study) if rows_per_threshold else 0
+            ):
                 yield make(self.context, some)
 
 
-def _split(context: Context, tally: Tally, lines: int = 0) -> Iterator[Tally]:
+def _split(context: Context, tally: Tally, rows_per_threshold: int = 0) -> Iterator[Tally]:
     # At the least, a stratum takes room for its calibration bins and its buckets.
-    rows = max(lines, len(context.study.models) + 2) * max(len(context.thresholds), 16)
+    rows = max(rows_per_threshold, len(context.study.models) + 2) * max(len(context.thresholds), 16)
     step = max(_ROWS_AT_ONCE // rows, 1)
     return (tally.between(first, first + step) for first in range(0, len(tally.keys), step))
 
 
 def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:
-    """Cases and controls are reweighted once, over all strata, and keep their total."""
+    """Return the weights that bring all rows to `prevalence` and keep their total, or None."""
     cells = overall.tables[POPULATION]
     status = cells.coordinates()[3]
     weight, squared = (
@@ -170,7 +184,7 @@ def _check_options(options: Options, counts: Counts) -> None:
     faults, binnings = list(options.conflicts(counts.study)), counts.tallies[0].binnings
     models = range(len(counts.study.models))
     edges = set.intersection(*({*binnings[model_table(model)].edges} for model in models))
-    if uncounted := sorted(set(options.grid(counts.study)) - edges):
+    if uncounted := sorted(set(options.thresholds_for(counts.study)) - edges):
         nearest = min(edges, key=lambda edge: abs(edge - uncounted[0]))
         faults.append(
             f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "

@@ -3,6 +3,7 @@
 import numpy as np
 
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.origins import Origin
 from netbenefit_spark.counting.row_counts import EXAMPLES, Fault, Reason
 from netbenefit_spark.counting.tally import POPULATION
 from netbenefit_spark.errors import InputError
@@ -55,14 +56,12 @@ def check_labels(counts: Counts) -> None:
 
 
 def check_usable(counts: Counts) -> None:
-    """A part of a table may be empty or short of follow-up; what is analysed may not."""
+    """Refuse counts that cannot be analysed. One partition's counts need not pass this."""
     check_labels(counts)  # parts that each had one other label may have had different ones
     if not counts.rows_read:
-        narrowed = [o for o in counts.origins if o.window.bounded or o.where]
-        scope = (
-            f" for {narrowed[0].window}{' and that --where' * bool(narrowed[0].where)}"
-            if narrowed
-            else ""
+        origin = counts.origins[0] if counts.origins else Origin()
+        scope = f" from {origin.window}" * origin.window.bounded + " that pass --where" * bool(
+            origin.where
         )
         raise InputError(f"no usable row: the table has no rows{scope}.")
     if counts.row_counts.unmatched.total() == counts.rows_read:

@@ -10,7 +10,7 @@ from netbenefit_spark.arrays import Floats, Ints
 
 
 class Binning(NamedTuple):
-    """A table has edges, leading bits or reasons. With none of them it has one bucket."""
+    """What defines a table's buckets: edges, leading bits or reasons. With none, it has one."""
 
     edges: tuple[float, ...] = ()  # a score's bucket is the number of these at or below it
     leading_bits: tuple[int, ...] = ()  # the bits kept of a score's fraction; the lowest power of 2
@@ -25,7 +25,7 @@ class Binning(NamedTuple):
         return len(self.reasons) or len(self.edges) + 1
 
     def edges_below(self, edges: Sequence[float] | Floats) -> Ints:
-        """Return how many of these rising edges each bucket lies at or above."""
+        """Return, for each bucket, how many of the sorted `edges` are at or below its start."""
         return np.searchsorted(edges, (-np.inf, *self.edges), side="right")
 
     def buckets_in(self, coarser: "Binning") -> Ints | None:

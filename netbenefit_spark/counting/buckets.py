@@ -19,7 +19,7 @@ _MOST_CORRECTIONS = 8
 
 
 def ranks_of(scores: Floats) -> Ints:
-    """For scores from 0 to 1."""
+    """Return each score's fine bucket, from its float's leading bits. Scores are in 0 to 1."""
     ranks: Ints = scores.view(np.int64) >> _SHIFT
     ranks -= _LOWEST
     return np.maximum(ranks, 0, out=ranks)

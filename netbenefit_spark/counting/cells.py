@@ -11,7 +11,7 @@ from netbenefit_spark.arrays import Array, Ints
 
 ROWS = "rows"
 DENSE_CELLS = 1 << 24
-_FULL_TABLES = 12  # more tables than this share the memory of so many
+_FULL_TABLES = 12  # with more tables than this, each one's memory allowance shrinks in proportion
 _PENDING_ROWS = 1 << 21
 # Before numpy 1.25, ufunc.at takes fifty times as long as a bincount.
 _FAST_ADD_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"
@@ -54,7 +54,7 @@ class Cells:
         return len(self.index)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """For the trip from a task to the driver: most gaps and counts fit in a byte or two."""
+        """Pickle compactly: most counts, and gaps between positions, fit in a byte or two."""
         sums = {name: _narrow(v) if name == ROWS else v for name, v in self.sums.items()}
         return _restored, (self.shape, _narrow(np.diff(self.index, prepend=0)), sums)
 
@@ -75,7 +75,7 @@ class Cells:
     def moved(
         self, shape: Shape, strata: Ints, slots: Ints | None = None, buckets: Ints | None = None
     ) -> Entries:
-        """Return the entries in `shape`, given new numbers along its axes. -1 drops a stratum."""
+        """Return the entries renumbered for `shape`. A new stratum number of -1 drops it."""
         old, new = self.shape._replace(strata=1).size, shape._replace(strata=1).size
         slots = np.arange(self.shape.slots) if slots is None else slots
         if old == new and buckets is None and np.array_equal(slots, np.arange(len(slots))):
@@ -126,7 +126,7 @@ def _type_of(name: str) -> type:
 
 
 class Accumulator:
-    """Sums by flat position: in place once there are rows enough to fill an array, else sorted."""
+    """Adds values by cell: in a dense array if there are many rows, else in sorted arrays."""
 
     def __init__(self, shape: Shape, rows: int = 0, tables: int = 1) -> None:
         """`rows` is how many are expected. `tables` is how many accumulators fill up together."""
@@ -138,7 +138,7 @@ class Accumulator:
 
     @property
     def sorted_cells(self) -> int:
-        """Only the sorted form has no bound on its size."""
+        """The number of cells held in sparse form. The dense form is bounded, so is left out."""
         return len(self._sorted[0])
 
     def filled_cells(self) -> int:

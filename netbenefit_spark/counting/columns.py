@@ -35,7 +35,7 @@ class Coded:
         return Coded(self.codes, [convert(value) for value in self.values])
 
     def decoded(self) -> pa.Array:
-        """For values that are text."""
+        """Return the column as an Arrow array. Its values must be text."""
         return pa.array(self.values, pa.string()).take(self.codes)
 
     def __getitem__(self, rows: Array | slice) -> "Coded":

@@ -17,6 +17,7 @@ from netbenefit_spark.counting.size_limits import check_size
 from netbenefit_spark.counting.tally import Key, Tally
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
+from netbenefit_spark.study import limits
 from netbenefit_spark.study.dates import Period, Window, period_of
 from netbenefit_spark.study.names import MISSING, OUTPUT_COLUMNS, PERIOD, SITE, label_of
 from netbenefit_spark.study.parsers import Named
@@ -24,7 +25,7 @@ from netbenefit_spark.study.study import Grouping, Study
 
 DIFFERENT_SETTINGS = "these counts were made with different settings, so they cannot be added:"
 
-# One tally for each of a study's counted groupings, and a last one of ranks.
+# One Tally for each counted grouping, then one with the finer buckets for the overall AUROC.
 Tallies = tuple[Tally, ...]
 
 
@@ -44,7 +45,7 @@ class Counts:
     """
 
     study: Study
-    _terms: tuple[Tallies, ...]  # added up when first needed
+    _terms: tuple[Tallies, ...]  # the tallies of each part; `_total` adds them when first needed
     row_counts: RowCounts
     origins: tuple[Origin, ...] = ()
 
@@ -107,10 +108,12 @@ class Counts:
     def __add__(self, other: object) -> "Counts":
         if not isinstance(other, Counts):
             return NotImplemented
-        # Terms wait, or the built-in sum() would copy its growing total for each part.
+        # Put off the addition, or the built-in sum() would copy its growing total for each part.
         total = _joined([self, other])
         first, *rest = (sum(tally.cells for tally in term[:-1]) for term in total._terms)
-        return total if sum(rest) < 4 * first else Counts.sum([total])
+        strata = sum(len(tally.keys) for term in total._terms for tally in term[:-1])
+        sure_to_fit = first + sum(rest) <= limits.CELLS and strata <= limits.STRATA
+        return total if sure_to_fit and sum(rest) < 4 * first else Counts.sum([total])
 
     def __radd__(self, other: int) -> "Counts":
         """Lets the built-in sum() start from its 0."""
@@ -237,7 +240,7 @@ def _in_order(study: Study, tallies: Iterable[Tally], ranks: Tally) -> tuple[Tal
 
 
 def _joined(parts: Sequence[Counts]) -> Counts:
-    """Check that the parts may be added, and gather their terms."""
+    """Check that the parts may be added. Return Counts that hold them all, not yet added up."""
     study, origins = parts[0].study, list[Origin]()
     for part in parts:
         if part.study != study and (differences := list(study.differences(part.study))):

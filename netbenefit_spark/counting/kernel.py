@@ -29,7 +29,7 @@ _buckets = lru_cache(maxsize=8)(Buckets)
 
 
 class _TallyBuilder:
-    """A Tally in the making. Its tables keep spare room for strata and times to come."""
+    """Accumulates one Tally. Its tables are over-allocated, for strata and times not yet seen."""
 
     def __init__(self, study: Study, grouping: Grouping, binnings: dict[str, Binning]) -> None:
         self.strata, self.binnings = StratumEncoder(grouping), binnings

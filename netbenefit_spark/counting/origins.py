@@ -20,6 +20,7 @@ class Origin:
     prevalence: float | None = None
     harm: tuple[tuple[str, float], ...] = ()
     fingerprint: str | None = None  # of counts that have no source, to tell if they are met again
+    identity: str | None = None  # a hash of their table, to tell if a filter took a part of it
 
     def is_from_the_table_of(self, other: "Origin") -> bool:
         if self.source is None or other.source is None:
@@ -29,10 +30,15 @@ class Origin:
 
     def is_repeated_by(self, other: "Origin") -> bool:
         same = self.fingerprint == other.fingerprint
-        return bool(self.fingerprint and same and self.window.overlaps(other.window))
+        part = (
+            self.identity
+            and self.identity == other.identity
+            and bool(self.where) != bool(other.where)
+        )
+        return bool(((self.fingerprint and same) or part) and self.window.overlaps(other.window))
 
     def within(self, window: Window) -> "Origin | None":
-        """None if it has no day there."""
+        """Return this origin cut to `window`, or None if their dates do not overlap."""
         if not self.window.overlaps(window):
             return None
         firsts, lasts = (self.window.first, window.first), (self.window.last, window.last)
@@ -51,7 +57,7 @@ class Origin:
 def origin_of(
     row_counts: RowCounts, source: str | None, window: Window, where: str | None = None
 ) -> Origin:
-    """An open end of the window is closed at the first or last day that was met."""
+    """Return the Origin of new counts. An open window ends at the first or last day counted."""
     days = [day for day, _ in row_counts.rows if day]
     if days:
         window = Window(window.first or min(days), window.last or max(days))
@@ -71,8 +77,8 @@ def check_disjoint(study: Study, these: Sequence[Origin], those: Sequence[Origin
             )
         if one.is_repeated_by(other):
             raise InputError(
-                "two of these hold the same counts of a DataFrame, so its rows would count twice. "
-                "If they are different tables that count alike, give each its own source=."
+                "two of these hold the same rows of a DataFrame, which would count twice. "
+                "If they are different tables, give each its own source=."
             )
         unnamed = None in (one.source, other.source)
         if study.per_patient and (unnamed or one.is_from_the_table_of(other)):

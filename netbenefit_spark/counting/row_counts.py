@@ -15,7 +15,7 @@ Day = date | None
 
 
 class Reason(IntEnum):
-    """A row with several faults is counted under the highest."""
+    """Why a row was left out, or `used`. Of several reasons, the highest-numbered counts."""
 
     used = 0
     repeated_patient = 1
@@ -78,7 +78,7 @@ class RowCounts:
         return total
 
     def within(self, window: Window) -> "RowCounts":
-        """Undated rows stay: they cannot be shown to lie outside."""
+        """Return the counts of the days in `window`, and those of rows with no date."""
 
         def kept(day: Day) -> bool:
             return day is None or day in window

@@ -46,7 +46,7 @@ class Rows:
 
 
 class RowValidator:
-    """Reads one batch, and notes its invalid values in the ledger."""
+    """Reads one batch, and records its invalid values in the RowCounts."""
 
     def __init__(self, study: Study, window: Window, row_counts: RowCounts, batch: Batch) -> None:
         self._study, self._row_counts = study, row_counts

@@ -62,7 +62,7 @@ class Tally:
         return self.rows(table, self.binnings[table].edges_below([threshold]) > 0)
 
     def rows_excluded(self, reason: Reason | None = None) -> Ints:
-        """With no `reason`, a patient's other rows, set aside on request, are not among them."""
+        """Return rows left out, by stratum: for `reason`, or for any but repeated_patient."""
         names = np.array(self.binnings[EXCLUDED].reasons)
         wanted = names == reason.name if reason else names != Reason.repeated_patient.name
         return self.rows(EXCLUDED, wanted)
@@ -105,7 +105,7 @@ class Tally:
         """Compare the counts that both have. Sums of floats agree to a relative 1e-12."""
         if self.keys != other.keys:
             return False
-        # Each is put on the axes of their sum, by adding the other with no strata.
+        # Give both the same times and edges, by adding to each the other with its strata dropped.
         ours, theirs = (
             _combined(self.columns, [(one, one.keys), (empty, [None] * len(empty.keys))])
             for one, empty in ((self, other), (other, self))
@@ -147,5 +147,5 @@ def _combined(columns: Grouping, parts: list[tuple[Tally, Sequence[Key | None]]]
 
 @lru_cache(maxsize=1 << 17)
 def natural_order(value: str) -> tuple[str, str]:
-    """Puts hospital 2 before hospital 10."""
+    """Return a sort key that puts hospital 2 before hospital 10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), value.casefold()), value

@@ -21,9 +21,13 @@ def why_spark(execution: Execution, sources: Sequence[Source | Unopened]) -> str
     if execution.spark_conf or execution.tasks or execution.feed != "auto":
         return "--spark-conf, --tasks or --feed was given"
     files = [source for source in sources if isinstance(source, Files)]
-    if not files or isinstance(sources[0], MemoryTable):
-        return None
-    if any(name in os.environ for name in _PLATFORMS) or _has_session():
+    zone = _session_zone()
+    if isinstance(sources[0], MemoryTable):
+        in_another_zone = sources[0].where and zone not in (None, "UTC")
+        return (
+            "--where is read in the time zone of the running session" if in_another_zone else None
+        )
+    if zone is not None or any(name in os.environ for name in _PLATFORMS):
         return "Spark is running"
     size = sum(
         file.size
@@ -37,9 +41,12 @@ def why_spark(execution: Execution, sources: Sequence[Source | Unopened]) -> str
     return None
 
 
-def _has_session() -> bool:
+def _session_zone() -> str | None:
+    """Return the time zone of the running session, or None if there is no session."""
     if "pyspark" not in sys.modules:
-        return False
+        return None
+    from netbenefit_spark.engines.spark.conf import session_zone
     from netbenefit_spark.engines.spark.session import running_session
 
-    return running_session() is not None
+    spark = running_session()
+    return session_zone(spark) if spark else None

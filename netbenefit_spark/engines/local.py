@@ -62,7 +62,7 @@ class LocalEngine:
         return counts
 
     def sql_settings(self) -> list[str]:
-        return ["UTC", "true"]  # as in a Spark 4 session of our own, so both can share a store
+        return ["UTC", "true"]  # time zone and ANSI mode, as in our own Spark 4 session
 
     def record(self, scan: Scan) -> dict[str, Any]:
         return {
@@ -83,7 +83,7 @@ def _join(labels: Labels, read: Reader, partitions: list[Partition], study: Stud
 
 
 def _together(tables: list[pa.Table], study: Study) -> list[pa.Table]:
-    """A patient's rows may lie in files of different types, and must meet in one batch."""
+    """Join all batches into one, since --per-patient needs each patient's rows together."""
     strata = {stratum.column for stratum in study.strata}
 
     def spell(values: pa.Array, name: str) -> pa.Array:

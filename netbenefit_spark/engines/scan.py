@@ -15,6 +15,7 @@ from netbenefit_spark.tables.batches import columns_of, full_batches
 from netbenefit_spark.tables.labels import Labels
 from netbenefit_spark.tables.opening import Unopened
 from netbenefit_spark.tables.source import Partition, Source
+from netbenefit_spark.tables.sql import check_quoting
 
 # Counts are kept apart by part: 0 for a whole table, or a partition's number for the store.
 NumberedPartitions = Sequence[tuple[int, Partition]]
@@ -44,6 +45,7 @@ class Scan:
 
     def __post_init__(self) -> None:
         match_columns(self.source.reading.columns, self.source.columns, self.source.name)
+        check_quoting(self.source.reading.where, self.source.columns)
         if self.labels:
             self.labels.check()
 

@@ -4,15 +4,17 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from decimal import Decimal
 from typing import Any, TypeVar, get_args, get_origin
 
 from netbenefit_spark.arguments import alternatives, mismatch
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
+from netbenefit_spark.study.inputs import ArrowStream
 from netbenefit_spark.study.names import suggestion
-from netbenefit_spark.study.settings import REQUIRED, Group, Setting, settings_of
+from netbenefit_spark.study.settings import REQUIRED, Setting, SettingsGroup, settings_of
 
-G = TypeVar("G", bound=Group)
+G = TypeVar("G", bound=SettingsGroup)
 
 # A flag for one of these overrules the file's keys for the other way of saying it.
 _ALTERNATIVES = (
@@ -87,21 +89,24 @@ def _built(group: Any, values: Mapping[str, Any], faults: list[str]) -> Any:
 
 
 def _typed(value: Any, setting: Setting) -> Any:
-    """A flag's value is text, whatever the setting takes."""
+    """Convert a flag's text to the setting's type, and refuse a value of another type."""
     kind = alternatives(setting.accepts)[0]
+    if isinstance(value, Iterator) and not isinstance(value, ArrowStream):
+        value = list(value)  # it is read twice: to be parsed, and for the manifest
     if get_origin(kind) is Mapping:
         value = {name: _number(item, get_args(kind)[1]) for name, item in _pairs(value, kind)}
     if fault := mismatch(value := _number(value, kind), setting.accepts):
-        raise UsageError(f"it is {fault}.")
+        raise UsageError(f"it must be {fault}.")
     return value
 
 
 def _number(value: Any, kind: Any) -> Any:
-    if isinstance(value, str) and kind in (int, float):
-        with suppress(ValueError):
-            return kind(value)
-        raise UsageError(f'it is a {"whole " * (kind is int)}number, not "{value}".')
-    return value
+    if kind not in (int, float) or not isinstance(value, str | float):
+        return value
+    with suppress(ValueError, ArithmeticError):
+        if kind is float or (number := Decimal(value)) == int(number):
+            return float(value) if kind is float else int(number)
+    raise UsageError(f'it must be a {"whole " * (kind is int)}number, not "{value}".')
 
 
 def _pairs(value: Any, kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -109,7 +114,7 @@ def _pairs(value: Any, kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]
     of_text = get_args(kind)[1] is str
     if isinstance(value, Mapping):
         for key, item in value.items():
-            if isinstance(item, Mapping):  # TOML reads an unquoted spark.driver.memory so
+            if isinstance(item, Mapping):  # TOML nests an unquoted spark.driver.memory
                 yield from _pairs(item, kind, f"{prefix}{key}.")
             else:
                 as_text = of_text and isinstance(item, int | float)

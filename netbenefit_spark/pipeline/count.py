@@ -21,7 +21,7 @@ from netbenefit_spark.study.inputs import Execution, Inputs
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.tables.labels import Labels
 from netbenefit_spark.tables.opening import Unopened, open_source
-from netbenefit_spark.tables.source import Source
+from netbenefit_spark.tables.source import Source, digest
 
 if TYPE_CHECKING:
     from netbenefit_spark.engines.spark.engine import SparkEngine
@@ -130,7 +130,9 @@ def _count(
     check_values(counts, execution.tolerance)
     origin = origin_of(counts.row_counts, execution.source or source.name, window, inputs.where)
     if not execution.source and (identity := source.identity()) is not None:
-        origin = replace(origin, source=None, fingerprint=counts.fingerprint(identity))
+        origin = replace(
+            origin, source=None, fingerprint=counts.fingerprint(identity), identity=digest(identity)
+        )
     return replace(counts, origins=(origin,)), {
         **engine.record(scan),
         "engine_reason": reason,

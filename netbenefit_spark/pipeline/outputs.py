@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from netbenefit_spark.analysis import result as analysis
 from netbenefit_spark.analysis.curves import curves
-from netbenefit_spark.analysis.remembered import remember
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.counting.counts import Counts, to_bytes
 from netbenefit_spark.locations import Location
@@ -149,7 +148,7 @@ def analyse_and_publish(
 
 
 def _write_tables(result: Result, drafts: Drafts, advance: Callable[[int], None]) -> None:
-    drafts.new(COUNTS).write(to_bytes(remember(result.options, result.counts)))
+    drafts.new(COUNTS).write(to_bytes(result.counts))
     done = 0
 
     def pieces(name: str) -> Iterator[pa.Table]:

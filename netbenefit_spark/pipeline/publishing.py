@@ -39,7 +39,7 @@ _TRIES = 10
 
 
 def check_writable(folder: Location, names: Collection[str]) -> None:
-    """Before any work is done."""
+    """Refuse a folder that cannot take these files, before any work is done."""
     with _explained(folder), _locked(folder):
         _check_ours(folder, names)
         folder.check_writable()
@@ -151,7 +151,7 @@ def _check_ours(folder: Location, names: Collection[str]) -> Checksums:
     """Refuse if a file that we did not write is in the way. Gives those that we did."""
     if folder.info().is_file:
         raise UsageError(f"--out {folder} is a file: give a folder.")
-    for _ in range(3):  # a look can fall between another machine's manifest and its journal
+    for _ in range(3):  # another machine may swap its journal for a manifest as we read
         kinds = {name: (folder / name).info().type for name in (*names, MANIFEST)}
         ours = {name: its for listed in _lists(folder) for name, its in listed.items()}
         known = {*ours, *[MANIFEST] * bool(read_manifest(folder / MANIFEST))}

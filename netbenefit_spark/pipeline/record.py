@@ -36,11 +36,18 @@ def record(result: Result, given: Mapping[str, object], counting: Manifest) -> M
         "uncertainty": uncertainty_basis(counts.study),
         "cautions": result.cautions,
         "sources": [
-            {"source": o.source, "site": o.site, "from": o.window.first, "to": o.window.last}
+            {
+                "source": o.source,
+                "site": o.site,
+                "from": recorded(o.window.first),
+                "to": recorded(o.window.last),
+            }
             for o in counts.origins
         ],
         "engine": None,
+        "engine_reason": None,
         "feed": None,
+        "feed_reason": None,
         "partitions_counted": 0,
         "partitions_reused": 0,
         **counting,
@@ -58,7 +65,7 @@ def recorded(value: Any) -> Any:
         return {key: recorded(item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str):
         return list(map(recorded, value))
-    return value if isinstance(value, int | float) else without_secrets(str(value))
+    return value if isinstance(value, int | float | None) else without_secrets(str(value))
 
 
 def versions() -> dict[str, str]:

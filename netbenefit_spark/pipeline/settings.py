@@ -9,25 +9,25 @@ from typing import Any, ClassVar, Literal
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.inputs import DAY, DAYS, Dates, Execution, Inputs, TextFormat
 from netbenefit_spark.study.options import Estimation, Options, Preference, Presentation
-from netbenefit_spark.study.parsers import Path, Texts
-from netbenefit_spark.study.settings import REQUIRED, Group, setting
+from netbenefit_spark.study.parsers import PathArg, Texts
+from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting
 from netbenefit_spark.study.study import Study
 
-_PATH: dict[str, Any] = {"accepts": Path, "parse": parsers.path}
+_PATH: dict[str, Any] = {"accepts": PathArg, "parse": parsers.path}
 _TEXTS: dict[str, Any] = {"accepts": Texts, "parse": parsers.listed, "repeatable": True}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(Group):
+class Command(SettingsGroup):
     positional: ClassVar[str | None] = None  # the setting that is given with no flag
     given: Mapping[str, object] = field(default_factory=dict)  # by key, for the manifest
 
 
 @dataclass(frozen=True, kw_only=True)
 class CountSettings(Command):
-    inputs: Inputs
     asked: Study
     options: Preference
+    inputs: Inputs
     dates: Dates
     execution: Execution
 

@@ -18,7 +18,7 @@ from netbenefit_spark.errors import InputError, LimitError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import store_folders
 from netbenefit_spark.pipeline.console import Advance
-from netbenefit_spark.pipeline.store_folders import Key
+from netbenefit_spark.pipeline.store_folders import EntryKey
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.inputs import Inputs
 from netbenefit_spark.study.reading import READING_RULES
@@ -83,14 +83,14 @@ class Store:
             scan.engine.sql_settings(),
         )
         self._fault: OSError | None = None
-        self._files: dict[Key, Location] = {}
+        self._files: dict[EntryKey, Location] = {}
         with self._as_a_cache():
             self._files = {entry.key: entry.file for entry in store_folders.entries(self._folder)}
             store_folders.mark_used(self._folder, digest(source.name))
 
     @contextmanager
     def _as_a_cache(self) -> Iterator[None]:
-        """A store that is full or out of reach slows the night, and does not fail it."""
+        """Note an OSError and go on: a store that is full or unreachable only slows the run."""
         try:
             yield
         except OSError as error:
@@ -126,19 +126,19 @@ class Store:
             note += f"; the store could not be kept up to date: {str(self._fault).rstrip('.')}"
         return Counted(total, counted, reused, note)
 
-    def _key(self, partition: Partition) -> Key:
+    def _key(self, partition: Partition) -> EntryKey:
         labels, matching = self._scan.labels, self._label_partitions(partition)
         marks = list(self._scan.source.change_marks(partition))
         if labels:
             marks += [mark for its in matching for mark in labels.source.change_marks(its)]
         fingerprint = _rows_hash(partition), _labels_hash(matching), digest(marks)[:8]
-        return Key(digest(partition.name), *fingerprint)
+        return EntryKey(digest(partition.name), *fingerprint)
 
     def _label_partitions(self, partition: Partition) -> list[Partition]:
         labels = self._scan.labels
         return labels.partitions_for([partition]) if labels else []
 
-    def _load(self, key: Key) -> Counts | None:
+    def _load(self, key: EntryKey) -> Counts | None:
         """None if it is missing or damaged."""
         if key in self._files:
             with suppress(InputError, OSError):
@@ -147,18 +147,18 @@ class Store:
                     return replace(counts, origins=())
         return None
 
-    def _save(self, key: Key, counts: Counts) -> None:
+    def _save(self, key: EntryKey, counts: Counts) -> None:
         last = max((day for day, _ in counts.row_counts.rows if day), default=None)
         with self._as_a_cache():
             store_folders.entry_file(self._folder, key, last).write(
                 to_bytes(replace(counts, origins=self._stamp(key)))
             )
 
-    def _stamp(self, key: Key) -> tuple[Origin, ...]:
-        """Shows up a whole file that was copied to the wrong name."""
+    def _stamp(self, key: EntryKey) -> tuple[Origin, ...]:
+        """Return an origin that names the entry, to detect a file copied to the wrong name."""
         return (Origin(f"{self._folder.name}/{key}"),)
 
-    def _drop_outdated(self, keys: dict[str, Key]) -> None:
+    def _drop_outdated(self, keys: dict[str, EntryKey]) -> None:
         """Remove the entries of this table's partitions that have changed or gone.
 
         They may describe patients who were deleted, so this covers all days and all settings.

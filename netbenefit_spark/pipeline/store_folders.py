@@ -17,8 +17,8 @@ _LAST_USED = "last-used"
 _A_DAY = 24 * 3600
 
 
-class Key(NamedTuple):
-    """Hashes of a partition's name and of its evidence."""
+class EntryKey(NamedTuple):
+    """Hashes of a partition's name, its files, its labels' files and their change marks."""
 
     partition: str
     rows: str
@@ -30,18 +30,18 @@ class Key(NamedTuple):
 
 
 class Entry(NamedTuple):
-    key: Key
+    key: EntryKey
     last_day: str
     file: Location
 
 
-def entry_file(folder: Location, key: Key, last_day: date | None) -> Location:
+def entry_file(folder: Location, key: EntryKey, last_day: date | None) -> Location:
     return folder / f"{key}-{last_day or 'undated'}.parquet"
 
 
 def entries(folder: Location) -> list[Entry]:
     return [
-        Entry(Key(*found.groups()[:4]), found[5], folder.at(info.path))
+        Entry(EntryKey(*found.groups()[:4]), found[5], folder.at(info.path))
         for info in folder.listing()
         if (found := _ENTRY.fullmatch(info.base_name))
     ]

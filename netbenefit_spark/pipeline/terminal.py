@@ -71,7 +71,7 @@ def closing_summary(result: Result, events: str, manifest: dict[str, Any]) -> st
 
 
 def printable(text: str) -> str:
-    """A stratum's name cannot steer the terminal or forge a log line."""
+    """Neutralise control characters, so that a name cannot steer the terminal or forge a line."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

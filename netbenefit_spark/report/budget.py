@@ -25,7 +25,7 @@ class Allocation(NamedTuple):
 def allocate(
     needs: Sequence[Need], room: float, grid: Floats, start: int, last: float
 ) -> list[Allocation]:
-    """Small groupings are served first. `room` counts numbers; each grouping keeps `start`."""
+    """Choose each grouping's thresholds, always with `start`, to fit in `room` numbers."""
     given = {}
     order = sorted(range(len(needs)), key=lambda i: needs[i].series * needs[i].per_threshold)
     for served, i in enumerate(order):
@@ -41,7 +41,7 @@ def allocate(
 
 
 def _spread(count: int, grid: Floats, start: int, last: float) -> Ints:
-    """Thresholds past `last`, where the curves have died away, go first."""
+    """Return about `count` positions in the grid. Those past `last` are dropped first."""
     near = int((grid <= last).sum())
     if count >= len(grid):
         return np.arange(len(grid))

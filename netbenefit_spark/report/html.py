@@ -69,12 +69,7 @@ def _facts(result: Result, everyone: SimpleNamespace) -> dict[str, Any]:
         )
     if study.weight:
         cautions.append(f'Rates are weighted by "{study.weight}"; numbers of patients are not.')
-    cautions += [
-        f"Using {model} is charged a harm of {harm * 100:g} per 100 patients."
-        for model, harm in (options.harm or {}).items()
-        if harm
-    ]
-    grid = options.grid(study)
+    grid = options.thresholds_for(study)
     if len(grid) > 1 and 0 < everyone.prevalence < grid[0]:
         cautions.append(
             f"The outcome is rarer than the lowest threshold analysed, {percent(grid[0])}. "

@@ -34,8 +34,8 @@ def span_per_100(low: float, high: float) -> str:
 def preference(threshold: float) -> str:
     if threshold == 0:
         return "a needless intervention costs nothing"
-    worth = cost_ratio_from_threshold(threshold)
-    ratio = f"{worth:,.0f}" if worth >= 100 else f"{worth:.3g}"
+    cost = cost_ratio_from_threshold(threshold)
+    ratio = f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"
     return f"one missed case is worth {ratio} needless intervention{'s' * (ratio != '1')}"
 
 

@@ -104,7 +104,7 @@ def _curves(grid: Grid, names: list[str], dated: bool, decimals: int) -> Json:
 def _shrunken(
     result: Result, sites: list[str | None], thresholds: list[float], decimals: int
 ) -> Json:
-    """The joined stratum, which is None among `sites`, has no pooled estimate."""
+    """Return the sites' shrunken estimates. None stands for the merged small strata: null."""
     table = result.pool().sites.set_index([result.options.pool, "model", "threshold"])
     rows = table.reindex(list(product(sites, result.study.model_names, thresholds)))
     return {name: numbers(rows[name].to_numpy(float), decimals) for name in _GAIN}

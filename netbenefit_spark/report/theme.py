@@ -15,7 +15,7 @@ def colour(series: int) -> str:
 
 
 def dashed(series: int) -> bool:
-    """The second time round the colours, lines are broken."""
+    """Whether to dash this series, because the colours have run out and repeat."""
     return series // len(_COLOURS) % 2 == 1
 
 

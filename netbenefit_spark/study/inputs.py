@@ -1,5 +1,6 @@
 """Settings that say which rows are read, and how they are counted."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -7,11 +8,11 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.dates import Window, as_day
-from netbenefit_spark.study.parsers import Named, Path, Texts
-from netbenefit_spark.study.settings import Group, setting
+from netbenefit_spark.study.parsers import Named, PathArg, Texts
+from netbenefit_spark.study.settings import SettingsGroup, setting
 
 
-# Told by their methods, so that no library is imported just to check a type.
+# Recognised by their methods, so that no library is imported just to check a type.
 @runtime_checkable
 class SparkDataFrame(Protocol):
     def mapInPandas(self) -> Any: ...
@@ -28,13 +29,13 @@ class ArrowStream(Protocol):
 
 
 Format = Literal["parquet", "orc", "csv", "delta", "iceberg"]
-Data = Path | SparkDataFrame | DataFrame | ArrowStream
+Data = PathArg | SparkDataFrame | DataFrame | ArrowStream
 DAY: dict[str, Any] = {"accepts": date | str | int, "parse": as_day}
 DAYS: dict[str, Any] = {"accepts": str | int, "parse": parsers.days}
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextFormat(Group):
+class TextFormat(SettingsGroup):
     encoding: str = setting("NAME", "the encoding of CSV files", "utf-8", parse=parsers.encoding)
     decimal: Literal[".", ","] | None = setting(
         "MARK", "the decimal mark of CSV files, if ambiguous"
@@ -43,7 +44,7 @@ class TextFormat(Group):
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs(TextFormat):
-    """Every field is part of the store's key."""
+    """The tables to read, their filter and their join. Every field is in the store's key."""
 
     data: Any = setting(
         "INPUT", "a file, folder or URI", key="input", accepts=Data, parse=parsers.path
@@ -99,8 +100,8 @@ class Inputs(TextFormat):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dates(Group):
-    """No part of the store's key, since the store keeps counts by day."""
+class Dates(SettingsGroup):
+    """The days to analyse. They are not in the store's key, since it keeps counts by day."""
 
     date_from: date | None = setting("DATE", "the first day, included", key="from", **DAY)
     date_to: date | None = setting("DATE", "the last day, included", key="to", **DAY)
@@ -134,11 +135,14 @@ class Dates(Group):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Execution(Group):
-    """None of these can change a count."""
+class Execution(SettingsGroup):
+    """How the counting is run and checked. None of these is in the store's key."""
 
     tolerance: float = setting(
-        "N", "leave out up to this many invalid rows; under 1, a share", 0, parse=parsers.from_zero
+        "N",
+        "leave out up to this many invalid rows; under 1, a share",
+        0,
+        parse=lambda rows: rows if rows == math.inf else parsers.from_zero(rows),
     )
     source: str | None = setting(
         "NAME", "a name for the table, kept in the counts in place of its path"
@@ -146,7 +150,7 @@ class Execution(Group):
     store: str | None = setting(
         "DIR",
         "keep each partition's counts here, and recount only what changed",
-        accepts=Path,
+        accepts=PathArg,
         parse=parsers.path,
     )
     engine: Literal["auto", "spark", "local"] = setting(

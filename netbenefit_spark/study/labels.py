@@ -31,7 +31,7 @@ def is_missing(text: str | None) -> bool:
 
 
 def missing_ids(parts: int) -> tuple[str, ...]:
-    """In a key of several columns, one may be a site or a country that is coded NA."""
+    """Return the texts that mean a missing id. In a key of several columns, NA may be a code."""
     codes = ("na", "nat") if parts > 1 else ()
     return tuple(word for word in (*MISSING_WORDS, *_NO_ID_WORDS) if word not in codes)
 

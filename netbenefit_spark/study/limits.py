@@ -1,7 +1,7 @@
 """Sizes past which a study is refused, so that the refusal comes before memory runs out."""
 
 THRESHOLDS = 2_000
-STRATA = 100_000  # in one grouping, each period counted
+STRATA = 100_000  # in one grouping; each period of a stratum counts as one
 CELLS = 60_000_000  # that hold a row, over all groupings, models and pairs of models
 TIMES = 250_000  # distinct follow-up times up to the horizon
 TABLE_ROWS = 25_000_000  # of the curves, and of the comparisons

@@ -65,6 +65,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     near = [folded[match] for match in get_close_matches(name.casefold(), folded, cutoff=0.55)]
     if near:
         return f"Did you mean {quoted(near, ' or ')}?"
+    if not folded:
+        return "It has none."
     return f"It has {quoted(list(folded.values())[:20])}{', ...' * (len(folded) > 20)}."
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.decision import threshold_from_cost_ratio
 from netbenefit_spark.study.names import suggestion
-from netbenefit_spark.study.settings import Group, setting
+from netbenefit_spark.study.settings import SettingsGroup, setting
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.study.thresholds import ThresholdSpec, check_threshold, parse_thresholds
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preference(Group):
+class Preference(SettingsGroup):
     cost_ratio: float | None = setting(
         "R", "how many needless interventions a missed case costs", parse=parsers.positive
     )
@@ -63,7 +63,7 @@ class Options(Estimation):
     pool: str | None = setting("COL", "random-effects pooling across this column's values")
     risk_bands: bool = setting("", "estimate risk over time within 5% bands of the score", False)
 
-    def grid(self, study: Study) -> tuple[float, ...]:
+    def thresholds_for(self, study: Study) -> tuple[float, ...]:
         own = () if self.threshold is None else (self.threshold,)
         return tuple(sorted({*(self.thresholds or study.thresholds), *own}))
 
@@ -101,7 +101,7 @@ class Options(Estimation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Presentation(Group):
+class Presentation(SettingsGroup):
     event_name: str = setting(
         "WORDS", 'what to call events in sentences, such as "deaths"', "true cases"
     )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.labels import canonical_label
 
-Path = str | os.PathLike[str]
+PathArg = str | os.PathLike[str]
 Texts = str | Iterable[str]
 Label = str | float | bool
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from netbenefit_spark.study.dates import ALL_DATES, Window
 
 # Part of the store's key. Raise it with any change that can give the same rows other counts.
-READING_RULES = 2
+READING_RULES = 3
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def setting(metavar: str, help: str, default: Any = None, **more: Any) -> Any:
     return field(default=default, metadata={Setting: Setting(metavar, help, default, **more)})
 
 
-class Group:
+class SettingsGroup:
     """A dataclass of settings."""
 
     def faults(self) -> Iterator[str]:

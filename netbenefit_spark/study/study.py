@@ -21,7 +21,7 @@ from netbenefit_spark.study.names import (
     suggestion,
 )
 from netbenefit_spark.study.parsers import Label, Named, Texts
-from netbenefit_spark.study.settings import REQUIRED, Group, setting, settings_of
+from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting, settings_of
 from netbenefit_spark.study.thresholds import DEFAULT_THRESHOLDS, ThresholdSpec, parse_thresholds
 
 PATIENT_GROUPS = 32
@@ -44,7 +44,7 @@ def _local(value: object) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Study(Group):
+class Study(SettingsGroup):
     """Every field is stored in the counts file, and is part of the store's key."""
 
     outcome: str = setting(

@@ -34,7 +34,7 @@ def columns_of(table: pa.Table) -> dict[str, pa.Array]:
 
 
 def spelled(values: pa.Array, name: str, stratum_zone: str | None = None) -> pa.Array:
-    """Return a column as the text that the kernel would read it as. Give a stratum's time zone."""
+    """Return a column as the kernel's text for it. Pass `stratum_zone` only for a stratum."""
     values = as_utf8(to_common_type(values), name)
     return (stratum_values(values, name, stratum_zone) if stratum_zone else texts(values)).decoded()
 
@@ -52,7 +52,7 @@ def united(tables: Sequence[pa.Table], spell: Callable[[pa.Array, str], pa.Array
 
 
 def in_microseconds(values: pa.Array) -> pa.Array:
-    """Keep of a time what Spark keeps."""
+    """Truncate timestamps and durations to microseconds, as Spark does."""
     if pa.types.is_timestamp(values.type):
         return values.cast(pa.timestamp("us", values.type.tz and "UTC"), safe=False)
     return (

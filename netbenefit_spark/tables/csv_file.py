@@ -35,7 +35,7 @@ class CsvFile:
             raise InputError(self._not_text())
         self._layout = Layout([], len(lines), ",")
         if any(line.strip() for line in lines):
-            self._layout = find_layout(lines, reading.columns, str(location))
+            self._layout = find_layout(lines, reading, str(location))
         self._has_rows = any(line.strip() for line in lines[self._layout.first_row :])
         self.names = self._layout.names
 

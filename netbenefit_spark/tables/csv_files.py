@@ -27,7 +27,7 @@ _NUMBERS = Kind.number, Kind.exact_number
 
 
 class CsvFiles(Files):
-    form = "csv"
+    form, splittable = "csv", False
 
     def _stored_columns(self) -> list[str]:
         headers = (CsvFile(location, self.reading).names for location in self._samples)

@@ -10,6 +10,7 @@ from itertools import islice
 
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.names import quoted, spellings
+from netbenefit_spark.study.reading import Reading
 
 _DELIMITERS = ",;\t|\x01 "  # Hive's is the control character
 _TITLE_LINES = 50
@@ -47,8 +48,9 @@ class Layout:
         return len(row) >= self.named_fields and _used_fields(row) <= len(self.header)
 
 
-def find_layout(lines: list[str], wanted: Sequence[str], file: str) -> Layout:
+def find_layout(lines: list[str], reading: Reading, file: str) -> Layout:
     """The header is the line that names the most of the wanted columns. A title may be above it."""
+    wanted = reading.columns
 
     def merit(layout: Layout) -> tuple[int, bool, int]:
         named = sum(bool(spellings(name, layout.header)) for name in wanted)
@@ -79,8 +81,29 @@ def find_layout(lines: list[str], wanted: Sequence[str], file: str) -> Layout:
                 "header, at the start or at the end."
             )
         layout = replace(layout, header=["", *layout.header])
+    _check_no_split_scores(layout, rows, reading.numbers, file)
     widths = Counter(len(row) for row in rows if layout.fits(row))
     return replace(layout, fields=max(widths, key=widths.__getitem__, default=len(layout.header)))
+
+
+def _check_no_split_scores(
+    layout: Layout, rows: list[list[str]], numbers: Sequence[str], file: str
+) -> None:
+    """Before an empty last column, an unquoted 0,35 passes for a 0, a 35 and a trailing comma."""
+    rows = rows[:-1] or rows  # the last may have been cut short by the sampling
+    wide = all(len(row) > len(layout.header) and layout.fits(row) for row in rows)
+    if layout.delimiter != "," or not wide:
+        return
+    for name in (found for wanted in numbers for found in spellings(wanted, layout.header)):
+        at = layout.header.index(name)
+        joined = [",".join(row[at : at + 2]) for row in rows]
+        split = [text for text in joined if re.fullmatch(r" *[01],[0-9]+ *", text)]
+        if split == joined and any(int(text.split(",")[1]) > 1 for text in split):
+            raise InputError(
+                f'the rows of {file} have more fields than its header, and column "{name}" may '
+                "have decimal commas without quotes.\nSave it with decimal points or with "
+                "semicolons. If the rows only end in a spare comma, end the header in one too."
+            )
 
 
 def _candidates(lines: list[str]) -> Iterator[Layout]:

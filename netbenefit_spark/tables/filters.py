@@ -4,7 +4,6 @@ Only comparisons of a column with a constant are taken, joined by AND, OR and NO
 same in every version and mode of Spark, in a session whose zone is UTC. All else raises NeedsSpark.
 """
 
-import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -129,7 +128,7 @@ class Filter:
 
 def _unsupported() -> NeedsSpark:
     """The SQL itself is not shown, since it may name a patient."""
-    return NeedsSpark("--where has more than comparisons of a column with a constant")
+    return NeedsSpark("--where has SQL that only Spark can run, such as a function or arithmetic")
 
 
 def _combined(join: Callable[..., pa.Array], parts: list[Predicate]) -> Predicate:
@@ -148,11 +147,14 @@ def _like(values: Callable[[pa.Table], pa.Array], node: exp.Expr, table: pa.Tabl
 
 def _plain(column: pa.ChunkedArray) -> pa.Array:
     values = to_common_type(column.combine_chunks())
-    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    return (
+        pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
+    )
 
 
 def _typed(copy: TypedCopy, source: str, table: pa.Table) -> pa.Array:
-    """A CSV file's reader makes its own columns' copies, since it knows the decimal mark."""
+    """Return a text column as the filter's type. The CSV reader may have converted it already."""
     made = copy.name in table.column_names
     text = _plain(table[copy.name]) if made else copy.of(_plain(table[copy.column]), source)
     if copy.kind is Kind.date:
@@ -177,8 +179,8 @@ def _in_utc(text: str) -> datetime:
 def _constant(node: exp.Expr) -> bool | str | Decimal | datetime:
     if isinstance(node, exp.Boolean) or node.is_string:
         return node.this  # type: ignore[no-any-return]
-    if node.is_number and _EXACT_NUMBER.fullmatch(node.sql()):
-        return Decimal(node.sql())
+    if node.is_number and _EXACT_NUMBER.fullmatch(number := node.sql(comments=False)):
+        return Decimal(number)
     if isinstance(node, exp.Cast) and node.this.is_string and (found := _moment(node.this.name)):
         is_date = node.to.is_type(exp.DType.DATE)
         if node.to.is_type(exp.DType.TIMESTAMP, exp.DType.TIMESTAMPTZ) or (
@@ -195,7 +197,7 @@ def _moment(text: str) -> datetime | None:
 
 
 def _same_as_text(kind: pa.DataType, constant: object) -> bool:
-    """Without ANSI mode, Spark compares a column with a list of quoted values as text."""
+    """Whether IN ('...') is the same in each Spark mode. Without ANSI it compares as text."""
     if not isinstance(constant, str) or is_text(kind) or pa.types.is_date(kind):
         return True
     return bool(pa.types.is_timestamp(kind) and len(constant) == 19 and " " in constant)
@@ -208,10 +210,7 @@ def _comparable(values: pa.Array, constant: Any) -> tuple[pa.Array, pa.Scalar] |
         return (values, pa.scalar(constant)) if types.is_boolean(kind) else None
     if isinstance(constant, Decimal):
         if types.is_float64(kind) or (types.is_float32(kind) and abs(constant) <= 2**24):
-            wide = values.cast(pa.float64())
-            return pc.if_else(pc.is_nan(wide), math.inf, wide), pa.scalar(
-                float(constant)
-            )  # NaN is largest
+            return values.cast(pa.float64()), pa.scalar(float(constant))
         fits = types.is_decimal(kind) and kind.scale <= 18 and kind.precision - kind.scale <= 20
         return (
             (values.cast(_EXACT), pa.scalar(constant, _EXACT))

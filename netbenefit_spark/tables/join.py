@@ -13,7 +13,7 @@ from netbenefit_spark.tables.labels import Labels
 
 class Join:
     def __init__(self, labels: Labels, theirs: list[pa.Table], ours: list[pa.Table]) -> None:
-        """`theirs` are the labels. `ours` show each type that the predictions' keys have."""
+        """`theirs`: the labels' batches. `ours`: empty tables with the predictions' key types."""
         self._labels = labels
         self._spellings = [
             labels.spelling(key, _types(ours, key[0]) | _types(theirs, key[1]))
@@ -24,7 +24,7 @@ class Join:
         codes, distinct = pd.factorize(keys.to_numpy())
         rows = np.flatnonzero(codes >= 0)
         self._index = pd.Index(distinct)
-        # Each has a last entry for -1, which is no match.
+        # Both arrays have an extra last entry, which index -1 (no match) selects.
         self._matches = np.bincount(codes[rows], minlength=len(distinct) + 1)
         self._rows = np.zeros(len(distinct) + 1, np.int64)
         self._rows[codes[rows]] = rows

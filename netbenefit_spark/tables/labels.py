@@ -51,6 +51,8 @@ class Labels:
     def spelling(self, key: tuple[str, str], kinds: set[pa.DataType]) -> "partial[pa.Array] | None":
         """Return how to write a key of these types as text. None if it compares as it is."""
         types = pa.types
+        if any(map(types.is_nested, kinds)):
+            raise UsageError(f'the key "{key[0]}" holds lists or structs, which cannot be matched.')
         strict = types.is_date, types.is_boolean, types.is_timestamp
         if all(map(types.is_integer, kinds)) or (
             len(kinds) == 1 and any(is_(*kinds) for is_ in strict)

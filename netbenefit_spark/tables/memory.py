@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from netbenefit_spark.counting.arrow_types import check_types, printed, to_common_type
 from netbenefit_spark.counting.kernel import BATCH_ROWS
-from netbenefit_spark.errors import UsageError
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.names import match_columns
 from netbenefit_spark.study.reading import Reading
@@ -22,7 +22,7 @@ _SMALL = 20_000  # cells
 
 
 class MemoryTable(Source):
-    """Keeps the columns that are needed, since a stream can be read only once."""
+    """A table in memory. The needed columns are kept, since a stream can be read only once."""
 
     form = "dataframe"
     no_reuse_reason = "a table in memory gives no evidence of which rows have changed"
@@ -40,16 +40,17 @@ class MemoryTable(Source):
             self.table = pa.table({c: _to_arrow(data.iloc[:, columns.index(c)]) for c in needed})
         else:
             empty = pa.record_batch([pa.nulls(0, f.type) for f in stream.schema], stream.schema)
-            self.table = pa.concat_tables(
-                self._kept(batch, needed) for batch in chain([empty], stream)
-            )
+            try:
+                self.table = pa.concat_tables(self._kept(b, needed) for b in chain([empty], stream))
+            except (OSError, pa.ArrowException) as error:
+                raise InputError(f"the table's stream failed: {error}") from error
 
     def _kept(self, batch: pa.RecordBatch, needed: list[str]) -> pa.Table:
         self._cells += len(batch) * batch.num_columns
         if self._cells <= _SMALL:
             with suppress(ValueError, OverflowError):  # a time that Python cannot hold
                 self._hash += _hash(batch.to_pylist())
-        return pa.table({name: to_common_type(batch.column(name)) for name in needed})
+        return pa.table({name: _joinable(to_common_type(batch.column(name))) for name in needed})
 
     def reader(self, study: Study, window: Window) -> Reader:
         table = pa.table({name: self.table[actual] for name, actual in self._found.items()})
@@ -59,12 +60,19 @@ class MemoryTable(Source):
         )
 
     def identity(self) -> int:
-        """Tell two tables apart whose rows happen to count alike, as small ones can."""
+        """Return a hash of the rows, to tell apart small tables that give the same counts."""
         if self._frame is None:
-            return self._hash if self._cells <= _SMALL else 0
+            return self._hash if self._cells <= _SMALL else len(self.table)
         if self._frame.size > _SMALL:
             return int(pd.util.hash_pandas_object(self._frame.index).to_numpy().sum())
         return _hash(self._frame.itertuples(name=None))
+
+
+def _joinable(column: pa.Array) -> pa.Array:
+    """Arrow cannot join chunks whose dictionaries hold a null, or outgrow their index type."""
+    if pa.types.is_dictionary(column.type):
+        return column.dictionary_decode().dictionary_encode()
+    return column
 
 
 def _hash(rows: Iterable[object]) -> int:
@@ -74,9 +82,9 @@ def _hash(rows: Iterable[object]) -> int:
 def _stream(data: Any) -> pa.RecordBatchReader:
     try:
         return pa.RecordBatchReader.from_stream(data)
-    except (TypeError, pa.ArrowInvalid):
+    except (TypeError, pa.ArrowInvalid) as error:
         kind = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
-        raise UsageError(f"a {kind} cannot be read as a table with named columns.") from None
+        raise UsageError(f"a {kind} cannot be read as a table: {error}") from None
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:

@@ -65,6 +65,7 @@ Reader = Callable[[Split], Iterator[pa.Table]]
 
 class Source(ABC):
     form: str  # "parquet", "csv" and so on
+    splittable = True  # whether a task can read a part of a file
     fallback_reason: str | None = None  # why only Spark can read it, if so
     no_reuse_reason: str | None = None  # why stored counts of it cannot be trusted, if so
 

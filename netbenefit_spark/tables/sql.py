@@ -1,6 +1,8 @@
 """What a filter in Spark SQL uses. sqlglot is imported late, since executors do not have it."""
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from netbenefit_spark.errors import UsageError
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
 
 OPENING = "true AND ("  # or a first column called set or show would be parsed as a command
 
-# A filter is deterministic if it is built from nothing but what this one has.
+# A sample of each allowed operator and function. A filter of only these is deterministic.
 _DETERMINISTIC = """
     not (a = 1 or a <> 'x' or a <=> null or a < -1 or a <= 1 or a > 1 or a >= 1 or a is true)
     and a in (1) and a between 1 and 2 and a like 'x' and a ilike 'x' and a rlike 'x' and a.b[0]
@@ -22,7 +24,7 @@ _DETERMINISTIC = """
     and startswith(a, a) and substr(a, 1) and year(a) and month(a) and day(a) and dayofweek(a)
     and hour(a) and a like 'x' escape '/' and 'x' 'y' and a is distinct from a
 """
-_RELATIVE_DATES = {"now", "today", "yesterday", "tomorrow"}
+_RELATIVE_DATE = re.compile(r"(?i)\b(now|today|yesterday|tomorrow)\b")
 
 
 def quote(name: str) -> str:
@@ -36,7 +38,8 @@ def parse(where: str) -> "exp.Expr":
     try:
         return sqlglot.parse_one(f"{OPENING}{where}\n)", dialect="spark")
     except sqlglot.errors.SqlglotError as error:
-        raise UnparsedSql(str(error).partition(". Line ")[0]) from error
+        # The rest of its message quotes the filter, which may name a patient.
+        raise UnparsedSql(re.split(r"\. Line | but got | for <", str(error))[0]) from error
 
 
 class UnparsedSql(UsageError):
@@ -45,17 +48,21 @@ class UnparsedSql(UsageError):
 
 
 def mentioned(where: str | None, columns: Iterable[str]) -> list[str]:
-    """Return the columns that a filter may use. Tokens show them even in unknown SQL."""
+    """Return the columns that a filter may use, by tokens, so that it need not parse."""
     if not where:
         return []
     import sqlglot
 
     try:
-        tokens = sqlglot.tokenize(where, dialect="spark")
+        tokens = sqlglot.tokenize(OPENING + where, dialect="spark")
     except sqlglot.errors.SqlglotError as error:
         raise UnparsedSql("a quote or a comment is never closed") from error
-    words = {t.text.casefold() for t in tokens if t.token_type != sqlglot.TokenType.STRING}
-    return [column for column in columns if column and column.casefold() in words]
+    words = {t.text.casefold() for t in tokens[3:] if t.token_type != sqlglot.TokenType.STRING}
+    return [
+        column
+        for column in columns
+        if column and {column.casefold(), column.strip().casefold()} & words
+    ]
 
 
 def is_deterministic(where: str | None, columns: Sequence[str]) -> bool:
@@ -71,10 +78,31 @@ def is_deterministic(where: str | None, columns: Sequence[str]) -> bool:
         tree = parse(where)
     except UnparsedSql:
         return False
-    texts = (literal.name.lower().split() for literal in tree.find_all(exp.Literal))
     return (
         set(map(kind, tree.walk())) <= set(map(kind, parse(_DETERMINISTIC).walk()))
         and all(spellings(one.parts[0].name, columns) for one in tree.find_all(exp.Column))
-        and all(map(_RELATIVE_DATES.isdisjoint, texts))
+        and not any(_RELATIVE_DATE.search(text.name) for text in tree.find_all(exp.Literal))
         and "${" not in where  # Spark puts a setting's value there, even inside quotes
     )
+
+
+def check_quoting(where: str | None, columns: Sequence[str]) -> None:
+    """Refuse a column's name that Spark would take for text, or for a field of another column."""
+    if not where:
+        return
+    from sqlglot import exp
+
+    with suppress(UnparsedSql):
+        tree = parse(where)
+        dotted = [
+            ".".join(p.name for p in one.parts) for one in tree.find_all(exp.Column) if one.table
+        ]
+        constant = [test for test in tree.find_all(exp.Predicate) if not test.find(exp.Column)]
+        quoted = [
+            text.name for test in constant for text in test.find_all(exp.Literal) if text.is_string
+        ]
+        for name in (*dotted, *quoted):
+            if spellings(name, columns):
+                raise UsageError(
+                    f'in --where, write the column "{name}" in backticks: {quote(name)}.'
+                )

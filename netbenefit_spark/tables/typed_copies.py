@@ -12,6 +12,7 @@ from netbenefit_spark.counting.columns import numbers, texts
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import parse_moment
 from netbenefit_spark.study.labels import is_missing
+from netbenefit_spark.tables.sql import quote
 
 
 class Kind(Enum):
@@ -68,10 +69,15 @@ class TypedCopy(NamedTuple):
         return pc.if_else(whole, text, values.cast(pa.string()))
 
     def _refusal(self, source: object, holds: str) -> InputError:
+        way_out = (
+            "Write its dates as 2024-01-31 or 31 Jan 2024: 01/02/2024 could be two different days."
+            if self.kind in (Kind.date, Kind.day)
+            else f"To compare it as text, write string({quote(self.column)}). To pass over such "
+            "values, use try_cast."
+        )
         return InputError(
             f'--where uses column "{self.column}" as a {self.kind.name.removeprefix("exact_")}, '
-            f"but in {source} it holds {holds}.\nTo compare it as text, write "
-            f"string({self.column}). To pass over such values, use try_cast."
+            f"but in {source} it holds {holds}.\n{way_out}"
         )
 
 

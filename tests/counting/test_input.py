@@ -286,5 +286,5 @@ def test_ids_that_each_hospital_gives_out_need_the_hospital_too():
 @pytest.mark.parametrize("setting", ["outcome", "models", "weight", "by", "patient"])
 def test_a_column_given_in_place_of_its_name_is_refused_without_its_values(setting):
     table = random_table(0)
-    with pytest.raises(nb.UsageError, match=rf"^count\(\): {setting} is [a-z ]+, not a Series.$"):
+    with pytest.raises(nb.UsageError, match=rf"^count\(\): {setting} is [a-z, ]+, not a Series.$"):
         count(table, **{setting: table.p})

@@ -26,7 +26,7 @@ def engine_of(tmp_path, monkeypatch):
     def start(self, session=None):
         raise Started
 
-    monkeypatch.setattr(choice, "_has_session", lambda: False)
+    monkeypatch.setattr(choice, "_session_zone", lambda: None)
     monkeypatch.setattr(choice, "java_fault", lambda: None)
     monkeypatch.setattr(SparkOnDemand, "__call__", start)
     monkeypatch.chdir(tmp_path)
@@ -119,4 +119,4 @@ def test_with_no_java_the_command_runs_without_pyspark_or_says_why_it_cannot(tmp
     assert nb.Counts.load(tmp_path / "out/counts.parquet") == nb.count(TABLE, **BINARY)
     ran = run("--out", "out", "--where", "sqrt(w) > 1")
     assert ran.returncode == 1
-    assert "JAVA_HOME at it.\nThis job needs Spark, because --where has more" in ran.stderr
+    assert "JAVA_HOME at it.\nThis job needs Spark, because --where has SQL" in ran.stderr

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import netbenefit_spark as nb
 from netbenefit_spark.errors import NeedsSpark
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.tables.filters import Filter
 from netbenefit_spark.tables.memory import MemoryTable
 from netbenefit_spark.tables.sql import is_deterministic
-from tests.jobs import configured
+from tests.jobs import configured, counted
 
 MOMENTS = [dt.datetime(2024, 1, 31), dt.datetime(2024, 1, 31, 8, 30), dt.datetime(1969, 12, 31, 23)]
 COLUMNS = {
@@ -77,7 +78,12 @@ def test_random_filters_agree_with_spark(spark, tmp_path, ansi):
         except NeedsSpark:
             continue
     with configured(spark, ansi_enabled=ansi):
-        rows = spark.read.parquet(str(tmp_path)).selectExpr(*kept).collect()
+        rows = (
+            spark.read.parquet(str(tmp_path))
+            .replace(float("nan"), None)
+            .selectExpr(*kept)
+            .collect()
+        )
     assert len(kept) > 150
     for at, (where, ours) in enumerate(kept.items()):
         assert ours == [number for number, row in enumerate(rows) if row[at]], where
@@ -115,6 +121,7 @@ def test_what_depends_on_spark_s_version_or_mode_is_left_to_it(where):
         ("day < current_date", False),
         ("day < now /* a comment */ ()", False),
         ("day < date ' Today'", False),
+        ("day < date'yesterday+01:00'", False),
         ("unit = current_user", False),
         ("unit = a_session_variable", False),
         ("rand() < 0.5", False),
@@ -126,3 +133,38 @@ def test_what_depends_on_spark_s_version_or_mode_is_left_to_it(where):
 )
 def test_only_a_filter_that_keeps_the_same_rows_tomorrow_may_use_the_store(where, steady):
     assert is_deterministic(where, ["unit", "day", "from", "visit"]) == steady
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("age > 65", 1),
+        ("age is null", 2),
+        ("not age < 50", 1),
+        ("show = 1 and age < 50 -- young", 1),
+    ],
+)
+def test_nan_is_missing_in_a_filter_as_it_is_in_csv(engine, tmp_path, where, rows):
+    ages = pa.array([70, 40, float("nan"), None], pa.float32())
+    table = pa.table({"y": [1] * 4, "p": [0.5] * 4, "age": ages, "show": [1] * 4})
+    pq.write_table(table, tmp_path / "rows.parquet")
+    assert counted(engine, input=tmp_path, model="p", by=[], where=where)[0].rows_used == rows
+
+
+def test_a_filter_that_asks_about_nan_still_sees_it(spark):
+    table = pa.table({"y": [1, 1], "p": [0.5, 0.5], "age": [70, float("nan")]})
+    assert nb.count(table, outcome="y", models="p", where="not isnan(age)").rows_used == 1
+
+
+@pytest.mark.parametrize("where", ['"age" is not null', "'age' > 50 and y = 1", "site.name = 'B'"])
+def test_a_name_that_spark_would_not_take_for_the_column_is_refused(where):
+    table = pa.table({"y": [1], "p": [0.5], "age": [70], "site.name": ["B"]})
+    with pytest.raises(nb.UsageError, match="in backticks"):
+        nb.count(table, outcome="y", models="p", where=where)
+
+
+def test_a_table_in_memory_is_filtered_in_the_zone_of_a_running_session(spark):
+    at = pa.array([dt.datetime(2024, 1, 2, hour) for hour in (4, 6)], pa.timestamp("us", "UTC"))
+    table = pa.table({"y": [1, 1], "p": [0.5, 0.5], "at": at})
+    with configured(spark, session_timeZone="America/New_York"):
+        assert nb.count(table, outcome="y", models="p", where="at >= '2024-01-02'").rows_used == 1

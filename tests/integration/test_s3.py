@@ -57,7 +57,7 @@ def test_csv_and_delta_on_s3(lake, s3, tmp_path):
     lake.read.parquet(str(tmp_path)).write.format("delta").partitionBy("site").save(
         "s3a://lake/delta"
     )
-    for path, feed in (("s3://lake/rows.csv", "dataframe"), ("s3://lake/delta", "parquet")):
+    for path, feed in (("s3://lake/rows.csv", "csv"), ("s3://lake/delta", "parquet")):
         counts, how = counted(lake, input=path)
         assert (counts, how["feed"]) == (nb.count(ROWS, **BINARY), feed)
     with pytest.raises(nb.InputError, match="no file or folder"):

@@ -111,7 +111,7 @@ def test_the_survival_example(netbenefit, data):
     ).net_benefit == pytest.approx(0.035961681)
 
 
-def test_the_nightly_example(netbenefit, tmp_path):
+def test_the_nightly_example(spark, netbenefit, tmp_path):
     table = write_warehouse(tmp_path)
     for as_of in ("2024-02-08", "2024-02-09"):
         ran = netbenefit("run", "--config", CONF / "nightly.toml", "--as-of", as_of, "--out", "out")

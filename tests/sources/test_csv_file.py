@@ -176,3 +176,13 @@ def test_a_file_with_no_header_does_not_show_its_first_row(tmp_path):
     with pytest.raises(nb.UsageError, match="no header") as raised:
         read(tmp_path, "Jane Doe,0.5,1\n")
     assert "Jane" not in str(raised.value)
+
+
+def test_unquoted_decimal_commas_do_not_pass_for_trailing_ones(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("y,p,note\n1,0,35,\n0,0,05,\n")
+    with pytest.raises(nb.InputError, match="decimal commas without quotes"):
+        nb.count(file, outcome="y", models="p", engine="local")
+    for text in ("y,p,age,\n1,0,35,\n0,0,5,\n", "y,p,age\n1,0.1,35,\n0,0,5,\n"):
+        file.write_text(text)
+        assert nb.count(file, outcome="y", models="p", engine="local").rows_used == 2

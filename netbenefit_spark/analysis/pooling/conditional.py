@@ -13,7 +13,7 @@ from netbenefit_spark.analysis.pooling.model import Binomials, covariance_factor
 from netbenefit_spark.analysis.pooling.triangular import Lower
 from netbenefit_spark.arrays import Floats
 
-MEAN_RIDGE = 0.1  # gives a scale to a mean on which the counts are silent
+MEAN_RIDGE = 0.1  # keeps a mean's variance finite if the counts say nothing of it
 
 
 @dataclass(frozen=True)

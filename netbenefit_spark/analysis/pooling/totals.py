@@ -15,7 +15,7 @@ _FEWEST_SUMMED = 4  # in a smaller table, a site may equal the rest by chance
 
 
 def total_rows(names: Array, cells: Floats, where: str) -> Bools:
-    """Those that are the sum of all the rest, or are named as the sum of the rows next to them."""
+    """Find total rows: the sum of all others, or named as a total and the sum of neighbours."""
     labels = [str(name).casefold() for name in names]
     totals = np.zeros(len(labels), bool)
     suspects = [row for row, label in enumerate(labels) if re.search(rf"\b({_WORDS})\b", label)]

@@ -47,3 +47,8 @@ def parallelism(spark: SparkSession) -> int:
     tasks = int(splits[1]) if splits else 32
     elastic = conf_value(spark, "spark.dynamicAllocation.enabled") == "true"
     return max(tasks, 64) if elastic else tasks
+
+
+def session_zone(spark: SparkSession) -> str:
+    zone = conf_value(spark, "spark.sql.session.timeZone")
+    return "UTC" if zone.removeprefix("Etc/") in ("UTC", "GMT", "Z", "+00:00") else zone

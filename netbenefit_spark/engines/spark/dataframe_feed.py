@@ -75,7 +75,7 @@ def _with_ids(frame: DataFrame, parts: Mapping[str, str]) -> DataFrame:
 def _united(
     frames: list[DataFrame], found: Mapping[str, str], patient: list[str], study: Study
 ) -> DataFrame:
-    """A patient's rows may lie in files of different types, and must meet in one batch."""
+    """Union the frames, since a patient's rows may lie in files whose column types differ."""
     strata = {found[stratum.column] for stratum in study.strata}
 
     def spell(values: pa.Array, name: str) -> pa.Array:

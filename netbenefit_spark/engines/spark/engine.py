@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.engines.scan import NumberedPartitions, Scan
 from netbenefit_spark.engines.spark import dataframe_feed, date_filter, file_feed
-from netbenefit_spark.engines.spark.conf import borrowing, conf_value, parallelism
+from netbenefit_spark.engines.spark.conf import borrowing, conf_value, parallelism, session_zone
 from netbenefit_spark.engines.spark.dataframe_feed import PART
 from netbenefit_spark.engines.spark.faults import DirectReadError, explained
 from netbenefit_spark.engines.spark.labels import joined
@@ -59,8 +59,7 @@ class SparkEngine:
             return dataframe_feed.count(frames, found, study, window, self._tasks or 2 * tasks)
 
     def sql_settings(self) -> list[str]:
-        keys = "spark.sql.session.timeZone", "spark.sql.ansi.enabled"
-        return [conf_value(self.spark, key) for key in keys]
+        return [session_zone(self.spark), conf_value(self.spark, "spark.sql.ansi.enabled")]
 
     def record(self, scan: Scan) -> dict[str, Any]:
         reason = self._why_dataframe_feed(scan)

@@ -29,7 +29,7 @@ def count(
     window: Window,
     most_tasks: int,
 ) -> dict[int, list[Counts]]:
-    by_task = _splits(parts, most_tasks, whole_files=source.form == "csv")
+    by_task = _splits(parts, most_tasks, source.splittable)
     if not by_task:
         return {}
     read = partial(_opened, source.reader(study, window))
@@ -51,7 +51,7 @@ def _opened(read: Reader, split: Split) -> Iterator[pa.Table]:
 
 
 def _splits(
-    parts: NumberedPartitions, tasks: int, whole_files: bool
+    parts: NumberedPartitions, tasks: int, splittable: bool
 ) -> list[list[tuple[int, Split]]]:
     """Lay the files end to end, and cut the line into equal lengths, one for each task."""
     files = [(part, partition, file) for part, partition in parts for file in partition.files]
@@ -60,7 +60,7 @@ def _splits(
     begin = 0
     for part, partition, file in files:
         cost, split = file.size + _OPENING_COST, Split(file.path, partition.values)
-        if whole_files:
+        if not splittable:
             by_task[(begin + cost // 2) // length].append((part, split))
         else:
             for task in range(begin // length, (begin + cost - 1) // length + 1):

@@ -7,10 +7,11 @@ from functools import reduce
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from netbenefit_spark.engines.spark.faults import SPARK_ERRORS, explained
 from netbenefit_spark.errors import UsageError
-from netbenefit_spark.tables.sql import quote
+from netbenefit_spark.tables.sql import mentioned, quote
 
 INTERNAL = "__netbenefit_"  # starts the name of every column that we add
 
@@ -21,7 +22,7 @@ def column(name: str) -> Column:
 
 
 def table_name(name: str) -> str:
-    """Checked to be a dotted name and no more, and quoted."""
+    """Return the table's name with each part quoted. Refuse anything but a dotted name."""
     part = r"`(?:[^`]|``)+`|[^.`\s]+"
     if not re.fullmatch(rf"(?:{part})(?:\.(?:{part}))*", name):
         raise UsageError(f'"{name}" is not a table name: write catalog.schema.table.')
@@ -37,7 +38,7 @@ def alike(frames: list[DataFrame]) -> list[DataFrame]:
 
 
 def resolve(frame: DataFrame) -> None:
-    """Spark Connect checks a query only when asked for its schema, and keeps that of a filter."""
+    """Have Spark analyse the query now. Spark Connect does so only when asked for a new schema."""
     frame.select("*").schema  # noqa: B018
 
 
@@ -48,14 +49,24 @@ def refresh(spark: SparkSession, table: str) -> None:
 
 
 def literal_path(uri: str) -> str:
-    """Spark takes a path as a glob."""
+    """Escape wildcards, since Spark takes a path as a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", uri)
+
+
+def _nan_as_null(frame: DataFrame, where: str) -> DataFrame:
+    """Spark takes NaN for the largest number, so `age > 65` would keep patients of unknown age."""
+    if mentioned(where, ["isnan", "nanvl"]) or "'nan'" in where.lower():
+        return frame
+    floats = [f.name for f in frame.schema if isinstance(f.dataType, T.FloatType | T.DoubleType)]
+    for name in mentioned(where, floats):
+        frame = frame.withColumn(name, F.when(~F.isnan(column(name)), column(name)))
+    return frame
 
 
 def filtered(frame: DataFrame, where: str | None) -> DataFrame:
     if not where:
         return frame
     with explained("apply --where", UsageError):
-        kept = frame.where(where)
+        kept = _nan_as_null(frame, where).where(where)
         resolve(kept)
     return kept

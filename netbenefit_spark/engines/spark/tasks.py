@@ -55,7 +55,7 @@ def run(frame: DataFrame, tasks: int, work: Work) -> dict[int, list[Counts]]:
 def _sent(
     frame: DataFrame, task: Callable[[Iterable[pd.DataFrame]], Iterator[pd.DataFrame]]
 ) -> DataFrame:
-    """A task that is run again must send its rows the same way, so they go by its number.
+    """Route a task's results by its number, so that a retry sends them to the same place.
 
     Receipts have no sender. They travel apart from the parcels, and so can check them.
     """

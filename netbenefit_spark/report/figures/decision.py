@@ -124,7 +124,7 @@ def _prevalence(rows: pd.DataFrame) -> float:
 
 
 def _reach(rows: pd.DataFrame, own: float | None) -> float:
-    """By the median over strata, since a small one's curve goes on as noise after the rest."""
+    """Return the last threshold to draw, from the median curve, since small strata are noisy."""
     typical = rows.groupby(["model", "threshold"], observed=True)["net_benefit"].median()
     thresholds = typical.index.get_level_values("threshold").to_numpy(float)
     return last_threshold(thresholds, ratio(typical.to_numpy(float), abs(_prevalence(rows))), own)
@@ -141,8 +141,14 @@ def _limits(rows: pd.DataFrame, last: float) -> tuple[float, float]:
 
 def _cost_axis(ax: Axes) -> None:
     def cost(threshold: float, _: object) -> str:
-        worth = (1 - threshold) / threshold if 1e-12 < threshold < 1 else None
-        return "" if worth is None else f"{worth:,.0f}" if worth >= 10 else f"{worth:.2g}"
+        cost_ratio = (1 - threshold) / threshold if 1e-12 < threshold < 1 else None
+        return (
+            ""
+            if cost_ratio is None
+            else f"{cost_ratio:,.0f}"
+            if cost_ratio >= 10
+            else f"{cost_ratio:.2g}"
+        )
 
     top = ax.secondary_xaxis("top")
     top.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))

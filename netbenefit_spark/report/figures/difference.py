@@ -92,14 +92,14 @@ def plot_difference(
 
 
 def _last_disagreement(rows: pd.DataFrame) -> float:
-    """Past it, neither model of any pair flags anyone."""
+    """Return the threshold past which neither model of any pair flags anyone."""
     differing = rows.loc[rows["difference"].abs() > 0, "threshold"]
     last = rows["threshold"].max()
     return float(min(1.1 * differing.max(), last) if differing.any() else last)
 
 
 def _limits(rows: pd.DataFrame) -> tuple[float, float]:
-    """Near a threshold of 1 a single false positive outweighs all else, so it sets no limit."""
+    """Return the y limits, ignoring thresholds near 1, where one false positive dominates."""
     rows = rows[rows["threshold"] <= max(0.8, rows["threshold"].median())]
     estimates = np.nan_to_num(rows["difference"].to_numpy(float))
     ends = rows.filter(["difference_low", "difference_high"]).to_numpy(float)

@@ -23,7 +23,7 @@ class Selection:
         return pd.concat(self.panels.values())
 
     def title(self, name: str) -> str:
-        """A bare number says little: "hospital 134"."""
+        """Return a panel's title. A bare number gets its column's name: "hospital 134"."""
         return f"{self.by} {name}" if name.isdigit() else name
 
 
@@ -80,7 +80,7 @@ def along_thresholds(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def left_out(rows: pd.DataFrame) -> int:
-    """Of one stratum."""
+    """Return the number of rows that one stratum left out."""
     return int(rows["rows_excluded"].iloc[0]) if "rows_excluded" in rows else 0
 
 
