@@ -1,5 +1,6 @@
 """What a manifest records of a result, and of the run that made it."""
 
+import math
 import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -65,7 +66,11 @@ def recorded(value: Any) -> Any:
         return {key: recorded(item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str):
         return list(map(recorded, value))
-    return value if isinstance(value, int | float | None) else without_secrets(str(value))
+    return (
+        value
+        if isinstance(value, int | float | None) and value != math.inf
+        else without_secrets(str(value))
+    )
 
 
 def versions() -> dict[str, str]:

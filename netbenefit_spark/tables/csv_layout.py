@@ -81,7 +81,8 @@ def find_layout(lines: list[str], reading: Reading, file: str) -> Layout:
                 "header, at the start or at the end."
             )
         layout = replace(layout, header=["", *layout.header])
-    _check_no_split_scores(layout, rows, reading.numbers, file)
+    if reading.decimal != ".":
+        _check_no_split_scores(layout, rows, reading.numbers, file)
     widths = Counter(len(row) for row in rows if layout.fits(row))
     return replace(layout, fields=max(widths, key=widths.__getitem__, default=len(layout.header)))
 
@@ -102,7 +103,7 @@ def _check_no_split_scores(
             raise InputError(
                 f'the rows of {file} have more fields than its header, and column "{name}" may '
                 "have decimal commas without quotes.\nSave it with decimal points or with "
-                "semicolons. If the rows only end in a spare comma, end the header in one too."
+                "semicolons. If the rows only end in a spare comma, give --decimal ."
             )
 
 

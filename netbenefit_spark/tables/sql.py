@@ -1,7 +1,7 @@
 """What a filter in Spark SQL uses. sqlglot is imported late, since executors do not have it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -106,3 +106,22 @@ def check_quoting(where: str | None, columns: Sequence[str]) -> None:
                 raise UsageError(
                     f'in --where, write the column "{name}" in backticks: {quote(name)}.'
                 )
+
+
+def with_nested_nan_as_null(where: str, is_float: Callable[[str], bool]) -> str:
+    """Rewrite each float such as `visit.age` or `risks[0]`. A filter with none stays as typed."""
+    from sqlglot import exp
+
+    with suppress(UnparsedSql):
+        tree = parse(where)
+        nested = [
+            n
+            for n in tree.find_all(exp.Dot, exp.Bracket, exp.Column)
+            if not isinstance(n, exp.Column) or n.table
+        ]
+        floats = [node for node in nested if is_float(node.sql("spark"))]
+        for node in reversed(floats):
+            node.replace(exp.case().when(exp.not_(exp.IsNan(this=node.copy())), node.copy()))
+        if floats:
+            return tree.sql("spark")
+    return where

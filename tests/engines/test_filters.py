@@ -168,3 +168,13 @@ def test_a_table_in_memory_is_filtered_in_the_zone_of_a_running_session(spark):
     table = pa.table({"y": [1, 1], "p": [0.5, 0.5], "at": at})
     with configured(spark, session_timeZone="America/New_York"):
         assert nb.count(table, outcome="y", models="p", where="at >= '2024-01-02'").rows_used == 1
+
+
+def test_nan_is_missing_in_a_qualified_column_a_struct_and_an_array(spark):
+    spark.sql(
+        "select 1 y, 0.5 p, age, struct(age v) visit, array(age) ages, array(struct(age v)) visits "
+        "from values (50D), (70D), (double('NaN')) t(age)"
+    ).createOrReplaceTempView("ages_view")
+    for name in ("ages_view.age", "visit.v", "ages[0]", "visits[0].v"):
+        where = f"{name} > 65 and exists(visits, one -> one.v > 0)"
+        assert nb.count(table="ages_view", outcome="y", models="p", where=where).rows_used == 1

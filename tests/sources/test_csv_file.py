@@ -183,6 +183,7 @@ def test_unquoted_decimal_commas_do_not_pass_for_trailing_ones(tmp_path):
     file.write_text("y,p,note\n1,0,35,\n0,0,05,\n")
     with pytest.raises(nb.InputError, match="decimal commas without quotes"):
         nb.count(file, outcome="y", models="p", engine="local")
+    assert nb.count(file, outcome="y", models="p", engine="local", decimal=".").rows_used == 2
     for text in ("y,p,age,\n1,0,35,\n0,0,5,\n", "y,p,age\n1,0.1,35,\n0,0,5,\n"):
         file.write_text(text)
         assert nb.count(file, outcome="y", models="p", engine="local").rows_used == 2
