@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from netbenefit_spark.analysis import result as analysis
-from netbenefit_spark.analysis.cautions import data_cautions
 from netbenefit_spark.analysis.pooling.pool import Pooling
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.errors import Caution
@@ -85,7 +84,7 @@ def analyze(counts: Saved | Mapping[str | int, Saved] | Iterable[Saved], **setti
     parts = ((site, one if isinstance(one, Counts) else os.fspath(one)) for site, one in parts)
     job = from_arguments(AnalysisSettings, settings)
     result = analysing.analyze(parts, job, Steps(quiet=True))
-    _warn(result.counts, 4)
+    _warn(result, 4)
     return result
 
 
@@ -119,7 +118,7 @@ def run(data: Data | None = None, *, config: PathArg | None = None, **settings: 
         RunSettings, settings | {"data": data}, os.fspath(config) if config else None
     )
     result = running.run(job, Steps(quiet=True))
-    _warn(result.counts, 4)
+    _warn(result, 4)
     return result
 
 
@@ -230,10 +229,10 @@ def pool(counts: Counts, by: str, **settings: Any) -> Pooling:
 
 def _analysed(counts: Counts, settings: dict[str, Any]) -> analysis.Result:
     result = analysis.Result(counts, from_arguments(Options, settings))
-    _warn(counts, 5)
+    _warn(result, 5)
     return result
 
 
-def _warn(counts: Counts, stacklevel: int) -> None:
-    for caution in data_cautions(counts):
+def _warn(result: analysis.Result, stacklevel: int) -> None:
+    for caution in result.data_cautions:
         warnings.warn(caution, Caution, stacklevel=stacklevel)

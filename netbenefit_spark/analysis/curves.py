@@ -19,14 +19,20 @@ from netbenefit_spark.analysis.intervals import Estimate, Intervals, smaller
 from netbenefit_spark.analysis.strategies import Strategy, default_strategy, model_strategy
 from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
 from netbenefit_spark.counting.tally import Tally
-from netbenefit_spark.study.decision import exact
+from netbenefit_spark.study.decision import cost_ratio_from_threshold
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 
 def curves(context: Context, tally: Tally) -> Grid:
-    excluded = tally.rows_excluded()[:, None]
+    cost_ratios, excluded = _cost_ratios(context.thresholds), tally.rows_excluded()[:, None]
+
+    def columns(strategy: Strategy) -> dict[str, Any]:
+        return _columns(strategy, cost_ratios[strategy.block.part], excluded[strategy.block.strata])
+
     names = [*context.study.model_names, TREAT_ALL, TREAT_NONE]
-    return _grid(context, tally, names, lambda one: _columns(one, excluded[one.block.strata]))
+    grid = _grid(context, tally, names, columns)
+    grid.axes["threshold"] = {**grid.axes["threshold"], "cost_ratio": cost_ratios}
+    return grid
 
 
 def estimates(context: Context, tally: Tally) -> Grid:
@@ -56,7 +62,7 @@ def _grid(
         {
             "stratum": stratum_axis(context.study, tally),
             "model": model_axis(names),
-            "threshold": {"threshold": thresholds, "cost_ratio": _cost_ratios(thresholds)},
+            "threshold": {"threshold": thresholds},
         }
     )
     for block in blocks(context, tally, thresholds):
@@ -72,7 +78,7 @@ def _grid(
 
 
 def _cost_ratios(thresholds: Floats) -> Floats:
-    return np.array([float(1 / exact(t) - 1) if t else np.nan for t in thresholds])
+    return np.array([cost_ratio_from_threshold(t) if t else np.nan for t in thresholds])
 
 
 def _verdict(strategy: Strategy, gain: Estimate) -> Array:
@@ -90,7 +96,7 @@ def _count_type(context: Context) -> type:
     return np.int64 if whole else np.float64
 
 
-def _columns(strategy: Strategy, excluded: Ints) -> dict[str, Any]:
+def _columns(strategy: Strategy, cost_ratio: Floats, excluded: Ints) -> dict[str, Any]:
     block, proportions = strategy.block, strategy.proportions
     intervals = Intervals(proportions, block.context.options.level)
     net_benefit = strategy.net_benefit(intervals)
@@ -116,7 +122,7 @@ def _columns(strategy: Strategy, excluded: Ints) -> dict[str, Any]:
         **strategy.standardized(intervals).columns("standardized_net_benefit"),
         "interventions_avoided": ratio(over_treat_all.value, block.odds),
         **gain.columns("gain"),
-        "expected_cost": ratio(fp + _cost_ratios(block.thresholds) * _valid(fn), proportions.n),
+        "expected_cost": ratio(fp + cost_ratio * _valid(fn), proportions.n),
         "test_tradeoff": ratio(1.0, gain.value.clip(0)),
         "verdict": _verdict(strategy, gain),
         **informed._asdict(),

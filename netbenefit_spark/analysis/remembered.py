@@ -13,7 +13,7 @@ from netbenefit_spark.study.options import Options
 def remember(options: Options, counts: Counts) -> Counts:
     prevalence, harm = options.prevalence, tuple(sorted((options.harm or {}).items()))
     origins = (replace(origin, prevalence=prevalence, harm=harm) for origin in counts.origins)
-    return replace(counts, origins=tuple(origins))
+    return counts.with_origins(origins)
 
 
 def recall(options: Options, origins: Sequence[Origin]) -> Options:

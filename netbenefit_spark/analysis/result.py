@@ -40,9 +40,9 @@ class NoSuchTable(UsageError, AttributeError):
 
 class TableSpec(NamedTuple):
     make: Maker
-    rows_per_threshold: Callable[[Study], int] | None = (
-        None  # rows per stratum and threshold, if it has any
-    )
+    # For each stratum. 0 for a table that has no thresholds, and so no limit on its rows.
+    rows_per_threshold: Callable[[Study], int] = lambda study: 0
+    applies: Callable[[Study], bool] = lambda study: True
 
 
 # Each is published as NAME.parquet, and so are the tables of a Pooling.
@@ -50,17 +50,15 @@ TABLES = {
     "curves": TableSpec(curves, lambda study: len(study.models) + 2),
     "summary": TableSpec(summary),
     "calibration": TableSpec(calibration),
-    "comparisons": TableSpec(comparisons, lambda study: len(study.pairs)),
+    "comparisons": TableSpec(
+        comparisons, lambda study: len(study.pairs), lambda study: bool(study.pairs)
+    ),
 }
 POOLED_TABLES = [table.name for table in fields(Pooling)]
 
 
 def table_names(study: Study, options: Options) -> list[str]:
-    names = [
-        name
-        for name, table in TABLES.items()
-        if not table.rows_per_threshold or table.rows_per_threshold(study)
-    ]
+    names = [name for name, table in TABLES.items() if table.applies(study)]
     return names + POOLED_TABLES * bool(options.pool)
 
 
@@ -85,9 +83,14 @@ class Result:
         self._frames: dict[str, pd.DataFrame] = {}
 
     @cached_property
+    def data_cautions(self) -> list[str]:
+        """The cautions about the rows, which Python also gives as warnings."""
+        return data_cautions(self.counts)
+
+    @cached_property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        return data_cautions(self.counts) + method_cautions(self.counts, self.options)
+        return self.data_cautions + method_cautions(self.counts, self.options)
 
     def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
         """Pool across the options' column. It takes long, so `progress` is told how far it is."""
@@ -122,12 +125,10 @@ class Result:
 
     def rows_of(self, name: str) -> int:
         """Return the number of rows of a table with thresholds, or 0. Refuse one past the limit."""
-        if (
-            rows_per_threshold := TABLES[name].rows_per_threshold if name in TABLES else None
-        ) is None:
+        if name in POOLED_TABLES:
             return 0
         strata = sum(len(tally.keys) for tally in self.tallies)
-        rows = strata * rows_per_threshold(self.study) * len(self.context.thresholds)
+        rows = strata * TABLES[name].rows_per_threshold(self.study) * len(self.context.thresholds)
         if rows > limits.TABLE_ROWS:
             widest = max(self.tallies, key=lambda tally: len(tally.keys))
             raise LimitError(
@@ -145,12 +146,10 @@ class Result:
                 f'the result has no table "{name}". {suggestion(name, self.table_names)}'
             )
         self.rows_of(name)
-        make, rows_per_threshold = TABLES[name]
+        table = TABLES[name]
         for tally in self.tallies:
-            for some in _split(
-                self.context, tally, rows_per_threshold(self.study) if rows_per_threshold else 0
-            ):
-                yield make(self.context, some)
+            for some in _split(self.context, tally, table.rows_per_threshold(self.study)):
+                yield table.make(self.context, some)
 
 
 def _split(context: Context, tally: Tally, rows_per_threshold: int = 0) -> Iterator[Tally]:

@@ -23,8 +23,6 @@ from netbenefit_spark.study.names import MISSING, OUTPUT_COLUMNS, PERIOD, SITE, 
 from netbenefit_spark.study.parsers import Named
 from netbenefit_spark.study.study import Grouping, Study
 
-DIFFERENT_SETTINGS = "these counts were made with different settings, so they cannot be added:"
-
 # One Tally for each counted grouping, then one with the finer buckets for the overall AUROC.
 Tallies = tuple[Tally, ...]
 
@@ -78,6 +76,10 @@ class Counts:
         """The number of rows left out, by reason."""
         by_reason = sorted(self.row_counts.by_reason().items())
         return {reason.name: rows for reason, rows in by_reason if reason and rows}
+
+    def with_origins(self, origins: Iterable[Origin]) -> "Counts":
+        """Return these counts with other `origins`. Both share one sum of any deferred terms."""
+        return Counts(self.study, (self._total,), self.row_counts, tuple(origins))
 
     def fingerprint(self, identity: int = 0) -> str | None:
         """Return a hash of the counts and of their table's `identity`, or None with no row."""
@@ -239,12 +241,19 @@ def _in_order(study: Study, tallies: Iterable[Tally], ranks: Tally) -> tuple[Tal
     return ((*(by_columns[frozenset(g)].grouped(g) for g in study.counted_groupings), ranks),)
 
 
+def check_same_study(one: Study, other: Study, prefix: str = "") -> None:
+    if one != other and (differences := list(one.differences(other))):
+        heading = (
+            f"{prefix}these counts were made with different settings, so they cannot be added:"
+        )
+        raise InputError("\n  ".join([heading, *differences]))
+
+
 def _joined(parts: Sequence[Counts]) -> Counts:
     """Check that the parts may be added. Return Counts that hold them all, not yet added up."""
     study, origins = parts[0].study, list[Origin]()
     for part in parts:
-        if part.study != study and (differences := list(study.differences(part.study))):
-            raise InputError("\n  ".join([DIFFERENT_SETTINGS, *differences]))
+        check_same_study(study, part.study)
         check_disjoint(study, origins, part.origins)
         origins += part.origins
     terms = tuple(term for part in parts for term in part._terms)

@@ -54,7 +54,7 @@ class Tally:
         """Return each stratum's number of rows in a table, or in some of its buckets."""
         cells = self.tables[table]
         stratum, *_, bucket = cells.coordinates()
-        rows = cells.sums.get(ROWS, bucket) * (1 if buckets is None else buckets[bucket])
+        rows = cells.sums.get(ROWS, np.zeros(0)) * (1 if buckets is None else buckets[bucket])
         return np.bincount(stratum, rows, len(self.keys)).astype(np.int64)
 
     def rows_flagged(self, model: int, threshold: float) -> Ints:

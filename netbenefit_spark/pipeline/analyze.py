@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pyarrow import fs
 
-from netbenefit_spark.counting.counts import DIFFERENT_SETTINGS, Counts
+from netbenefit_spark.counting.counts import Counts, check_same_study
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import outputs
@@ -38,9 +38,7 @@ def _loaded(path: str, earlier: dict[str | None, tuple[str, Counts]]) -> Counts:
     counts = Counts.load(f"{path}/{outputs.COUNTS}" if _is_folder(path) else path)
     twin_path, twin = earlier.setdefault(counts.fingerprint(), (path, counts))
     first_path, first = next(iter(earlier.values()))
-    if differences := list(first.study.differences(counts.study)):
-        heading = f"{first_path} and {path}: {DIFFERENT_SETTINGS}"
-        raise InputError("\n  ".join([heading, *differences]))
+    check_same_study(first.study, counts.study, f"{first_path} and {path}: ")
     if counts.rows_used and twin is not counts and twin == counts:
         raise InputError(
             f"{twin_path} and {path} are the same counts, so every row would count twice."

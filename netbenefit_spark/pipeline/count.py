@@ -53,7 +53,7 @@ def count(settings: CountSettings, spark: SparkOnDemand, steps: Steps) -> tuple[
     check_places(settings.inputs, {"--store": settings.execution.store})
     sources, asked = _sources(settings), settings.execution.engine
     reason: str | None = f"--engine {asked} was given"
-    if asked == "auto":
+    if asked == "auto":  # only --out-table starts Spark before the counting
         reason = "--out-table was given" if spark.engine else why_spark(settings.execution, sources)
     if asked == "local" or reason is None:
         try:

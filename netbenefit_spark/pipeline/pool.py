@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from netbenefit_spark.analysis.grid import as_arrow
 from netbenefit_spark.analysis.pooling.pool import pool_table
+from netbenefit_spark.analysis.pooling.tables import CELLS
 from netbenefit_spark.analysis.result import POOLED_TABLES
 from netbenefit_spark.errors import Caution, InputError, without_secrets
 from netbenefit_spark.locations import Location
@@ -19,8 +20,6 @@ from netbenefit_spark.pipeline.terminal import printable
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.tables.csv_file import CsvFile
 
-_CELLS = ["tp", "fp", "fn", "tn"]
-
 
 def pool(settings: PoolSettings, steps: Steps) -> str:
     out = Location.of(settings.out)
@@ -28,8 +27,8 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
     file = CsvFile(
         Location.of(settings.input),
         Reading(
-            _CELLS,
-            [*_CELLS, "threshold"],
+            CELLS,
+            [*CELLS, "threshold"],
             encoding=settings.text.encoding,
             decimal=settings.text.decimal,
         ),

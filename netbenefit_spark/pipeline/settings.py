@@ -34,8 +34,7 @@ class CountSettings(Command):
     @cached_property
     def study(self) -> Study:
         """The study as asked, with the user's own threshold among the others."""
-        own = () if self.options.threshold is None else (self.options.threshold,)
-        return replace(self.asked, thresholds=tuple(sorted({*self.asked.thresholds, *own})))
+        return replace(self.asked, thresholds=self.options.with_own(self.asked.thresholds))
 
     def faults(self) -> Iterator[str]:
         dates, non_event = self.dates, self.inputs.unmatched == "non-event"

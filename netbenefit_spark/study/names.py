@@ -1,9 +1,12 @@
 """The names in the output tables, and finding the columns that a user names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TypeVar
 
 from netbenefit_spark.errors import UsageError
+
+T = TypeVar("T")
 
 OVERALL = "overall"
 PERIOD = "period"
@@ -41,6 +44,11 @@ def spellings(name: str, present: Iterable[str]) -> list[str]:
     present = list(present)
     same = [column for column in present if column == name]
     return same or [c for c in present if c.strip().casefold() == name.strip().casefold()]
+
+
+def look_up(names: Iterable[str], by_column: Mapping[str, T]) -> dict[str, T]:
+    """Return the entry of each name that has one, whatever its case or padding there."""
+    return {name: by_column[found[0]] for name in names if (found := spellings(name, by_column))}
 
 
 def match_columns(wanted: Iterable[str], present: Iterable[str], table: str) -> dict[str, str]:

@@ -29,6 +29,11 @@ class Preference(SettingsGroup):
             return self.decision_threshold
         return check_threshold(threshold_from_cost_ratio(self.cost_ratio))
 
+    def with_own(self, thresholds: tuple[float, ...]) -> tuple[float, ...]:
+        """Return these thresholds and the user's own, in order."""
+        own = () if self.threshold is None else (self.threshold,)
+        return tuple(sorted({*thresholds, *own}))
+
     def faults(self) -> Iterator[str]:
         if self.cost_ratio is not None and self.decision_threshold is not None:
             yield "--cost-ratio and --decision-threshold say the same thing: give one."
@@ -64,8 +69,7 @@ class Options(Estimation):
     risk_bands: bool = setting("", "estimate risk over time within 5% bands of the score", False)
 
     def thresholds_for(self, study: Study) -> tuple[float, ...]:
-        own = () if self.threshold is None else (self.threshold,)
-        return tuple(sorted({*(self.thresholds or study.thresholds), *own}))
+        return self.with_own(self.thresholds or study.thresholds)
 
     def conflicts(self, study: Study) -> Iterator[str]:
         """Yield what these options ask that the study cannot give."""

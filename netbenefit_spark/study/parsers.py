@@ -99,7 +99,7 @@ def groupings(value: str | Iterable[Texts]) -> tuple[tuple[Named, ...], ...]:
 
 
 def keys(value: Texts) -> tuple[Named, ...]:
-    return tuple(named(key) for listed in listed(value) for key in columns(listed))
+    return tuple(named(key) for text in listed(value) for key in columns(text))
 
 
 def labels(value: Label | Iterable[Label]) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
-from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.names import look_up, spellings
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.csv_file import CsvFile
@@ -69,7 +69,7 @@ def _rows(
     file = CsvFile(location, reading)
     if not file.names:
         return
-    constants = {n: split.values[keys[0]] for n in names if (keys := spellings(n, split.values))}
+    constants = look_up(names, split.values)
     found = columns_in(location, set(names) - set(constants), file.names)
     as_numbers = {copy.name: found[copy.column] for copy in copies if copy.kind in _NUMBERS}
     for table in file.tables(list(found.values()), as_numbers):

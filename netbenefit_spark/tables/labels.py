@@ -9,7 +9,7 @@ import pyarrow as pa
 from netbenefit_spark.counting import ids
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.labels import missing_ids
-from netbenefit_spark.study.names import match_columns, spellings
+from netbenefit_spark.study.names import look_up, match_columns
 from netbenefit_spark.tables.source import Partition, Source
 
 
@@ -77,8 +77,5 @@ class Labels:
 
 def _values(partitions: Sequence[Partition], name: str) -> list[str | None]:
     """None where a partition does not settle the column's value."""
-    texts = [
-        partition.values[keys[0]] if (keys := spellings(name, partition.values)) else None
-        for partition in partitions
-    ]
+    texts = [look_up([name], partition.values).get(name) for partition in partitions]
     return list(ids.date_keys(pa.array(texts, pa.string()), name, [""], numeric=True).to_pylist())

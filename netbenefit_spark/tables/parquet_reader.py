@@ -8,7 +8,7 @@ from netbenefit_spark.counting.arrow_types import check_types
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
-from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.names import look_up
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.file_format import as_readable, columns_in
 from netbenefit_spark.tables.parquet_file import ParquetFile
@@ -41,15 +41,9 @@ class _SplitReader:
         study: Study,
     ) -> None:
         self._split, self._study, self._file = split, study, opened(location)
-        self._constants = {
-            name: split.values[keys[0]]
-            for name in columns
-            if (keys := spellings(name, split.values))
-        }
+        self._constants, declared = look_up(columns, split.values), look_up(columns, declared)
         self._found = {
-            name: self._find(
-                name, declared[keys[0]] if (keys := spellings(name, declared)) else TableColumn()
-            )
+            name: self._find(name, declared.get(name, TableColumn()))
             for name in columns
             if name not in self._constants
         }

@@ -171,3 +171,10 @@ def test_the_built_in_sum_does_not_copy_its_total_for_each_part(monkeypatch):
     )
     assert sum(sites).tally(("site",)).rows().tolist() == [30] * 128
     assert sum(copied) < 4 * 128 * (part.tallies[0].cells + part.ranks.cells)
+
+
+def test_a_sum_is_added_up_once_however_often_it_is_analysed(monkeypatch):
+    total = nb.count(random_table(0), **BINARY) + nb.count(random_table(1), **BINARY)
+    first = nb.summary(total)
+    monkeypatch.setattr(Tally, "sum", lambda tallies: pytest.fail("added again"))
+    pd.testing.assert_frame_equal(nb.summary(total), first)

@@ -14,8 +14,6 @@ from pyspark.sql import SparkSession
 
 from netbenefit_spark.engines.spark.launch import start, started_here
 
-__all__ = ["SparkSession", "ends_with_this_call", "spark_session"]
-
 
 @dataclass
 class _OwnSession:

@@ -141,14 +141,10 @@ def _limits(rows: pd.DataFrame, last: float) -> tuple[float, float]:
 
 def _cost_axis(ax: Axes) -> None:
     def cost(threshold: float, _: object) -> str:
-        cost_ratio = (1 - threshold) / threshold if 1e-12 < threshold < 1 else None
-        return (
-            ""
-            if cost_ratio is None
-            else f"{cost_ratio:,.0f}"
-            if cost_ratio >= 10
-            else f"{cost_ratio:.2g}"
-        )
+        if not 1e-12 < threshold < 1:
+            return ""
+        cost_ratio = (1 - threshold) / threshold
+        return f"{cost_ratio:,.0f}" if cost_ratio >= 10 else f"{cost_ratio:.2g}"
 
     top = ax.secondary_xaxis("top")
     top.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
