@@ -94,3 +94,8 @@ def netbenefit(capsys):
         return Ran(status, printed.out, printed.err)
 
     return command
+
+
+@pytest.fixture
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

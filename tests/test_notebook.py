@@ -22,9 +22,7 @@ PUBLIC |= {name: getattr(nb.Counts, name) for name in ("save", "load", "as_site"
 PUBLIC["report"] = nb.Result.report
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
 
 
 @pytest.mark.parametrize("name", PUBLIC)

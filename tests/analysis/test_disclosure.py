@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.curves import estimates
+from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.disclosure import SMALL, protect
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.study.options import Options
@@ -191,8 +191,8 @@ def test_the_joined_stratum_of_ist_is_its_128_small_hospitals_counted_as_one(ist
     disclosure = protect(counts, FEWEST)
     known = ist.dropna(subset="dead_14d")
     small = known[known.groupby("hospital")["dead_14d"].transform("size") < FEWEST]
-    curves = Result(counts, Options()).grid(estimates, disclosure.tallies[1]).frame()
-    row = curves[(curves["hospital"] == SMALL) & (curves["model"] == "risk_14d")].iloc[0]
+    rows = Result(counts, Options()).grid(curves, disclosure.tallies[1]).frame()
+    row = rows[(rows["hospital"] == SMALL) & (rows["model"] == "risk_14d")].iloc[0]
     assert len(disclosure.joined["hospital",]) == 128
-    assert row["n"] == len(small)
+    assert (row["n"], row["tp"]) == (len(small), small["dead_14d"][small["risk_14d"] >= 0.1].sum())
     assert row["net_benefit"] == pytest.approx(worth(small, 0.1, "risk_14d", "dead_14d").mean())

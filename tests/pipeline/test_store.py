@@ -88,7 +88,7 @@ class Warehouse:
         return day
 
 
-@pytest.mark.parametrize(("joined", "nights"), [(False, 10), (True, 5)])
+@pytest.mark.parametrize(("joined", "nights"), [(False, 16), (True, 6)])
 def test_nights_of_changes(engine, tmp_path, joined, nights):
     house = Warehouse(tmp_path, joined, seed=1)
     days = [str(day.date()) for day in pd.date_range("2024-01-27", periods=3 + nights)]

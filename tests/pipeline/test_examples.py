@@ -1,0 +1,120 @@
+"""The demo, the example configurations and the public data sets, as a user runs them."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+import netbenefit_spark as nb
+from netbenefit_spark.engines.java import java_fault
+from netbenefit_spark.pipeline import demo
+from tests.jobs import write_warehouse
+from tests.pipeline.files import ALWAYS, CONF, contents, saved
+from tests.tables import random_table, row_at
+
+pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
+
+
+def test_the_stroke_trial(spark, netbenefit, data):
+    flags = (
+        "--outcome dead_14d --model risk_14d --model risk_6m --by hospital --by country,sex "
+        "--cost-ratio 9"
+    )
+    ran = netbenefit(
+        "run", data / "ist.csv", *flags.split(), "--event-name", "deaths", "--out", "out"
+    )
+    assert ran.status == 0
+    assert "Rows: 19,433 used, 2 left out." in ran.out
+    assert (
+        "as good as finding 4.1 deaths per 100 patients with no needless intervention"
+        in " ".join(ran.out.split())
+    )
+    files = contents("out")
+    manifest = json.loads(files.pop("manifest.json"))
+    assert {*files, "manifest.json"} == ALWAYS | {"comparisons.parquet"}
+    assert {name: file["sha256"] for name, file in manifest["files"].items()} == {
+        name: hashlib.sha256(content).hexdigest() for name, content in files.items()
+    }
+    assert [manifest[key] for key in ("rows_read", "rows_used", "rows_excluded", "feed")] == [
+        19435,
+        19433,
+        {"missing_outcome": 2},
+        "csv",
+    ]
+    curves = pq.read_table("out/curves.parquet")
+    assert all(pc.all(pc.is_finite(c)).as_py() for c in curves.columns if c.type == "double")
+    assert row_at(
+        curves.to_pandas(), 0.35, "risk_14d", "hospital", hospital="1"
+    ).net_benefit == pytest.approx(-0.000523286)
+
+
+def test_the_demo_finds_its_two_faults_and_feeds_the_basic_example(netbenefit):
+    ran = netbenefit("demo")
+    engine = json.loads(Path("out/demo/manifest.json").read_text())["engine"]
+    assert (engine, "runs locally" in ran.out) == (
+        ("local", True) if java_fault() else ("spark", False)
+    )
+    assert (
+        netbenefit("run", "--config", CONF / "basic.toml").status,
+        Path("out/demo/pooled.parquet").exists(),
+    ) == (0, True)
+    found = json.loads(netbenefit("check", "out/demo", "--json").out)["breaches"]
+    assert {
+        (b["model"], *b["stratum"].values()) for b in found if b["by"] in ("hospital", "age_band")
+    } == {
+        ("vendor", demo.BROKEN_HOSPITAL),
+        ("vendor", demo.MISREAD_AGE_BAND),
+    }
+    plain, harmed = (
+        row_at(pd.read_parquet(f"out/{name}/curves.parquet"), 0.1, "vendor")
+        for name in ("demo", "basic")
+    )
+    assert plain.net_benefit - harmed.net_benefit == pytest.approx(0.002)
+
+
+def test_the_survival_example(netbenefit, data):
+    assert netbenefit("run", data / "ist.csv", "--config", CONF / "survival.toml").status == 0
+    assert row_at(
+        pd.read_parquet("out/survival/curves.parquet"), 0.1, "risk_6m"
+    ).net_benefit == pytest.approx(0.035961681)
+
+
+def test_the_nightly_example(spark, netbenefit, tmp_path):
+    table = write_warehouse(tmp_path)
+    for as_of in ("2024-02-08", "2024-02-09"):
+        ran = netbenefit("run", "--config", CONF / "nightly.toml", "--as-of", as_of, "--out", "out")
+    assert "1 of 9 partitions counted, 8 reused" in ran.out
+    study = {
+        "outcome": "sepsis",
+        "models": "risk",
+        "by": "hospital",
+        "date": "day",
+        "period": "week",
+    }
+    assert nb.Counts.load("out/counts.parquet") == nb.count(table, **study, date_to="2024-02-02")
+    assert netbenefit("check", "out").status == 0
+
+
+def test_the_network_example(netbenefit):
+    for seed, site in enumerate(["north", "south", "east", "west", "central"]):
+        saved(random_table(seed), f"counts/{site}.parquet", source="/data/predictions")
+    assert netbenefit("analyze", "--config", CONF / "network.toml").status == 0
+    assert pd.read_parquet("out/network/pooled.parquet").sites.tolist() == [5, 5, 5]
+    assert (
+        row_at(pd.read_parquet("out/network/curves.parquet"), 0.1, by="site", site="east").events
+        == random_table(2).y.sum()
+    )
+
+
+def test_pooling_a_published_table(netbenefit, data):
+    ran = netbenefit(
+        "pool", data / "adnex_37_centres.csv", "--decision-threshold", 0.1, "--out", "out"
+    )
+    assert (ran.status, pd.read_parquet("out/pooled.parquet").net_benefit[0]) == (
+        0,
+        pytest.approx(0.257, abs=0.005),
+    )
