@@ -1,5 +1,6 @@
 """A session that the command starts by itself, in a process of its own."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -104,3 +105,10 @@ def test_imports_bring_in_no_more_than_they_need(code, absent):
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     )
     assert not set(absent.split()) & set(loaded.split())
+
+
+def test_py4j_logs_no_traceback_from_any_of_its_loggers(spark, caplog):
+    """Which of them speaks after Ctrl-C depends on whether the JVM has gone by then."""
+    for name in ("py4j", "py4j.clientserver", "py4j.java_gateway", "a.user.logger"):
+        logging.getLogger(name).error("from %s", name)
+    assert caplog.messages == ["from a.user.logger"]

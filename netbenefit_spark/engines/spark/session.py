@@ -65,7 +65,7 @@ def running_session() -> SparkSession | None:
 
 def _start(conf: Mapping[str, str], debug: bool, cleanup: ExitStack) -> SparkSession:
     if not debug:
-        logging.getLogger("py4j").disabled = True
+        logging.getLogger("py4j").setLevel(logging.CRITICAL)  # the loggers under it follow
         logging.getLogger().addFilter(_not_from_py4j)
     on_interrupt = signal.getsignal(signal.SIGINT)
     # Under spark-submit or Spark Connect, the JVM and its settings are someone else's.
