@@ -30,6 +30,7 @@ bench: $(READY)
 
 simulate: $(READY)
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.verdicts
 	$(BIN)/python -m benchmarks.false_alarms
 
 clean:

@@ -12,7 +12,6 @@ import pandas as pd
 
 import netbenefit_spark as nb
 
-THRESHOLDS = [0.02, 0.05, 0.1, 0.2, 0.4]
 FIGURES = ["net_benefit", "standardized_net_benefit", "gain", "difference"]
 
 
@@ -27,13 +26,18 @@ class Scenario:
     competing: float = 0
     case_control: bool = False
     time_step: float | None = None
-    risk_bands: bool = False
+    discharge: float = 0  # a hazard of censoring that falls as the first model's score rises
+    thresholds: tuple[float, ...] = (0.02, 0.05, 0.1, 0.2, 0.4)
 
 
+LOW = 0.002, 0.005, 0.01
+RARE_DISCHARGE = {"censoring": 0.1, "discharge": 2, "thresholds": LOW}
 SCENARIOS = [
     Scenario("12 patients, 1 event", 12, -2.7),
     Scenario("30 patients, 3 events", 30, -2.7),
     Scenario("300 patients, 3 events", 300, -5.2),
+    Scenario("200 patients, 1 event, 0.5%", 200, -6, thresholds=LOW),
+    Scenario("400 patients, 2 events, 0.5%", 400, -6, thresholds=LOW),
     Scenario("100 patients, 50 events", 100, 0),
     Scenario("2,000 patients, 200 events", 2000, -2.7),
     Scenario("Lognormal weights, 3 events", 30, -2.7, weights="lognormal"),
@@ -52,7 +56,11 @@ SCENARIOS = [
     Scenario("Censored, weighted, 300 patients", 300, -1.5, censoring=0.5, weights="lognormal"),
     Scenario("Censored, 100 patients x 4 rows", 100, -1.5, censoring=0.5, rows_each=4),
     Scenario("Censored, 12 time steps, 500 patients", 500, -1.5, censoring=0.5, time_step=1 / 12),
-    Scenario("Censored, risk bands, 500 patients", 500, -1.5, censoring=0.5, risk_bands=True),
+    Scenario("Low risks leave early, 150 patients", 150, -1.5, censoring=0.1, discharge=1.5),
+    Scenario("Low risks leave early, 2,000 patients", 2000, -2.7, censoring=0.1, discharge=2),
+    Scenario("Low risks leave a little earlier, 500", 500, -1.5, censoring=0.4, discharge=0.4),
+    Scenario("High risks leave early, 2,000 patients", 2000, -2.7, censoring=0.1, discharge=-2),
+    Scenario("Low risks leave early, nearly all under 5%", 10_000, -5.9, **RARE_DISCHARGE),
     Scenario("20 cases and 40 controls", 60, -2.7, case_control=True),
 ]
 
@@ -61,12 +69,14 @@ def population(scenario: Scenario, patients: int, rng: np.random.Generator) -> p
     logit = rng.normal(scenario.intercept, 1.2, patients)
     event = rng.exponential(1 / np.log1p(np.exp(logit)))
     other = rng.exponential(1 / max(scenario.competing, 1e-12), patients)
-    censored = rng.exponential(1 / max(scenario.censoring, 1e-12), patients)
+    a = logit + rng.normal(0, 0.4, patients)
+    lower = 1 / (1 + np.exp(np.sign(scenario.discharge) * 2 * (a - scenario.intercept)))
+    censored = rng.exponential(1 / (scenario.censoring + abs(scenario.discharge) * lower + 1e-12))
     ends = np.stack([censored, event, other])
     table = pd.DataFrame(
         {
             "patient": np.arange(patients),
-            "a": logit + rng.normal(0, 0.4, patients),
+            "a": a,
             "b": logit + rng.normal(0.3, 0.9, patients),
             "outcome": (event <= 1) & (event < other),
             "time": ends.min(axis=0),
@@ -95,13 +105,13 @@ def sampled(scenario: Scenario, replicates: int, rng: np.random.Generator) -> pd
     )
 
 
-def true_values(table: pd.DataFrame) -> pd.DataFrame:
+def true_values(table: pd.DataFrame, thresholds: tuple[float, ...]) -> pd.DataFrame:
     outcome, rows = table["outcome"].to_numpy(), []
-    for t in THRESHOLDS:
+    for t in thresholds:
         worth = np.where(outcome, 1, -t / (1 - t))
         a, b = (np.mean(worth * (table[model] >= t)) for model in "ab")
         rows.append([a, a / outcome.mean(), a - max(worth.mean(), 0), a - b])
-    return pd.DataFrame(rows, THRESHOLDS, FIGURES)
+    return pd.DataFrame(rows, list(thresholds), FIGURES)
 
 
 def intervals(
@@ -114,13 +124,13 @@ def intervals(
         table,
         models=["a", "b"],
         by=[] if prevalence else ["replicate"],
-        thresholds=THRESHOLDS,
+        thresholds=scenario.thresholds,
         weight="weight" if scenario.weights else None,
-        patient="patient" if scenario.rows_each > 1 else None,
+        **({"patient": "patient"} if scenario.rows_each > 1 else {"independent": True}),
         time_step=scenario.time_step,
         **settings,
     )
-    options = {"prevalence": prevalence, "risk_bands": scenario.risk_bands}
+    options = {"prevalence": prevalence}
     curves = nb.curves(counts, **options).query("model == 'a'").reset_index(drop=True)
     differences = nb.comparisons(counts, **options).filter(like="difference")
     return curves.join(differences).query("by != 'overall'" if not prevalence else "n > 0")
@@ -130,7 +140,7 @@ def coverage(scenario: Scenario, replicates: int, seed: int = 0) -> pd.Series:
     """For each figure, the lowest coverage at any threshold; and the share of intervals given."""
     rng = np.random.default_rng(seed)
     large = population(scenario, int(2e6 / scenario.rows_each), rng)
-    truth = true_values(large)
+    truth = true_values(large, scenario.thresholds)
     if scenario.case_control:
         cases, controls = large[large["outcome"]], large[~large["outcome"]]
         samples = (

@@ -200,14 +200,14 @@ def calibration(counts: Counts, **settings: Any) -> pd.DataFrame:
     return _analysed(counts, settings).table("calibration")
 
 
-@takes(Options, only=["harm", "thresholds", "level", "seed"])
+@takes(Options, only=["harm", "thresholds", "level", "seed", "missing_score"])
 def pool(counts: Counts, by: str, **settings: Any) -> Pooling:
     """Pool net benefit across sites, with random effects.
 
     Parameters
     ----------
     counts : Counts
-        Of independent, unweighted patients, at five or more sites.
+        Of unweighted rows, at five or more sites.
     by : text
         The stratum column that names the sites.
     {settings}

@@ -31,7 +31,7 @@ _ARGUMENTS = {"model": "models", "from": "date_from", "to": "date_to", "INPUT": 
 _FLAG = re.compile(
     r'"[^"\n]*"|(?<![\w/=-])(?P<input>INPUT)(?![\w/])|(?<![\w/=-])--(?P<flag>[a-z][a-z-]*[a-z])'
     r'(?: (?P<number>[0-9]+(?:\.[0-9]+)?)\b| (?P<text>"[^"\n]*"|NAME=\w+|non-event|dataframe|local|'
-    r"spark|first(?! or)|last|max|cp1252|utf-16|(?<=decimal )[.,]))?"
+    r"drop|no-alert|spark|first(?! or)|last|max|cp1252|utf-16|(?<=decimal )[.,]))?"
 )
 
 

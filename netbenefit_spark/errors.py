@@ -65,9 +65,10 @@ class InputError(NetBenefitError):
     Examples
     --------
     >>> nb.count(pd.DataFrame({"y": [1], "risk": [35]}), outcome="y", models="risk")
+    ... # doctest: +ELLIPSIS
     Traceback (most recent call last):
     netbenefit_spark.errors.InputError: column "risk" has 1 score outside 0 to 1 (35).
-    They look like percentages: divide them by 100.
+    If they are percentages, divide them by 100. ...
     """
 
 

@@ -75,7 +75,9 @@ def engine(request):
 def spark(java):
     from netbenefit_spark.engines.spark.session import spark_session
 
-    with spark_session({"spark.master": "local[2]"}) as session:
+    # The tables are tiny, so Java's second compiler costs more time than it saves.
+    quick = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+    with spark_session({"spark.master": "local[2]"} | quick) as session:
         yield session
 
 

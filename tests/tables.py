@@ -1,8 +1,12 @@
-"""Tables for tests, and answers worked out row by row without the package."""
+"""Tables for tests, and answers worked out row by row."""
+
+import zlib
 
 import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
+
+import netbenefit_spark as nb
 
 
 def rows(*pairs, columns=("y", "p")):
@@ -62,3 +66,31 @@ def row_at(frame, threshold, model="p", by="overall", **stratum):
     wanted = {"threshold": threshold, "model": model, "by": by, **stratum}
     (position,) = np.flatnonzero(np.all([frame[k] == v for k, v in wanted.items()], axis=0))
     return frame.iloc[position]
+
+
+def patient_group(patient):
+    """The group that release 0.1.0 gave an id. Stored counts depend on it."""
+    mixed = zlib.crc32(str(patient).encode()) * 0x9E3779B1 & 0xFFFFFFFF
+    return ((mixed ^ mixed >> 15) * 0x85EBCA6B & 0xFFFFFFFF) >> 27
+
+
+def assert_same_cells(one, other):
+    """The two Counts used the same rows, whatever they left out."""
+    for table in (nb.curves, nb.comparisons)[: len(one.study.models)]:
+        found, expected = (
+            table(counts, risk_bands=False).query("rows > 0").reset_index(drop=True)
+            for counts in (one, other)
+        )
+        same = found.columns.drop("rows_excluded", errors="ignore")
+        pd.testing.assert_frame_equal(found[same], expected[same])
+
+
+def copies(*kinds, columns=("y", "p")):
+    """Rows given as (number of copies, values...)."""
+    table = rows(*(kind[1:] for kind in kinds), columns=columns)
+    return table.loc[table.index.repeat([kind[0] for kind in kinds])].reset_index(drop=True)
+
+
+def said(result):
+    """What the terminal prints, on one line."""
+    return " ".join(str(result).split())

@@ -1,8 +1,8 @@
-"""Discrimination and overall calibration, by stratum."""
+"""Sums of weights and of scores by stratum, and the Brier score."""
 
 import numpy as np
 
-from netbenefit_spark.analysis.blocks import Context
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.tally import SCORE, SCORE_SQUARED, WEIGHT, Tally, score_table
@@ -15,15 +15,6 @@ def weight_by_bucket(cells: Cells, context: Context) -> Floats:
     weights = cells.sums.get(WEIGHT, cells.sums.get(ROWS, np.zeros(0))) * context.factor[status]
     index = (stratum * shape[1] + status) * shape[2] + bucket
     return np.bincount(index, weights, int(np.prod(shape))).astype(float).reshape(shape)
-
-
-def auroc(weight: Floats) -> tuple[Floats, Floats]:
-    """Return the AUROC and an upper bound on its error from bucketing. Ties count as half."""
-    others, events = weight[:, 0], weight[:, 1]
-    pairs = events.sum(axis=1) * others.sum(axis=1)
-    tied = (events * others).sum(axis=1) / 2
-    ordered = (events * (others.cumsum(axis=1) - others)).sum(axis=1)
-    return ratio(ordered + tied, pairs), ratio(tied, pairs)
 
 
 def score_sums(tally: Tally, model: int, context: Context, name: str = SCORE) -> Floats:

@@ -1,17 +1,26 @@
 """The strata that need attention, with false alarms held down across all of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 from scipy import special
 
-from netbenefit_spark.analysis.blocks import blocks
-from netbenefit_spark.analysis.intervals import Intervals
+from netbenefit_spark.analysis.context import Context
+from netbenefit_spark.analysis.curves import strategy_grid
+from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.result import Result
-from netbenefit_spark.analysis.strategies import model_strategy
+from netbenefit_spark.analysis.strategies import Strategy
+from netbenefit_spark.analysis.unscored import left_out_in_use
+from netbenefit_spark.arrays import Array, Bools
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import label_of
+from netbenefit_spark.study.options import FALSE_ALARM
+
+_KINDS = "worse_than_treat_none", "worse_than_treat_all"
 
 Stratum = tuple[tuple[str, str], ...]  # each column with its value
 
@@ -31,13 +40,17 @@ class Findings:
     breaches: list[Breach]
     tests: int
     unjudged: int  # pairs of stratum and model that have no interval
+    disputed: int  # pairs that are in breach under just one reading of their unscored rows
 
 
-@dataclass(frozen=True)
-class _Limits:
-    value: float
-    low: float
-    high: float
+def credible_harm(result: Result, tally: Tally, thresholds: Sequence[float]) -> Bools:
+    """Return where `check` finds a model worse than a default, by (stratum, model, threshold).
+
+    The terminal and the report name these strata as harmed, and no others.
+    """
+    tail = FALSE_ALARM / _tests(result, len(result.study.models), False)
+    make = partial(_contrasts, tail=tail, everywhere=False)
+    return result.grid(make, tally, thresholds)["harmed"] > 0
 
 
 def find_breaches(
@@ -49,56 +62,77 @@ def find_breaches(
     most_excluded: float,
 ) -> Findings:
     """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm`."""
-    strata = sum(len(tally.keys) for tally in current.tallies)
-    tests = strata * (len(models) * (4 if baseline else 2) + 1)
+    tests = _tests(current, len(models), baseline is not None)
     tail = false_alarm / tests  # Bonferroni: sound however the strata overlap
-    now = _contrasts(current, models, threshold, tail)
-    before = _contrasts(baseline, models, threshold, tail) if baseline else {}
+    now = _by_stratum(current, models, threshold, tail)
+    before = _by_stratum(baseline, models, threshold, tail) if baseline else {}
     breaches = []
-    for (stratum, model), contrasts in now.items():
+    for (stratum, model), new in now.items():
         where = label_of(tuple(column for column, _ in stratum)), dict(stratum), model
-        for default, limits in contrasts.items():
-            if limits.high < 0:
-                breaches.append(Breach(f"worse_than_{default}", *where, limits.value, limits.high))
-        if (stratum, model) in before:
-            new, old = _gain(contrasts), _gain(before[stratum, model])
-            change = new.value - old.value
-            bound = change + float(np.hypot(new.high - new.value, old.value - old.low))
+        for kind in _KINDS:
+            if new.harmed and (high := getattr(new, f"{kind}_high")) < 0:
+                breaches.append(Breach(kind, *where, getattr(new, kind), high))
+        if old := before.get((stratum, model)):
+            change = new.gain - old.gain
+            bound = change + float(np.hypot(new.gain_high - new.gain, old.gain - old.gain_low))
             if bound < 0:
                 breaches.append(Breach("fallen", *where, change, bound))
     for tally in current.tallies:
-        breaches += _exclusions(tally, most_excluded, tail)
-    unjudged = sum(bool(np.isnan(_gain(contrasts).high)) for contrasts in now.values())
-    return Findings(breaches, tests, unjudged)
+        breaches += _exclusions(current, tally, models, most_excluded, tail)
+    unjudged = sum(bool(np.isnan(new.gain_high)) for new in now.values())
+    return Findings(breaches, tests, unjudged, sum(new.disputed for new in now.values()))
 
 
-def _contrasts(
+def _tests(result: Result, models: int, with_baseline: bool) -> int:
+    strata = sum(len(tally.keys) for tally in result.tallies)
+    return strata * (models * (4 if with_baseline else 2) + 1)
+
+
+def _by_stratum(
     result: Result, models: list[str], threshold: float, tail: float
-) -> dict[tuple[Stratum, str], dict[str, _Limits]]:
-    found: dict[tuple[Stratum, str], dict[str, _Limits]] = {}
+) -> dict[tuple[Stratum, str], SimpleNamespace]:
+    found: dict[tuple[Stratum, str], SimpleNamespace] = {}
     for tally in result.tallies:
+        grid = result.grid(partial(_contrasts, tail=tail), tally, [threshold])
         strata = [tuple(zip(tally.columns, key, strict=True)) for key in tally.keys]
-        for block in blocks(result.context, tally, np.array([threshold])):
-            for name in models:
-                strategy = model_strategy(block, result.study.model_names.index(name))
-                intervals = Intervals(strategy.proportions, 1 - 2 * tail, exact=True)
-                against = {
-                    "treat_none": strategy.net_benefit(intervals),
-                    "treat_all": strategy.over_treat_all(intervals),
-                }
-                for default, estimate in against.items():
-                    rows = np.hstack([estimate.value, estimate.low, estimate.high]).tolist()
-                    for stratum, row in zip(strata[block.strata], rows, strict=True):
-                        found.setdefault((stratum, name), {})[default] = _Limits(*row)
+        for model in models:
+            rows = grid.sel(model=[model]).records()
+            found |= {(stratum, model): row for stratum, row in zip(strata, rows, strict=True)}
     return found
 
 
-def _gain(contrasts: dict[str, _Limits]) -> _Limits:
-    return _Limits(*np.min([(c.value, c.low, c.high) for c in contrasts.values()], axis=0).tolist())
+def _contrasts(context: Context, tally: Tally, tail: float, everywhere: bool = True) -> Grid:
+    """Exact limits are slow, so unless `everywhere` they are taken only where harm is suspected."""
+
+    def contrasts(strategy: Strategy, exact: Bools | None) -> tuple[Estimate, Estimate, Bools]:
+        intervals = Intervals(strategy.proportions, 1 - 2 * tail, exact)
+        one, other = strategy.net_benefit(intervals), strategy.over_treat_all(intervals)
+        return one, other, (one.high < 0) | (other.high < 0)
+
+    def limits(strategy: Strategy) -> dict[str, Array]:
+        *_, suspect = contrasts(strategy, None)
+        one, other, harmed = contrasts(strategy, suspect | everywhere)
+        found: dict[str, Array] = one.columns(_KINDS[0]) | other.columns(_KINDS[1])
+        for end in ("", "_low", "_high"):
+            found[f"gain{end}"] = np.minimum(*(found[f"{kind}{end}"] for kind in _KINDS))
+        return found | {"harmed": suspect & harmed}
+
+    def columns(strategy: Strategy, model: int) -> dict[str, Array]:
+        found = limits(strategy)
+        harmed = other = found["harmed"]
+        if strategy.other_reading:
+            other = limits(strategy.other_reading)["harmed"]
+        disputed = (harmed != other) & (strategy.proportions.n > 0)
+        return found | {"harmed": (harmed & other).astype(int), "disputed": disputed.astype(int)}
+
+    return strategy_grid(context, tally, context.study.model_names, columns)
 
 
-def _exclusions(tally: Tally, most: float, tail: float) -> Iterator[Breach]:
-    used, excluded = tally.rows(), tally.rows_excluded()
+def _exclusions(
+    result: Result, tally: Tally, models: list[str], most: float, tail: float
+) -> Iterator[Breach]:
+    numbers = map(result.study.model_names.index, models)
+    excluded, used = left_out_in_use(tally, result.options, numbers)
     lowest = np.where(excluded > 0, special.betaincinv(excluded, used + 1, tail), 0)
     for at in np.flatnonzero(lowest > most):
         stratum = dict(zip(tally.columns, tally.keys[at], strict=True))

@@ -1,48 +1,23 @@
-"""Unpacking sparse counts into arrays, a block of strata and thresholds at a time.
+"""Unpacking sparse counts into arrays, a block of strata and thresholds at a time."""
 
-A row's state is its band, slot and status. A binary outcome has one band and one slot.
-"""
-
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from netbenefit_spark.analysis.survival import censoring_weight, pseudo_values
-from netbenefit_spark.arrays import Array, Floats, Ints
-from netbenefit_spark.counting.cells import ROWS, Cells
-from netbenefit_spark.counting.tally import POPULATION, WEIGHT, WEIGHT_SQUARED, Tally
+from netbenefit_spark.analysis.clusters import hashed_groups
+from netbenefit_spark.analysis.context import Context
+from netbenefit_spark.analysis.follow_up import Bands, bands_of
+from netbenefit_spark.analysis.states import States
+from netbenefit_spark.analysis.survival import pseudo_values
+from netbenefit_spark.analysis.unscored import no_alert_table, with_no_alerts
+from netbenefit_spark.arrays import Array, Bools, Floats, Ints
+from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.tally import POPULATION, WEIGHT, WEIGHT_SQUARED, Tally, model_table
 from netbenefit_spark.study.decision import odds
-from netbenefit_spark.study.edges import BAND_EDGES
-from netbenefit_spark.study.options import Options
-from netbenefit_spark.study.study import Study
 
 _BLOCK_SIZE = 1 << 18  # strata x thresholds x states
-
-
-@dataclass(frozen=True)
-class Reweighting:
-    """Case-control data: each status's factor, and its reweighted sums over all strata."""
-
-    factor: Floats
-    weight: Floats
-    squared: Floats
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a stratum's figures depend on, besides its own counts."""
-
-    study: Study
-    options: Options
-    thresholds: Floats
-    overall: Tally
-    ranks: Tally
-    reweighting: Reweighting | None
-
-    @property
-    def factor(self) -> Floats:
-        return self.reweighting.factor if self.reweighting else np.ones(self.study.statuses)
 
 
 @dataclass(frozen=True)
@@ -52,47 +27,63 @@ class RowSums:
     rows: Floats
     weight: Floats
     squared: Floats
-    by_group: Floats | None  # weight by (stratum, threshold, patient group, state)
+    by_group: Floats | None = None  # weight by (stratum, threshold, patient group, state)
+    ungrouped: Floats | None = None  # `squared` of the rows in no group, if others are in groups
 
     def __sub__(self, inner: "RowSums") -> "RowSums":
         rows = self.rows - inner.rows
         left = rows > 0  # elsewhere a difference of floats is only rounding
-        groups = (
-            None
-            if self.by_group is None or inner.by_group is None
-            else self.by_group - inner.by_group
+        groups, ungrouped = (
+            None if ours is None or theirs is None else ours - theirs
+            for ours, theirs in ((self.by_group, inner.by_group), (self.ungrouped, inner.ungrouped))
         )
-        return RowSums(
-            rows, left * (self.weight - inner.weight), left * (self.squared - inner.squared), groups
-        )
+        weight, squared = left * (self.weight - inner.weight), left * (self.squared - inner.squared)
+        return RowSums(rows, weight, squared, groups, ungrouped)
 
     def at(self, thresholds: slice) -> "RowSums":
-        groups = None if self.by_group is None else self.by_group[:, thresholds]
-        return RowSums(
-            self.rows[:, thresholds],
-            self.weight[:, thresholds],
-            self.squared[:, thresholds],
-            groups,
+        groups, ungrouped = (
+            None if sums is None else sums[:, thresholds]
+            for sums in (self.by_group, self.ungrouped)
         )
+        some = slice(None), thresholds
+        return RowSums(self.rows[some], self.weight[some], self.squared[some], groups, ungrouped)
 
 
 class Block:
+    """Some strata of a tally, at some thresholds."""
+
     def __init__(
-        self, context: Context, tally: Tally, strata: slice, grid: Floats, part: slice
+        self,
+        context: Context,
+        tally: Tally,
+        strata: slice,
+        grid: Floats,
+        part: slice,
+        bands: Mapping[str, Bands],
+        banded: str | None = None,
     ) -> None:
-        self.context, self.strata, self.part = context, strata, part
-        self.thresholds = grid[part]
+        """`tally` and `bands` have just these `strata`. `banded` names the table to split."""
+        self.context, self.tally, self.strata, self.part = context, tally, strata, part
+        self._grid, self._bands, self.thresholds = grid, bands, grid[part]
         self.odds = np.array([odds(threshold) for threshold in self.thresholds])
-        self._tally = tally
-        study = context.study
-        self._event_slots = _event_slots(self._cells(POPULATION), bool(study.time_step))
-        self._slots = (
-            int(np.bincount(self._event_slots // len(tally.times), minlength=1).max()) + 2
-            if study.time
-            else 1
+        self._states = States(
+            tally.tables[banded or POPULATION], context.study, bands[banded] if banded else None
         )
-        self._bands = len(BAND_EDGES) + 1 if context.options.risk_bands else 1
+        self.banded = self.uses_bands(banded)
         self._row_sums: dict[str, RowSums] = {}
+
+    def uses_bands(self, table: str | None) -> Bools:
+        """Return a column that says in which strata this table is split into bands."""
+        bands = self._bands.get(table or "")
+        return (bands.used if bands else np.zeros(len(self.tally.keys), bool))[:, None]
+
+    def within_bands(self, table: str) -> "Block":
+        """Return a block whose states have this table's bands of risk, if it needs any."""
+        if not self.uses_bands(table).any():
+            return self
+        return Block(
+            self.context, self.tally, self.strata, self._grid, self.part, self._bands, table
+        )
 
     def everyone(self, table: str) -> RowSums:
         return self._cumulated(table).at(slice(0, 1))
@@ -100,18 +91,21 @@ class Block:
     def flagged(self, table: str) -> RowSums:
         return self._cumulated(table).at(slice(1, None))
 
-    def forget(self, table: str) -> None:
-        """Free the sums of a table that is not needed again."""
-        self._row_sums.pop(table, None)
+    def forget(self, *tables: str) -> None:
+        """Free the sums of tables that are not needed again."""
+        for table in tables:
+            self._row_sums.pop(table, None)
 
     def by_state(self, values: Array) -> Array:
         """Return `values` with the last axis, the state, split into (band, slot, status)."""
-        return values.reshape(
-            *values.shape[:-1], self._bands, self._slots, self.context.study.statuses
-        )
+        return values.reshape(*values.shape[:-1], *self._states.shape)
 
     def by_status(self, values: Array) -> Array:
         return np.asarray(self.by_state(values).sum(axis=(-3, -2)))
+
+    def at_risk(self, row_sums: RowSums) -> Floats:
+        """Return the number of rows that were followed to the horizon with no event."""
+        return np.asarray(self.by_state(row_sums.rows)[..., -1, :].sum(axis=(-2, -1)))
 
     def pseudo_values(self, row_sums: RowSums) -> Floats:
         """Return the pseudo-value for the event of a row in this set, by state."""
@@ -122,96 +116,75 @@ class Block:
             row_sums.weight.shape
         )
 
-    def censoring_weight(self, row_sums: RowSums) -> Floats:
-        return censoring_weight(self.by_state(row_sums.weight).sum(axis=-3))
-
-    def _cells(self, table: str) -> Cells:
-        return self._tally.tables[table].between(self.strata.start, self.strata.stop)
-
     def _cumulated(self, table: str) -> RowSums:
         """Position 0 on the threshold axis is everyone; then those at or above each threshold."""
         if table in self._row_sums:
             return self._row_sums[table]
-        cells, study = self._cells(table), self.context.study
+        cells, study = self.tally.tables[table], self.context.study
         stratum, group, slot, status, bucket = cells.coordinates()
-        binning = self._tally.binnings[table]
-        band: Ints | int = 0
-        if self._bands > 1:
-            band = self._joined_bands(stratum, slot, binning.edges_below(BAND_EDGES)[bucket])
-        state = (band * self._slots + self._local_slots(stratum, slot)) * study.statuses + status
-        place = stratum * (len(self.thresholds) + 1) + binning.edges_below(self.thresholds)[bucket]
-        size = (
-            cells.shape.strata,
-            len(self.thresholds) + 1,
-            self._bands * self._slots * study.statuses,
-        )
+        state = self._states.of(stratum, slot, status, bucket)
+        below = self.tally.binnings[table].edges_below(self.thresholds)[bucket]
+        place = stratum * (len(self.thresholds) + 1) + below
+        size = cells.shape.strata, len(self.thresholds) + 1, math.prod(self._states.shape)
 
         def cumulated(values: Array, index: Ints, shape: tuple[int, ...]) -> Floats:
-            sums = (
-                np.bincount(index, values, int(np.prod(shape)))
-                .astype(float, copy=False)
-                .reshape(shape)
-            )
-            return np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
+            sums = np.bincount(index, values, math.prod(shape)).astype(float, copy=False)
+            return np.cumsum(sums.reshape(shape)[:, ::-1], axis=1)[:, ::-1]
 
         counted = cells.sums.get(ROWS, np.zeros(0))
         factor = self.context.factor[status]
         weights = cells.sums.get(WEIGHT, counted) * factor
+        squares = cells.sums.get(WEIGHT_SQUARED, counted) * factor**2
         index = place * size[2] + state
         rows = weight = squared = cumulated(counted, index, size)
         if study.weight or self.context.reweighting:
-            weight = cumulated(weights, index, size)
-            squared = cumulated(cells.sums.get(WEIGHT_SQUARED, counted) * factor**2, index, size)
-        by_group = None
+            weight, squared = cumulated(weights, index, size), cumulated(squares, index, size)
+        by_group = ungrouped = None
         if study.clustered:
-            index = (place * cells.shape.groups + group) * size[2] + state
-            by_group = cumulated(weights, index, (*size[:2], cells.shape.groups, size[2]))
-        self._row_sums[table] = RowSums(rows, weight, squared, by_group)
+            groups, hashed = cells.shape.groups, hashed_groups(cells.shape.groups)
+            in_group = (place * groups + group) * size[2] + state
+            by_group = cumulated(weights, in_group, (*size[:2], groups, size[2]))[:, :, hashed]
+            if hashed.start:
+                ungrouped = cumulated(squares * (group == 0), index, size)
+        self._row_sums[table] = RowSums(rows, weight, squared, by_group, ungrouped)
         return self._row_sums[table]
-
-    def _local_slots(self, stratum: Ints, slot: Ints) -> Ints | int:
-        """Only the order of a stratum's own event times matters, so number the slots by those."""
-        if self._slots == 1:
-            return 0
-        times = len(self._tally.times)
-        passed = np.searchsorted(self._event_slots, stratum * times + slot, side="right")
-        passed -= np.searchsorted(self._event_slots, stratum * times)
-        return np.where(slot == times - 1, self._slots - 1, passed)
-
-    def _joined_bands(self, stratum: Ints, slot: Ints, band: Ints) -> Ints:
-        """A band in which nobody was followed to the horizon joins the one below."""
-        followed = np.zeros((self.strata.stop - self.strata.start, self._bands), bool)
-        last = slot == len(self._tally.times) - 1
-        followed[stratum[last], band[last]] = True
-        return np.asarray(np.maximum(followed.cumsum(axis=1) - 1, 0)[stratum, band])
-
-
-def _event_slots(cells: Cells, stepped: bool) -> Ints:
-    """Return stratum * slots + slot for each slot with an event (any row, with --time-step)."""
-    if cells.shape.slots == 1:
-        return np.zeros(0, np.int64)
-    stratum, _, slot, status, _ = cells.coordinates()
-    marks = (slot < cells.shape.slots - 1) & (stepped | (status > 0))
-    return np.unique(stratum[marks] * cells.shape.slots + slot[marks])
 
 
 def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
-    study, cells = context.study, tally.tables[POPULATION]
-    slots = np.bincount(
-        _event_slots(cells, bool(study.time_step)) // len(tally.times), minlength=len(tally.keys)
-    )
-    bands = len(BAND_EDGES) + 1 if context.options.risk_bands else 1
-    states = ((slots + 2) * study.statuses * bands * (4 if study.clustered else 1)).tolist()
+    study, bands = context.study, {}
+    if model_table(0) in tally.tables:  # calibration's tallies have only a population
+        tally = with_no_alerts(tally, study, context.options)
+        bands = _bands(context, tally)
+    layouts = [States(tally.tables[POPULATION], study)]
+    layouts += [States(tally.tables[table], study, its) for table, its in bands.items()]
+    states = np.max([one.bands_by_stratum * one.slots_by_stratum for one in layouts], axis=0)
+    sizes = ((states + 1) * study.statuses * (4 if study.clustered else 1)).tolist()
     thresholds = max(len(grid), 1)
     first = 0
-    while first < len(states):
-        stop, widest = first + 1, states[first]
+    while first < len(sizes):
+        stop, widest = first + 1, sizes[first]
         while (
-            stop < len(states)
-            and (stop + 1 - first) * max(widest, states[stop]) * thresholds <= _BLOCK_SIZE
+            stop < len(sizes)
+            and (stop + 1 - first) * max(widest, sizes[stop]) * thresholds <= _BLOCK_SIZE
         ):
-            stop, widest = stop + 1, max(widest, states[stop])
-        step = max(4 * _BLOCK_SIZE // widest, 1)
+            stop, widest = stop + 1, max(widest, sizes[stop])
+        step, strata = max(4 * _BLOCK_SIZE // widest, 1), slice(first, stop)
+        some = tally.between(first, stop)
+        its = {name: Bands(b.used[strata], b.of_bucket[strata]) for name, b in bands.items()}
         for start in range(0, thresholds, step):
-            yield Block(context, tally, slice(first, stop), grid, slice(start, start + step))
+            yield Block(context, some, strata, grid, slice(start, start + step), its)
         first = stop
+
+
+def _bands(context: Context, tally: Tally) -> dict[str, Bands]:
+    """Return the bands of the tables that need them in some stratum."""
+    bands = {}
+    for model in range(len(context.study.models)):
+        scored, no_alert = model_table(model), no_alert_table(model)
+        if (used := context.needs_bands(tally, scored, model)).any():
+            bands[scored] = bands_of(tally, scored, used)
+        if tally.tables[no_alert] is not tally.tables[scored]:
+            used = used | context.needs_bands(tally, no_alert, model)
+        if used.any():
+            bands[no_alert] = bands_of(tally, no_alert, used)
+    return bands

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from netbenefit_spark.analysis import accuracy, reasons
-from netbenefit_spark.analysis.blocks import Context, blocks
+from netbenefit_spark.analysis.blocks import blocks
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import NUMBER, Grid, first_of, model_axis, stratum_axis
 from netbenefit_spark.analysis.intervals import Intervals
 from netbenefit_spark.analysis.strategies import TP, default_strategy
@@ -14,17 +15,18 @@ from netbenefit_spark.counting.cells import Cells
 from netbenefit_spark.counting.tally import POPULATION, Tally, model_table, score_table
 
 _BINS = 10
+_TOP_CUTS = 0.01, 0.02, 0.05, 0.1, 0.2
+_FEWEST_ROWS = 30  # rows on each side of such a cut
 
 
 def calibration(context: Context, tally: Tally) -> Grid:
     """Return predicted and observed risk by (stratum, model, bin), padded with empty bins."""
-    context = replace(context, options=replace(context.options, risk_bands=False))
     study, overall = context.study, context.overall
     grid = Grid(
         {
             "stratum": stratum_axis(study, tally),
             "model": model_axis(study.model_names),
-            "bin": {NUMBER: np.arange(_BINS + 1)},
+            "bin": {NUMBER: np.arange(_BINS + 1 + len(_TOP_CUTS))},
         }
     )
     for model in range(len(study.models)):
@@ -32,6 +34,14 @@ def calibration(context: Context, tally: Tally) -> Grid:
         fine_of_bucket = overall.binnings[model_table(model)].edges_below(fine)
         weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], context)
         starts = _bin_starts(np.bincount(fine_of_bucket, weight.sum(axis=(0, 1))).astype(float))
+        # With a rare outcome, the top bin would hold every risk at which anyone acts.
+        for cut in np.searchsorted(fine, _TOP_CUTS, side="right").tolist():
+            above, within = (
+                overall.rows(model_table(model), fine_of_bucket >= at)[0]
+                for at in (cut, starts[-1])
+            )
+            if min(above, within - above) >= _FEWEST_ROWS:
+                starts = np.append(starts, cut)
         bin_of_bucket = np.searchsorted(starts, fine_of_bucket, side="right") - 1
         edges = np.array([0, *fine, 1])[[*starts, -1]]
         columns = _columns(context, tally, model, starts, bin_of_bucket)
@@ -77,7 +87,7 @@ def _columns(
     )
     parts = []
     for block in blocks(context, binned, np.zeros(0)):
-        strategy = default_strategy(block, treat=True)
+        strategy = default_strategy(block, POPULATION, treat=True)
         proportions = strategy.proportions
         observed = Intervals(proportions, context.options.level).of({TP: 1})
         why = {reasons.NO_ROWS: proportions.n == 0, reasons.NO_FOLLOW_UP: np.isnan(observed.value)}

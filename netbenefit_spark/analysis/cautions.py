@@ -1,17 +1,25 @@
 """What a reader must know before trusting the curves, in plain words."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from unicodedata import normalize
 
 import numpy as np
 
+from netbenefit_spark.analysis.grid import Grid, estimator
+from netbenefit_spark.analysis.unscored import (
+    in_use_table,
+    left_out_in_use,
+    rows_left_out,
+    rows_of_unknown_outcome,
+)
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.row_counts import Reason
-from netbenefit_spark.counting.tally import POPULATION, Tally
+from netbenefit_spark.counting.tally import POPULATION, Tally, model_table, unscored_table
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.study import Study
 
 _NOTABLE = 30  # rows
 _MOST_NAMED = 5
@@ -26,14 +34,15 @@ _WHY = {
     Reason.invalid_score: "with an invalid score",
     Reason.invalid_time: "with an invalid time",
     Reason.invalid_date: "with an unreadable date",
+    Reason.unordered_outcome: "of patients whose outcomes could not be put in order",
 }
 
 
-def data_cautions(counts: Counts) -> list[str]:
+def data_cautions(counts: Counts, options: Options) -> list[str]:
     """Signs that the rows are not all there, or not what they were taken for."""
     study, rows = counts.study, counts.row_counts.by_reason()
-    cautions = []
-    if left_out := {why: rows[reason] for reason, why in _WHY.items() if rows[reason]}:
+    cautions, by_name = [], rows_left_out(counts, options)
+    if left_out := {why: by_name[one.name] for one, why in _WHY.items() if one.name in by_name}:
         total = sum(left_out.values())
         share = total / counts.rows_read
         listed = ", ".join(f"{number:,} {why}" for why, number in left_out.items())
@@ -62,11 +71,42 @@ def data_cautions(counts: Counts) -> list[str]:
         )
     return [
         *cautions,
+        *unscored_rows(counts, options),
         *gaps(counts),
         *_lookalikes(counts),
-        *_uneven_exclusions(counts),
+        *_uneven_exclusions(counts, options),
         *_repeated_sources(counts),
     ]
+
+
+def unscored_rows(counts: Counts, options: Options) -> Iterator[str]:
+    """Say which rows each model is judged on, if not on all."""
+    some = counts.tallies[0]
+    if older := rows_of_unknown_outcome(counts):
+        yield (
+            f"Release 0.1.0 counted these rows, and left out {older:,} for every model because one "
+            "had no score. That can flatter a model: count the table again."
+        )
+    for model, name in enumerate(counts.study.model_names):
+        table = unscored_table(model)
+        if not (rows := some.rows(table).sum()):
+            continue
+        said = f"{name} did not score {rows:,} of {some.rows().sum():,} rows"
+        if rows >= _NOTABLE:  # the report must not give the outcomes of a few patients
+            events, every = (some.event_rows(one).sum() for one in (table, POPULATION))
+            said += f", which hold {events:,} of the {every:,} events"
+        for tally in map(counts.tally, counts.study.asked_groupings):
+            absent = (tally.rows(model_table(model)) == 0) & (tally.rows() >= _NOTABLE)
+            said += f"; none for {_named(tally, absent)}" * bool(absent.any())
+        if options.missing_score == "no-alert":
+            yield f"{said}. They were counted as no alert."
+        elif options.missing_score or not len(some.tables[in_use_table(model)]):
+            yield f"{said}. It is judged on the others."
+        else:
+            yield (
+                f"{said}. It is judged on the others. Where counting them as no alert would change "
+                "a verdict, that is uncertain until --missing-score is given, as drop or no-alert."
+            )
 
 
 def gaps(counts: Counts) -> Iterator[str]:
@@ -94,10 +134,10 @@ def gaps(counts: Counts) -> Iterator[str]:
             )
 
 
-def _uneven_exclusions(counts: Counts) -> Iterator[str]:
+def _uneven_exclusions(counts: Counts, options: Options) -> Iterator[str]:
     """Warn of strata with many rows left out, as at a site that records only its events."""
     for tally in map(counts.tally, counts.study.asked_groupings):
-        excluded, used = tally.rows_excluded(), tally.rows()
+        excluded, used = left_out_in_use(tally, options, range(len(counts.study.models)))
         if which := _named(tally, (excluded >= _NOTABLE) & (excluded > used / 2)):
             yield f"Over a third of the rows were left out for {which}. Figures there may mislead."
 
@@ -134,8 +174,8 @@ def _lookalikes(counts: Counts) -> Iterator[str]:
             )
 
 
-def method_cautions(counts: Counts, options: Options) -> list[str]:
-    """What the figures assume."""
+def method_cautions(counts: Counts, options: Options, overall: Grid) -> list[str]:
+    """What the figures assume. `overall` is the summary of all rows."""
     study = counts.study
     cautions = []
     if not study.patient:
@@ -143,22 +183,54 @@ def method_cautions(counts: Counts, options: Options) -> list[str]:
             "Rows were taken as independent. If a patient has several, the intervals are "
             "too narrow."
         )
+    if study.clustered:
+        cautions.append(
+            f"Rows with the same {', '.join(study.patient)} were taken as one patient's. The "
+            "intervals allow for that, and rates are per prediction."
+        )
     if options.prevalence is not None:
         cautions.append(
             f"Cases and controls were reweighted to a prevalence of {options.prevalence * 100:g}%, "
             "assuming the same sampling in every stratum."
         )
     if study.time:
-        within = " within 5% bands of risk" * options.risk_bands
-        cautions.append(f"Loss to follow-up was taken to be unrelated to the outcome{within}.")
+        cautions += _follow_up(counts.study, options, overall)
     if study.time_step:
         cautions.append(f"Times were rounded up to steps of {study.time_step:g}.")
     cautions += [
-        f"Using {model} is charged a harm of {harm * 100:g} per 100 patients."
+        f"Using {model} is charged a harm of {harm * 100:g} per 100 {study.unit}."
         for model, harm in (options.harm or {}).items()
         if harm
     ]
     return cautions + list(_silent_models(counts, options))
+
+
+def _follow_up(study: Study, options: Options, overall: Grid) -> Iterator[str]:
+    rows = [row for row in overall.records() if row.rows_used]
+    banded = [row for row in rows if row.estimator != estimator(study)]
+    for row in rows:
+        how = "Loss to follow-up was taken to be unrelated to the outcome"
+        if row in banded:
+            why = (
+                "Follow-up depends on the score, so loss" if options.risk_bands is None else "Loss"
+            )
+            how = f"{why} to follow-up was taken to be unrelated to the outcome only within a band"
+        yield (
+            f"Risks for {row.model} are by {row.estimator}, with {row.at_risk:,} of "
+            f"{row.rows_used:,} rows still at risk at the horizon. {how}."
+        )
+    for row, better in product(rows, banded):
+        same_rows = row.rows_used == better.rows_used
+        if (
+            same_rows
+            and abs(row.events - better.events) > 2 * better.events**0.5 + 0.1 * row.events
+        ):
+            yield (
+                f"Within bands of {better.model}, the event rate is {better.prevalence:.1%}, and "
+                f"for {row.model} it is {row.prevalence:.1%}. The score that follows risk less "
+                "well leaves bias from censoring in its figures."
+            )
+            return
 
 
 def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
@@ -166,10 +238,10 @@ def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
     if options.threshold is None:
         return
     for tally in map(counts.tally, counts.study.asked_groupings):
-        used = tally.rows()
         for model, name in enumerate(counts.study.model_names):
+            used = tally.rows(model_table(model))
             flagged = tally.rows_flagged(model, options.threshold)
-            expected = used * flagged.sum() / used.sum()
+            expected = used * flagged.sum() / max(used.sum(), 1)
             if which := _named(tally, (flagged == 0) & (expected >= _NOTABLE)):
                 yield (
                     f"At a threshold of {options.threshold * 100:.3g}%, {name} flags "

@@ -1,16 +1,17 @@
-"""The comparisons table: one model's net benefit less another's, on the same patients."""
+"""The comparisons table: one model's net benefit less another's, on the rows that both scored."""
 
 from typing import Any
 
 import numpy as np
 
 from netbenefit_spark.analysis import reasons
-from netbenefit_spark.analysis.blocks import Block, Context, blocks
+from netbenefit_spark.analysis.blocks import Block, blocks
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid, first_of, stratum_axis, uncertainty_basis
-from netbenefit_spark.analysis.intervals import Estimate, Intervals
-from netbenefit_spark.analysis.strategies import disagreements, model_strategy
-from netbenefit_spark.arrays import Bools, ratio
-from netbenefit_spark.counting.tally import Tally, pair_table
+from netbenefit_spark.analysis.intervals import Intervals
+from netbenefit_spark.analysis.strategies import disagreements
+from netbenefit_spark.arrays import ratio
+from netbenefit_spark.counting.tally import Tally, only_table, pair_table
 
 
 def comparisons(context: Context, tally: Tally) -> Grid:
@@ -28,48 +29,26 @@ def comparisons(context: Context, tally: Tally) -> Grid:
             grid.put(
                 _columns(block, *models), stratum=block.strata, pair=pair, threshold=block.part
             )
-            block.forget(pair_table(*models))
+            block.forget(pair_table(*models), only_table(*models), only_table(*models[::-1]))
     return grid
 
 
 def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
-    compare = _within_bands if block.context.options.risk_bands else _paired
-    difference, why = compare(block, model, versus)
-    return {
-        **difference.columns("difference"),
-        "test_tradeoff": ratio(1.0, difference.value.clip(0)),
-        "uncertainty": np.array(uncertainty_basis(block.context.study), object),
-        "reason": first_of(why),
-    }
-
-
-def _paired(block: Block, model: int, versus: int) -> tuple[Estimate, dict[str, Bools]]:
     study, options, w = block.context.study, block.context.options, block.odds
     harm, other_harm = (options.harm_of(study.model_names[m]) for m in (model, versus))
-    proportions = disagreements(block, model, versus)
+    proportions, compared = disagreements(block, model, versus)
     difference = Intervals(proportions, options.level).of(
         {0: 1, 1: -w, 2: -1, 3: w}, harm - other_harm
     )
     why = {
-        reasons.NO_ROWS: proportions.n == 0,
+        reasons.NO_ROWS: (proportions.n == 0) & (block.tally.rows()[:, None] == 0),
+        "no row was scored by both models": proportions.n == 0,
         reasons.NO_FLAGGED_FOLLOW_UP: np.isnan(difference.value),
     }
-    return difference, why | reasons.unknown_interval(block, proportions)
-
-
-def _within_bands(block: Block, model: int, versus: int) -> tuple[Estimate, dict[str, Bools]]:
-    one, other = (model_strategy(block, m) for m in (model, versus))
-    level = block.context.options.level
-    value = (
-        one.net_benefit(Intervals(one.proportions, level)).value
-        - other.net_benefit(Intervals(other.proportions, level)).value
-    )
-    why = {
-        reasons.NO_ROWS: one.proportions.n == 0,
-        reasons.NO_BAND_FOLLOW_UP: np.isnan(value),
-        "no interval: each model has its own bands of risk, so they cannot be paired": np.array(
-            True
-        ),
+    return {
+        **difference.columns("difference"),
+        "test_tradeoff": ratio(1.0, difference.value.clip(0)),
+        "uncertainty": np.array(uncertainty_basis(study), object),
+        "reason": first_of(why | reasons.unknown_interval(block, proportions)),
+        "rows": compared.rows.sum(axis=-1).astype(np.int64),
     }
-    unknown = np.full(value.shape, np.nan)
-    return Estimate(value, unknown, unknown, unknown), why

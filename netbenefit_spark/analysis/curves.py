@@ -6,57 +6,64 @@ from typing import Any
 import numpy as np
 
 from netbenefit_spark.analysis import reasons
-from netbenefit_spark.analysis.blocks import Context, blocks
+from netbenefit_spark.analysis.blocks import Block, blocks
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import (
     Grid,
+    estimator,
     first_of,
     model_axis,
     stratum_axis,
     uncertainty_basis,
 )
 from netbenefit_spark.analysis.information import Information, information
-from netbenefit_spark.analysis.intervals import Estimate, Intervals, smaller
 from netbenefit_spark.analysis.strategies import Strategy, default_strategy, model_strategy
-from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
+from netbenefit_spark.analysis.unscored import judged_table, unscored_columns
+from netbenefit_spark.analysis.verdicts import Judgement, judge
+from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.decision import cost_ratio_from_threshold
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
+# Gives the columns of a strategy that is judged on the rows of the model with this number.
+Columns = Callable[[Strategy, int], dict[str, Any]]
+
 
 def curves(context: Context, tally: Tally) -> Grid:
-    cost_ratios, excluded = _cost_ratios(context.thresholds), tally.rows_excluded()[:, None]
+    cost_ratios = _cost_ratios(context.thresholds)
 
-    def columns(strategy: Strategy) -> dict[str, Any]:
-        return _columns(strategy, cost_ratios[strategy.block.part], excluded[strategy.block.strata])
+    def columns(strategy: Strategy, model: int) -> dict[str, Any]:
+        return _columns(strategy, model, cost_ratios[strategy.block.part])
 
-    names = [*context.study.model_names, TREAT_ALL, TREAT_NONE]
-    grid = _grid(context, tally, names, columns)
+    grid = strategy_grid(
+        context, tally, [*context.study.model_names, TREAT_ALL, TREAT_NONE], columns
+    )
     grid.axes["threshold"] = {**grid.axes["threshold"], "cost_ratio": cost_ratios}
     return grid
 
 
 def estimates(context: Context, tally: Tally) -> Grid:
-    """Return only net benefit, gain and the verdict, which take far less time than `curves`."""
+    """Return only the models' net benefit, gain and verdict, in far less time than `curves`."""
 
-    def columns(strategy: Strategy) -> dict[str, Any]:
-        intervals = Intervals(strategy.proportions, context.options.level)
-        net_benefit = strategy.net_benefit(intervals)
-        gain = smaller(net_benefit, strategy.over_treat_all(intervals))
+    def columns(strategy: Strategy, model: int) -> dict[str, Any]:
+        judged, n, events = judge(strategy), strategy.proportions.n, strategy.events()
         return {
-            **net_benefit.columns("net_benefit"),
-            **gain.columns("gain"),
-            "n": strategy.proportions.n.astype(_count_type(context)),
-            "events": _events_of(strategy).astype(_count_type(context)),
-            "verdict": _verdict(strategy, gain),
-            "reason": first_of(_unknown(strategy)),
+            **judged.net_benefit.columns("net_benefit"),
+            **judged.gain.columns("gain"),
+            "treat_all": _treat_all(strategy, events),
+            "n": n.astype(_count_type(context)),
+            "events": events.astype(_count_type(context)),
+            "rows": strategy.everyone.rows.sum(axis=-1).astype(np.int64),
+            **_follow_up(strategy),
+            "verdict": judged.verdict,
+            "disputed": judged.disputed.astype(int),
+            "reason": first_of(_reasons(strategy, judged)),
         }
 
-    return _grid(context, tally, [*context.study.model_names, TREAT_ALL], columns)
+    return strategy_grid(context, tally, context.study.model_names, columns)
 
 
-def _grid(
-    context: Context, tally: Tally, names: list[str], columns: Callable[[Strategy], dict[str, Any]]
-) -> Grid:
+def strategy_grid(context: Context, tally: Tally, names: list[str], columns: Columns) -> Grid:
     thresholds = context.thresholds
     grid = Grid(
         {
@@ -67,28 +74,35 @@ def _grid(
     )
     for block in blocks(context, tally, thresholds):
         for model, name in enumerate(names):
-            is_default = name in (TREAT_ALL, TREAT_NONE)
-            strategy = (
-                default_strategy(block, name == TREAT_ALL)
-                if is_default
-                else model_strategy(block, model)
-            )
-            grid.put(columns(strategy), stratum=block.strata, model=model, threshold=block.part)
+            if name in (TREAT_ALL, TREAT_NONE):
+                found = _default_columns(block, name == TREAT_ALL, columns)
+            else:
+                found = columns(model_strategy(block, model), model)
+            grid.put(found, stratum=block.strata, model=model, threshold=block.part)
     return grid
+
+
+def _default_columns(block: Block, treat: bool, columns: Columns) -> dict[str, Any]:
+    """In each stratum, follow the model that scored most; of equals, one with bands of risk."""
+    context = block.context
+    tables = [judged_table(context.options, model) for model in range(len(context.study.models))]
+    claims = [2 * block.tally.rows(table) + block.uses_bands(table)[:, 0] for table in tables]
+    leader = np.argmax(claims, axis=0)[:, None]
+    found: dict[str, Any] = {}
+    for model in np.unique(leader).tolist():
+        own = columns(default_strategy(block, tables[model], treat), model)
+        found = {n: np.where(leader == model, v, found[n]) if found else v for n, v in own.items()}
+    return found
 
 
 def _cost_ratios(thresholds: Floats) -> Floats:
     return np.array([cost_ratio_from_threshold(t) if t else np.nan for t in thresholds])
 
 
-def _verdict(strategy: Strategy, gain: Estimate) -> Array:
-    verdicts = {"useful": gain.low > 0, "harmful": gain.high < 0, "uncertain": ~np.isnan(gain.low)}
-    return first_of(verdicts) if strategy.is_model else np.array(None)
-
-
-def _unknown(strategy: Strategy) -> dict[str, Bools]:
+def _reasons(strategy: Strategy, judged: Judgement) -> dict[str, Bools]:
     known = strategy.block, strategy.proportions
-    return reasons.unknown_estimate(*known) | reasons.unknown_interval(*known)
+    unknown = reasons.unknown_estimate(*known) | reasons.unknown_interval(*known)
+    return unknown | {reasons.DISPUTED: judged.disputed}
 
 
 def _count_type(context: Context) -> type:
@@ -96,49 +110,64 @@ def _count_type(context: Context) -> type:
     return np.int64 if whole else np.float64
 
 
-def _columns(strategy: Strategy, cost_ratio: Floats, excluded: Ints) -> dict[str, Any]:
+def _treat_all(strategy: Strategy, events: Floats) -> Floats:
+    n = strategy.proportions.n
+    return ratio(events - strategy.block.odds * (n - events), n)
+
+
+def _follow_up(strategy: Strategy) -> dict[str, Array]:
+    block, study = strategy.block, strategy.block.context.study
+    if not study.time:
+        return {}
+    name = estimator(study)
+    return {
+        "estimator": first_of({f"{name} within bands of risk": block.banded, name: True}),
+        "at_risk": block.at_risk(strategy.everyone).astype(np.int64),
+    }
+
+
+def _columns(strategy: Strategy, model: int, cost_ratio: Floats) -> dict[str, Any]:
     block, proportions = strategy.block, strategy.proportions
-    intervals = Intervals(proportions, block.context.options.level)
-    net_benefit = strategy.net_benefit(intervals)
-    over_treat_all = strategy.over_treat_all(intervals)
-    gain = smaller(net_benefit, over_treat_all)
+    judged, events = judge(strategy), strategy.events()
     tp, fp, fn, tn = proportions.totals
-    why, informed = _unknown(strategy), Information(np.array(np.nan), np.array(np.nan))
+    why, informed = _reasons(strategy, judged), Information(np.array(np.nan), np.array(np.nan))
     if strategy.is_model:
-        informed, too_few = information(strategy, intervals.is_nearly_normal(gain))
+        informed, too_few = information(strategy, judged)
         why["the separate estimates of risk disagree, so some derived figures are out of range"] = (
             fn < 0
         ) | (tn < 0)
-        why["too few rows on one side of the threshold, or in a cell, for P(useful) and EVPI"] = (
-            too_few
-        )
+        why[
+            "too few rows on one side of the threshold, or too few events, for P(useful) and EVPI"
+        ] = too_few
     flagged_rows, rows = (
         block.by_status(row_sums.rows).astype(np.int64)
         for row_sums in (strategy.flagged, strategy.everyone)
     )
+    unscored = unscored_columns(block.tally, block.context.options, model)
     return {
-        **_confusion(strategy),
-        **net_benefit.columns("net_benefit"),
-        **strategy.standardized(intervals).columns("standardized_net_benefit"),
-        "interventions_avoided": ratio(over_treat_all.value, block.odds),
-        **gain.columns("gain"),
+        **_confusion(strategy, events),
+        **judged.net_benefit.columns("net_benefit"),
+        **strategy.standardized(judged.intervals).columns("standardized_net_benefit"),
+        "interventions_avoided": ratio(judged.over_treat_all.value, block.odds),
+        **judged.gain.columns("gain"),
         "expected_cost": ratio(fp + cost_ratio * _valid(fn), proportions.n),
-        "test_tradeoff": ratio(1.0, gain.value.clip(0)),
-        "verdict": _verdict(strategy, gain),
+        "test_tradeoff": ratio(1.0, judged.gain.value.clip(0)),
+        "verdict": judged.verdict,
         **informed._asdict(),
         "rows": rows.sum(axis=-1),
         "event_rows": rows[..., 1],
         "tp_rows": flagged_rows[..., 1],
         "fp_rows": flagged_rows.sum(axis=-1) - flagged_rows[..., 1],
-        "rows_excluded": excluded,
+        "rows_excluded": unscored.pop("rows_excluded")[:, None],
         "uncertainty": np.array(uncertainty_basis(block.context.study), object),
         "reason": first_of(why),
+        "treat_all": _treat_all(strategy, events),
+        **{name: values[:, None] for name, values in unscored.items()},
     }
 
 
-def _confusion(strategy: Strategy) -> dict[str, Array]:
+def _confusion(strategy: Strategy, events: Floats) -> dict[str, Array]:
     context, n = strategy.block.context, strategy.proportions.n
-    events = _events_of(strategy)
     tp, fp, fn, tn = map(_valid, strategy.proportions.totals)
     kind = _count_type(context)
     return {
@@ -154,13 +183,6 @@ def _confusion(strategy: Strategy) -> dict[str, Array]:
         "ppv": ratio(tp, tp + fp),
         "npv": ratio(tn, tn + fn),
     }
-
-
-def _events_of(strategy: Strategy) -> Floats:
-    everyone = strategy.everyone
-    return np.asarray(
-        (strategy.block.pseudo_values(everyone) * everyone.weight).sum(axis=-1).clip(0)
-    )
 
 
 def _valid(cell: Floats) -> Floats:

@@ -1,15 +1,16 @@
 """Joining small strata, so that a report neither shows one nor lets it be worked out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
 
+from netbenefit_spark.analysis.clusters import hashed_groups
 from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import POPULATION, Key, Tally
+from netbenefit_spark.counting.tally import POPULATION, Key, Tally, model_table, score_table
 from netbenefit_spark.study.study import Grouping
 
 SMALL = "(small strata)"
@@ -19,6 +20,8 @@ SMALL = "(small strata)"
 class Disclosure:
     tallies: list[Tally]  # of each grouping; none if the whole study is too small to show
     joined: dict[Grouping, list[Key]]  # the strata that make up each grouping's SMALL
+    # By grouping and model: shown strata whose counts of that model were taken out, as too few.
+    withheld: dict[tuple[Grouping, int], Bools] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -44,12 +47,49 @@ class _Nest(NamedTuple):
     parents: Ints  # of each inner stratum
 
 
-def protect(counts: Counts, fewest: int) -> Disclosure:
-    """Merge strata of under `fewest` patients, and any others needed to prevent subtraction."""
+def protect(counts: Counts, fewest: int, by_model: bool = True) -> Disclosure:
+    """Merge strata of under `fewest` patients, and any others needed to prevent subtraction.
+
+    `by_model`: do the same for the patients that each model scored, by withholding its figures.
+    """
     groupings = counts.study.groupings
     levels = {g: _level(counts.tally(g), fewest) for g in [*groupings, *_implied(groupings)]}
     if levels[()].hidden.any():
         return Disclosure([], {})
+    _hide_enough(levels, fewest)
+    tallies = [_joined(levels[grouping]) for grouping in groupings]
+    joined = {
+        g: [levels[g].tally.keys[stratum] for stratum in np.flatnonzero(levels[g].hidden)]
+        for g in groupings
+    }
+    withheld = {}
+    for model in range(len(counts.study.models) * by_model):
+        if tallies[0].rows(model_table(model)) == tallies[0].rows():
+            continue
+        own = {g: _level(level.tally, fewest, model_table(model)) for g, level in levels.items()}
+        for grouping, level in own.items():
+            level.hidden |= levels[grouping].hidden
+        _hide_enough(own, fewest)
+        for at, grouping in enumerate(groupings):
+            withheld[grouping, model] = strata = _more(own[grouping], levels[grouping], tallies[at])
+            tallies[at] = _without_model(tallies[at], model, strata)
+    return Disclosure(tallies, joined, withheld)
+
+
+def _more(own: _Level, level: _Level, shown: Tally) -> Bools:
+    """Return the shown strata that a model must hide. The joined one goes with any other."""
+    keys = {own.tally.keys[at] for at in np.flatnonzero(own.unknown & ~level.hidden)}
+    if keys or not own.rows[~own.hidden].any():
+        keys |= {(SMALL,) * len(shown.columns)} - {()}
+    return np.array([key in keys for key in shown.keys], bool)
+
+
+def _without_model(tally: Tally, model: int, strata: Bools) -> Tally:
+    tables = {name: tally.tables[name] for name in (model_table(model), score_table(model))}
+    return tally.with_tables({n: t.where(~strata[t.coordinates()[0]]) for n, t in tables.items()})
+
+
+def _hide_enough(levels: dict[Grouping, _Level], fewest: int) -> None:
     nests = [
         _Nest(outer, inner, _parents(outer.tally, inner.tally))
         for outer, inner in permutations(levels.values(), 2)
@@ -61,12 +101,6 @@ def protect(counts: Counts, fewest: int) -> Disclosure:
     while changed:
         covered = [_cover(nest, fewest) for nest in nests]
         changed = any(covered) or _break_chains(list(levels.values()), nests)
-    tallies = [_joined(levels[grouping]) for grouping in groupings]
-    joined = {
-        g: [levels[g].tally.keys[stratum] for stratum in np.flatnonzero(levels[g].hidden)]
-        for g in groupings
-    }
-    return Disclosure(tallies, joined)
 
 
 def _implied(groupings: list[Grouping]) -> list[Grouping]:
@@ -78,8 +112,8 @@ def _implied(groupings: list[Grouping]) -> list[Grouping]:
     return sorted(tuple(sorted(columns)) for columns in every - given)
 
 
-def _level(tally: Tally, fewest: int) -> _Level:
-    cells = tally.tables[POPULATION]
+def _level(tally: Tally, fewest: int, table: str = POPULATION) -> _Level:
+    cells = tally.tables[table]
     stratum, group, *_ = cells.coordinates()
     strata, groups = cells.shape.strata, cells.shape.groups
     rows = np.bincount(stratum * groups + group, cells.sums.get(ROWS), strata * groups)
@@ -99,8 +133,9 @@ def _joined(level: _Level) -> Tally:
 
 
 def _patients(rows: Floats) -> Floats:
-    """Return a lower bound on patients: rows or, if clustered, the non-empty patient groups."""
-    return np.asarray(rows[..., 0] if rows.shape[-1] == 1 else (rows > 0).sum(axis=-1))
+    """Return a lower bound on patients: single rows, and non-empty groups of patients."""
+    hashed = hashed_groups(rows.shape[-1])
+    return np.asarray(rows[..., : hashed.start].sum(axis=-1) + (rows[..., hashed] > 0).sum(axis=-1))
 
 
 def _parents(outer: Tally, inner: Tally) -> Ints:

@@ -15,6 +15,7 @@ from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.study import Study
 
 Axis = Mapping[str, Array]  # the columns that label it
+CLUSTERED = "clustered by patient"
 NUMBER = ""  # the label of an axis that is only numbered, and gives the table no column
 
 
@@ -131,4 +132,8 @@ def first_of(cases: Mapping[str, Bools | bool]) -> Array:
 def uncertainty_basis(study: Study) -> str:
     if study.per_patient:
         return "one row per patient"
-    return "clustered by patient" if study.patient else "rows taken as independent"
+    return CLUSTERED if study.patient else "rows taken as independent"
+
+
+def estimator(study: Study) -> str:
+    return "Aalen-Johansen" if study.competing else "Kaplan-Meier"

@@ -13,20 +13,22 @@ import numpy as np
 from scipy import special
 
 from netbenefit_spark.analysis.strategies import FN, FP, TN, TP, Strategy
+from netbenefit_spark.analysis.verdicts import Judgement
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.decision import odds
 from netbenefit_spark.study.thresholds import check_threshold
 
-PRIOR = 0.5
+_JEFFREYS = 0.5
 FEWEST_ROWS = 10  # on each side of the threshold
-FEWEST_EFFECTIVE = 5  # in each cell, for the normal limit
+FEWEST_EVENTS = 3
 _DRAWS, _GENERATOR = 1021, (1, 374, 428, 453)
 _QUANTILES = (np.arange(_DRAWS) + 0.5) / _DRAWS
 _NORMAL = special.ndtri(_QUANTILES)
-_SMALL_SHAPE = 30
+_SMALL_SHAPE = 10
 _CHUNK = 64
+_TIE = 1e-12
 
 
 class Information(NamedTuple):
@@ -43,7 +45,7 @@ def value_of_information(
     tn: float,
     threshold: float,
     harm: float = 0,
-    prior: float = PRIOR,
+    prior: float | None = None,
     seed: int = 0,
 ) -> dict[str, float]:
     """Return `p_useful` and `evpi` of one 2 x 2 table, as a dict.
@@ -56,8 +58,8 @@ def value_of_information(
         The threshold at which they were counted.
     harm : a number, default 0
         The model's cost per patient, in true positives.
-    prior : a number, default 0.5
-        Added to each cell.
+    prior : a number, optional
+        Added to each cell. By default the prior is neutral at the threshold, as in the curves.
     seed : a whole number, default 0
         For the draws.
 
@@ -70,49 +72,72 @@ def value_of_information(
     weight = odds(check_threshold(threshold))
     given = {"tp": tp, "fp": fp, "fn": fn, "tn": tn, "harm": harm, "prior": prior, "seed": seed}
     for name, value in given.items():
-        if not 0 <= value < np.inf:
+        if value is not None and not 0 <= value < np.inf:
             raise UsageError(f"{name} is a number from 0 up, not {value:g}.")
     if not cells.any():
         raise UsageError("the table is empty: tp, fp, fn and tn are all 0.")
     if 0 < min(tp + fp, fn + tn) < FEWEST_ROWS:
         return dict.fromkeys(Information._fields, np.nan)
-    drawn = _dirichlet(_shapes(cells, prior), np.array([weight]), harm, seed)
+    priors = _neutral_prior(np.array([threshold])) if prior is None else np.full((4, 1), prior)
+    drawn = _dirichlet(cells, priors, np.array([weight]), harm, seed, prior is None)
+    if prior is None and _rests_on_prior(drawn.p_useful, cells[TP] + cells[FN], cells.sum(axis=0)):
+        return dict.fromkeys(Information._fields, np.nan)
     return {name: float(value[0]) for name, value in drawn._asdict().items()}
 
 
-def information(strategy: Strategy, nearly_normal: Bools) -> tuple[Information, Bools]:
+def information(strategy: Strategy, judged: Judgement) -> tuple[Information, Bools]:
     """Return P(useful) and EVPI, and a mask of where too few rows make them null."""
     block, proportions = strategy.block, strategy.proportions
-    seed, shape = block.context.options.seed, proportions.totals.shape[1:]
+    options, shape = block.context.options, proportions.totals.shape[1:]
     weights = np.broadcast_to(block.odds, shape)
     rows, flagged = strategy.everyone.rows.sum(axis=-1), strategy.flagged.rows.sum(axis=-1)
-    known = ~np.isnan(proportions.p).any(axis=0)
+    known = ~np.isnan(proportions.p).any(axis=0) & ~judged.disputed
     is_default = known & ((flagged == 0) | (flagged == rows))
     enough = known & (np.minimum(flagged, rows - flagged) >= FEWEST_ROWS)
     p_useful, evpi = np.full(shape, np.nan), np.full(shape, np.nan)
 
     some = proportions.plain & (enough | (is_default & (rows >= FEWEST_ROWS)))
-    shapes = _shapes(np.round(proportions.totals[:, some]), PRIOR)
-    p_useful[some], evpi[some] = _dirichlet(shapes, weights[some], strategy.harm, seed)
+    priors = np.broadcast_to(_neutral_prior(block.thresholds)[:, None], proportions.totals.shape)
+    cells = np.round(proportions.totals[:, some])
+    p_useful[some], evpi[some] = _dirichlet(
+        cells, priors[:, some], weights[some], strategy.harm, options.seed, True
+    )
 
-    large = nearly_normal & (ratio(proportions.p, proportions.unit) >= FEWEST_EFFECTIVE).all(axis=0)
-    some = ~proportions.plain & enough & large & ~np.isnan(proportions.covariance).any(axis=(0, 1))
-    degrees_of_freedom = np.broadcast_to(proportions.degrees_of_freedom, shape)[some]
-    covariance = proportions.covariance[:, :, some] * (
-        1 + 2 / (degrees_of_freedom - 2)
-    )  # the variance of Student's t
-    p_useful[some], evpi[some] = _normal(
-        proportions.p[:, some], covariance, weights[some], strategy.harm, seed
+    some = ~proportions.plain & enough & ~np.isnan(judged.gain.low)
+    margins = np.stack(_margins(weights[some], strategy.harm))
+    spread = np.einsum("air,ijr,bjr->abr", margins, proportions.covariance[:, :, some], margins)
+    correlation = ratio(spread[0, 1], np.sqrt((spread[0, 0] * spread[1, 1]).clip(0)))
+    leads = [-np.stack([c.high, c.value, c.low])[:, some] for c in judged.contrasts]
+    p_useful[some], evpi[some] = _from_limits(
+        np.stack(leads), np.nan_to_num(correlation).clip(-1, 1), options.level, options.seed
     )
 
     p_useful[is_default] = 0
+    events = block.by_status(strategy.everyone.rows)[..., 1]
+    thin = _rests_on_prior(p_useful, events, rows)
+    p_useful[thin] = evpi[thin] = np.nan
     return Information(p_useful, evpi), known & np.isnan(evpi)
 
 
-def _shapes(cells: Floats, prior: float) -> Floats:
-    """Return the Dirichlet's parameters. A side of the threshold with no patient gets no prior."""
-    sides = np.repeat([cells[TP] + cells[FP], cells[FN] + cells[TN]], 2, axis=0)
-    return np.asarray(cells + prior * (sides > 0))
+def _rests_on_prior(p_useful: Floats, events: Floats, rows: Floats) -> Bools:
+    """One or two events can tell against a model, but are too few to make it likely useful."""
+    return np.asarray((p_useful > 0.5) & (np.minimum(events, rows - events) < FEWEST_EVENTS))
+
+
+def _neutral_prior(thresholds: Floats) -> Floats:
+    """Return each cell's prior: on both sides, the risk is as likely above the threshold as below.
+
+    Half a patient in every cell would favour acting wherever events are rare.
+    """
+    rarer = np.minimum(thresholds, 1 - thresholds).clip(1e-6)
+    # In tenths, so that few shapes need exact quantiles.
+    commoner = np.ceil(special.btdtrib(_JEFFREYS, 0.5, rarer) * 10 - 1e-6) / 10
+    events, others = np.where([thresholds > 0.5, thresholds <= 0.5], commoner, _JEFFREYS)
+    return np.stack([events, others, events, others])
+
+
+def _by_side(cells: Floats) -> Floats:
+    return np.repeat([cells[TP] + cells[FP], cells[FN] + cells[TN]], 2, axis=0)
 
 
 def _margins(weight: Floats, harm: float) -> tuple[Floats, Floats]:
@@ -125,27 +150,26 @@ def _margins(weight: Floats, harm: float) -> tuple[Floats, Floats]:
     return none, every
 
 
-def _dirichlet(shapes: Floats, weight: Floats, harm: float, seed: int) -> Information:
+def _dirichlet(
+    cells: Floats, priors: Floats, weight: Floats, harm: float, seed: int, neutral: bool
+) -> Information:
+    shapes = cells + priors * (_by_side(cells) > 0)  # a side with no patient gets no prior
+    # A neutral prior speaks of the risk on each side, and must not change the sides' sizes.
+    scale = np.nan_to_num(ratio(_by_side(cells) + 1, _by_side(shapes))) if neutral else 1
     # The sum of the gamma draws is independent of their ratios, so its mean can stand in for it.
-    none, every = _margins(weight, harm)
-    extremes = np.stack([_gamma(cell, np.array([0, _DRAWS - 1])) for cell in shapes])
-    none_range, every_range = (c[..., None] * extremes for c in (none, every))
-    none_low, none_high = none_range.min(axis=-1).sum(axis=0), none_range.max(axis=-1).sum(axis=0)
-    every_low, every_high = (
-        every_range.min(axis=-1).sum(axis=0),
-        every_range.max(axis=-1).sum(axis=0),
-    )
-    # Where one strategy would win every draw, none need be made.
-    useful = np.maximum(none_high, every_high) < 0
-    settled = (
-        useful | (none_low >= np.maximum(every_high, 0)) | (every_low >= np.maximum(none_high, 0))
-    )
+    margins = np.stack(_margins(weight, harm)) * scale
+    extremes = margins[..., None] * np.stack([_gamma(c, np.array([0, _DRAWS - 1])) for c in shapes])
+    useful, settled = _settled(extremes.min(axis=-1).sum(axis=1), extremes.max(axis=-1).sum(axis=1))
     p_useful, evpi = useful.astype(float), np.zeros(len(weight))
     for some in _chunks(np.flatnonzero(~settled), 32 * _CHUNK):
-        p_useful[some], evpi[some] = _drawn(
-            shapes[:, some], np.stack([none, every])[..., some], seed
-        )
-    return Information(p_useful, evpi / shapes.sum(axis=0))
+        p_useful[some], evpi[some] = _drawn(shapes[:, some], margins[..., some], seed)
+    return Information(p_useful, evpi / (shapes * scale).sum(axis=0))
+
+
+def _settled(lowest: Floats, highest: Floats) -> tuple[Bools, Bools]:
+    """Return where the model would win every draw, and where any strategy would: none is needed."""
+    useful = highest.max(axis=0) < 0
+    return useful, useful | (lowest >= np.maximum(highest[::-1], 0)).any(axis=0)
 
 
 def _drawn(shapes: Floats, margins: Floats, seed: int) -> Information:
@@ -169,27 +193,29 @@ def _drawn(shapes: Floats, margins: Floats, seed: int) -> Information:
     return Information(p_useful, evpi)
 
 
-def _normal(p: Floats, covariance: Floats, weight: Floats, harm: float, seed: int) -> Information:
-    margins = np.stack(_margins(weight, harm))
-    mean = (margins * p).sum(axis=1)
-    spread = np.einsum("air,ijr,bjr->abr", margins, covariance, margins)
-    first = np.sqrt(spread[0, 0].clip(0))
-    shared = np.nan_to_num(ratio(spread[0, 1], first))
-    second = np.sqrt((spread[1, 1] - shared**2).clip(0))
+def _from_limits(leads: Floats, correlation: Floats, level: float, seed: int) -> Information:
+    """Draw from two-piece normal distributions that have the given medians and limits.
+
+    `leads` is by (default, lower limit or estimate or upper limit, case).
+    """
+    median = leads[:, 1]
+    down, up = np.diff(leads, axis=1).swapaxes(0, 1) / special.ndtri((1 + level) / 2)
+    reach = np.sqrt(2) * _NORMAL[-1]
+    useful, settled = _settled(median - reach * down, median + reach * up)
+    p_useful, evpi = useful.astype(float), np.zeros(len(useful))
     one, other = _NORMAL[_orders(seed)[:2]]
-    p_useful, evpi = np.zeros((2, len(weight)))
-    for some in _chunks(np.arange(len(weight))):
-        p_useful[some], evpi[some] = _from_draws(
-            mean[0, some, None] + first[some, None] * one,
-            mean[1, some, None] + shared[some, None] * one + second[some, None] * other,
-        )
+    for some in _chunks(np.flatnonzero(~settled)):
+        r = correlation[some, None]
+        scores = np.stack(np.broadcast_arrays(one, r * one + np.sqrt(1 - r**2) * other))
+        widths = np.where(scores < 0, down[:, some, None], up[:, some, None])
+        p_useful[some], evpi[some] = _from_draws(*(median[:, some, None] + scores * widths))
     return Information(p_useful, evpi)
 
 
 def _from_draws(none: Array, every: Array) -> Information:
     best_mean = np.maximum(np.maximum(none.mean(axis=1), every.mean(axis=1)), 0)
     lead = np.maximum(none, every, out=none)
-    useful = np.count_nonzero(lead < 0, axis=1) / _DRAWS
+    useful = np.count_nonzero(lead < -_TIE, axis=1) / _DRAWS
     return Information(useful, (np.maximum(lead, 0, out=lead).mean(axis=1) - best_mean).clip(0))
 
 

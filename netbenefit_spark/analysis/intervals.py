@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy import special
 from netbenefit_spark.analysis.proportions import Proportions
 from netbenefit_spark.arrays import Bools, Floats, ratio
 
-_NEARLY = 1.3
+_FEW = 60  # past this count, Wilson's lower limit is low enough
+_WIDER_TAIL = 1.4  # an exact limit errs less often than its tail, so 3.5% stands in for 2.5%
 
 Coefficients = Mapping[int, Floats | float]  # by cell
 Widths = dict[int, Floats]
@@ -35,16 +37,9 @@ class Estimate:
         }
 
 
-def smaller(one: Estimate, other: Estimate) -> Estimate:
-    se = np.where(one.value <= other.value, one.se, other.se)
-    value = np.minimum(one.value, other.value)
-    low, high = np.minimum(one.low, other.low), np.minimum(one.high, other.high)
-    return Estimate(value, np.where(np.isnan(value), np.nan, se), low, high)
-
-
 class Intervals:
-    def __init__(self, proportions: Proportions, level: float, exact: bool = False) -> None:
-        """`exact` widens to Clopper-Pearson limits: far in the tails, Wilson's are too narrow."""
+    def __init__(self, proportions: Proportions, level: float, exact: Bools | None = None) -> None:
+        """`exact`: where to widen to Clopper-Pearson limits. Far out, Wilson's are too narrow."""
         self._proportions = proportions
         cells = range(len(proportions.totals))
         variance = proportions.covariance[cells, cells]
@@ -58,8 +53,8 @@ class Intervals:
         }
         self._tail = tail = (1 - level) / 2
         self._below, self._above = _wilson(proportions, variance, tail)
-        if exact:
-            below, above = _clopper_pearson(proportions, variance, tail)
+        if exact is not None:
+            below, above = _clopper_pearson(proportions, variance, tail, exact)
             self._below, self._above = (
                 np.maximum(self._below, below),
                 np.maximum(self._above, above),
@@ -77,10 +72,10 @@ class Intervals:
         least, most = np.min(ends, axis=0) - less, np.max(ends, axis=0) - less
         return Estimate(value, se, np.maximum(value - down, least), np.minimum(value + up, most))
 
-    def is_nearly_normal(self, estimate: Estimate) -> Bools:
-        normal = critical_value(self._proportions.degrees_of_freedom, self._tail) * estimate.se
-        widest = np.maximum(estimate.value - estimate.low, estimate.high - estimate.value)
-        return np.asarray(widest <= _NEARLY * normal)
+    def standard_score(self, coefficients: Coefficients) -> Floats:
+        """Return how many standard errors the sum of coefficient x proportion lies from 0."""
+        se = self._spread({cell: c * self._sd[cell] for cell, c in coefficients.items()})
+        return ratio(self._value(coefficients, 0), se)
 
     def ratio(self, top: Coefficients, less: float, bottom: Coefficients) -> Estimate:
         """Fieller's interval: the ratios r for which top - r * bottom could be 0."""
@@ -153,10 +148,11 @@ def _wilson(proportions: Proportions, variance: Floats, tail: float) -> tuple[Fl
         return (root - b) / a, (root + b) / a
 
     below, above = distances(proportions.unit)
-    # Wilson's lower limit for a count of one is too high, and so called too many small sites
-    # harmful. Take the one-sided Poisson limit there.
-    single = proportions.plain & (np.abs(proportions.totals - 1) < 1e-9)
-    below = np.where(single, np.maximum(below, proportions.p * (1 + np.log1p(-2 * tail))), below)
+    if proportions.plain.any():
+        n, counts = proportions.n, proportions.totals
+        exact = proportions.plain & (proportions.unit > 0)  # a cell that is empty by rule has none
+        below = np.fmax(below, np.where(exact, _below_few(counts, n, tail), np.nan))
+        above = np.fmax(above, np.where(exact, _below_few(n - counts, n, tail), np.nan))
     if proportions.plain.all():
         return below, above
     # Towards the nearer end, the variance can fall no faster than the cell's own rows allow, and
@@ -172,8 +168,26 @@ def _wilson(proportions: Proportions, variance: Floats, tail: float) -> tuple[Fl
     )
 
 
+def _below_few(count: Floats, n: Floats, tail: float) -> Floats:
+    """Return the distance down to the exact limit of a small count: Wilson's is too high there."""
+    few, n = np.where(count < _FEW + 0.5, np.rint(count), 0).clip(0).astype(np.intp), np.rint(n)
+    binomial, poisson = _exact_limits(min(_WIDER_TAIL * tail, 0.5))
+    # With more rows than the table has, Bolshev's approximation from the Poisson limit serves.
+    approximate = ratio(poisson[few], n - (few - 1 - poisson[few]) / 2)
+    listed = binomial[few, np.minimum(n, 2 * _FEW).astype(np.intp)]
+    return ratio(few, n) - np.where(n > 2 * _FEW, approximate, listed)
+
+
+@lru_cache(maxsize=8)
+def _exact_limits(tail: float) -> tuple[Floats, Floats]:
+    """Return lower limits for a binomial proportion by (count, rows), and for a Poisson mean."""
+    count, n = np.arange(_FEW + 1), np.arange(2 * _FEW + 1)
+    binomial = special.betaincinv(count[:, None], n - count[:, None] + 1, tail)
+    return np.nan_to_num(binomial), np.nan_to_num(special.gammaincinv(count, tail))
+
+
 def _clopper_pearson(
-    proportions: Proportions, variance: Floats, tail: float
+    proportions: Proportions, variance: Floats, tail: float, wanted: Bools
 ) -> tuple[Floats, Floats]:
     """Return the distances to Clopper-Pearson limits, at each cell's effective sample size."""
     p = (proportions.p / proportions.ceiling).clip(0, 1)
@@ -184,6 +198,9 @@ def _clopper_pearson(
     n = ratio(
         (special.ndtri(tail) / critical_value(proportions.degrees_of_freedom, tail)) ** 2, unit
     )
-    low = np.where(p > 0, special.betaincinv(p * n, (1 - p) * n + 1, tail), 0)
-    high = np.where(p < 1, special.betaincinv(p * n + 1, (1 - p) * n, 1 - tail), 1)
+    low, high, count, rest = p.copy(), p.copy(), p * n, (1 - p) * n
+    some = wanted & (p > 0)
+    low[some] = special.betaincinv(count[some], rest[some] + 1, tail)
+    some = wanted & (p < 1)
+    high[some] = special.betaincinv(count[some] + 1, rest[some], 1 - tail)
     return (p - low) * proportions.ceiling, (high - p) * proportions.ceiling

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netbenefit_spark.analysis.blocks import Block, Reweighting, RowSums
+from netbenefit_spark.analysis.blocks import Block, RowSums
+from netbenefit_spark.analysis.context import Reweighting
 from netbenefit_spark.arrays import Bools, Floats, Ints, ratio
 
 FEWEST_GROUPS = 10
@@ -61,14 +62,19 @@ def proportions(
 
     reweighting = block.context.reweighting
     if everyone.by_group is not None:
-        covariance, degrees_of_freedom = _jackknife(
-            pseudo_values, parts, everyone.by_group.sum(axis=-1)
-        )
+        sizes = everyone.by_group.sum(axis=-1)
+        covariance, degrees_of_freedom = _jackknife(pseudo_values, parts, sizes, n)
+        if everyone.ungrouped is not None:
+            squared = np.concatenate([s.ungrouped for s, _ in parts if s.ungrouped is not None], -1)
+            in_groups = sizes.any(axis=-1)
+            covariance = np.where(in_groups[..., None, None], covariance, 0)
+            covariance += _squares(pseudo_values, squared) * ratio(1.0, n**2)[..., None, None]
+            degrees_of_freedom = np.where(in_groups, degrees_of_freedom, np.inf)
         if reweighting:
             covariance = covariance * np.nan
     else:
         squared = np.concatenate([row_sums.squared for row_sums, _ in parts], axis=-1)
-        covariance = (pseudo_values * squared[..., None, :]) @ pseudo_values.swapaxes(-1, -2)
+        covariance = _squares(pseudo_values, squared)
         if reweighting:
             left = covariance - _fixed_by_design(pseudo_values, weight, squared, reweighting)
             covariance = np.where(np.abs(left) <= _ROUNDING * np.abs(covariance), 0, left)
@@ -91,15 +97,19 @@ def proportions(
     )
 
 
-def _jackknife(residuals: Floats, parts: Parts, sizes: Floats) -> tuple[Floats, Floats]:
+def _squares(residuals: Floats, squared: Floats) -> Floats:
+    return (residuals * squared[..., None, :]) @ residuals.swapaxes(-1, -2)
+
+
+def _jackknife(residuals: Floats, parts: Parts, sizes: Floats, n: Floats) -> tuple[Floats, Floats]:
     """Leave out one group of patients at a time."""
     by_group = np.concatenate(
         [row_sums.by_group for row_sums, _ in parts if row_sums.by_group is not None], axis=-1
     )
-    held: Bools = sizes > 0
+    held: Bools = sizes > _ROUNDING * n[..., None]
     groups = held.sum(axis=-1).astype(float)
     groups[groups < FEWEST_GROUPS] = np.nan
-    rest = sizes.sum(axis=-1, keepdims=True) - sizes
+    rest = n[..., None] - sizes
     shifts = ratio(by_group @ residuals.swapaxes(-1, -2), rest[..., None])
     shifts = (shifts - shifts.sum(axis=-2, keepdims=True) / groups[..., None, None]) * held[
         ..., None
@@ -158,5 +168,7 @@ def _is_plain(block: Block, everyone: RowSums) -> Bools:
     context = block.context
     censored = block.by_state(everyone.rows)[..., :-1, 0].any(axis=(-2, -1))
     unweighted = (everyone.weight == everyone.rows) & (everyone.squared == everyone.rows)
-    by_design = context.study.clustered or bool(context.reweighting)
-    return np.asarray(unweighted.all(axis=-1) & ~censored & (not by_design))
+    grouped = everyone.by_group is not None and everyone.by_group.any(axis=(-2, -1))
+    return np.asarray(
+        unweighted.all(axis=-1) & ~censored & np.logical_not(grouped) & (not context.reweighting)
+    )

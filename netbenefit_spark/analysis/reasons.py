@@ -12,14 +12,19 @@ NO_FLAGGED_FOLLOW_UP = (
     "too little follow-up: nobody at or above this threshold was followed to the horizon"
 )
 NO_BAND_FOLLOW_UP = "too little follow-up: in a band of risk, nobody was followed to the horizon"
+DISPUTED = (
+    "the verdict depends on the rows that this model did not score: give --missing-score drop to "
+    "leave them out, or --missing-score no-alert if those patients got no alert"
+)
 
 
 def unknown_estimate(block: Block, proportions: Proportions) -> dict[str, Bools]:
-    flagged = NO_BAND_FOLLOW_UP if block.context.options.risk_bands else NO_FLAGGED_FOLLOW_UP
+    unknown = np.isnan(proportions.totals).any(axis=0)
     return {
         NO_ROWS: proportions.n == 0,
-        flagged: np.isnan(proportions.totals[0]),
-        NO_FOLLOW_UP: np.isnan(proportions.totals).any(axis=0),
+        NO_BAND_FOLLOW_UP: unknown & block.banded,
+        NO_FLAGGED_FOLLOW_UP: np.isnan(proportions.totals[0]),
+        NO_FOLLOW_UP: unknown,
     }
 
 

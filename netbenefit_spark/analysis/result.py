@@ -9,21 +9,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from netbenefit_spark.analysis.blocks import Context, Reweighting
 from netbenefit_spark.analysis.calibration import calibration
 from netbenefit_spark.analysis.cautions import data_cautions, method_cautions
+from netbenefit_spark.analysis.clusters import with_key_as_patient
 from netbenefit_spark.analysis.comparisons import comparisons
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid, as_arrow
+from netbenefit_spark.analysis.mistakes import likely_mistakes, missed_range
 from netbenefit_spark.analysis.pooling.pool import Pooling
 from netbenefit_spark.analysis.remembered import recall, remember
 from netbenefit_spark.analysis.sites import pool_sites
 from netbenefit_spark.analysis.summary import summary
+from netbenefit_spark.analysis.unscored import check_no_alert, with_rows_in_use
 from netbenefit_spark.counting.acceptance import check_follow_up, check_usable
-from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import POPULATION, WEIGHT, WEIGHT_SQUARED, Tally, model_table
-from netbenefit_spark.errors import InputError, LimitError, UsageError
+from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.errors import LimitError, UsageError
 from netbenefit_spark.study import limits
 from netbenefit_spark.study.names import label_of, suggestion
 from netbenefit_spark.study.options import Options
@@ -64,33 +66,45 @@ def table_names(study: Study, options: Options) -> list[str]:
 
 class Result:
     def __init__(self, counts: Counts, options: Options) -> None:
-        self.study, self.options = counts.study, recall(options, counts.origins)
+        self.options = recall(options, counts.origins)
         self.counts = counts = remember(self.options, counts)
         _check_options(self.options, counts)
         check_usable(counts)
         check_follow_up(counts)
-        self.tallies = [counts.tally(grouping) for grouping in self.study.groupings]
-        self.context = Context(
-            self.study,
-            self.options,
-            np.array(options.thresholds_for(self.study)),
-            self.tallies[0],
-            counts.ranks.grouped(()),
-            _reweighting(self.tallies[0], self.options.prevalence),
-        )
+        check_no_alert(counts, self.options)
+        # What is decided from the data is decided here, so that `counts` still add to others.
+        self.analysed = with_rows_in_use(with_key_as_patient(counts))
+        self.study = self.analysed.study
+        self.tallies = [self.analysed.tally(grouping) for grouping in self.study.groupings]
+        self.context = Context.of(self.analysed, self.tallies[0], self.options)
         self.table_names = table_names(self.study, options)
         self.pooling: Pooling | None = None
         self._frames: dict[str, pd.DataFrame] = {}
 
     @cached_property
+    def _overall(self) -> Grid:
+        """Each model's summary over all rows. Its ranges of thresholds are not filled in."""
+        return self.grid(summary, self.context.overall, self.context.thresholds[:1].tolist())
+
+    @cached_property
+    def mistakes(self) -> list[str]:
+        """The signs that a score is no risk of this outcome. They lead every summary."""
+        return list(likely_mistakes(self.context, self._overall))
+
+    @cached_property
+    def missed_range(self) -> list[str]:
+        """A caution, if the thresholds miss the range that matters for this outcome."""
+        return list(missed_range(self.context, self._overall))
+
+    @cached_property
     def data_cautions(self) -> list[str]:
-        """The cautions about the rows, which Python also gives as warnings."""
-        return data_cautions(self.counts)
+        """The cautions about the input, which Python also gives as warnings."""
+        return [*self.mistakes, *self.missed_range, *data_cautions(self.analysed, self.options)]
 
     @cached_property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        return self.data_cautions + method_cautions(self.counts, self.options)
+        return self.data_cautions + method_cautions(self.analysed, self.options, self._overall)
 
     def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
         """Pool across the options' column. It takes long, so `progress` is told how far it is."""
@@ -98,7 +112,7 @@ class Result:
             raise NoSuchTable("this result has no pooled tables: give `pool`.")
         if self.pooling is None:
             self.pooling = pool_sites(
-                self.context, self.counts.tally((self.options.pool,)), progress
+                self.context, self.analysed.tally((self.options.pool,)), progress
             )
         return self.pooling
 
@@ -157,26 +171,6 @@ def _split(context: Context, tally: Tally, rows_per_threshold: int = 0) -> Itera
     rows = max(rows_per_threshold, len(context.study.models) + 2) * max(len(context.thresholds), 16)
     step = max(_ROWS_AT_ONCE // rows, 1)
     return (tally.between(first, first + step) for first in range(0, len(tally.keys), step))
-
-
-def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:
-    """Return the weights that bring all rows to `prevalence` and keep their total, or None."""
-    cells = overall.tables[POPULATION]
-    status = cells.coordinates()[3]
-    weight, squared = (
-        np.bincount(status, cells.sums.get(name, cells.sums[ROWS]), 2)
-        for name in (WEIGHT, WEIGHT_SQUARED)
-    )
-    if not weight.any():
-        raise InputError("no usable row: every weight is 0.")
-    if prevalence is None:
-        return None
-    if not weight.all():
-        raise InputError(
-            "--prevalence needs both cases and controls, and these rows are all of one kind."
-        )
-    factor = np.array([1 - prevalence, prevalence]) * weight.sum() / weight
-    return Reweighting(factor, factor * weight, factor**2 * squared)
 
 
 def _check_options(options: Options, counts: Counts) -> None:

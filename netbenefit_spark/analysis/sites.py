@@ -1,16 +1,19 @@
 """Pooling the sites of one grouping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from netbenefit_spark.analysis.accuracy import weight_by_bucket
-from netbenefit_spark.analysis.blocks import Context
-from netbenefit_spark.analysis.grid import Grid, model_axis
+from netbenefit_spark.analysis import reasons
+from netbenefit_spark.analysis.clusters import design_effects
+from netbenefit_spark.analysis.context import Context
+from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
-from netbenefit_spark.analysis.pooling.tables import read_table
-from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.analysis.pooling.tables import SiteCounts, check_sites
+from netbenefit_spark.analysis.unscored import in_use_table, judged_table, with_no_alerts
+from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import MISSING, SITE
 
 
@@ -22,26 +25,45 @@ def pool_sites(
     tally = tally.relabelled(
         tally.columns, [None if key == (MISSING,) else key for key in tally.keys]
     )
-    thresholds = context.thresholds
-    grid = Grid(
-        {
-            "stratum": {SITE: np.array([key[0] for key in tally.keys], object)},
-            "model": model_axis(study.model_names),
-            "threshold": {"threshold": thresholds},
-        }
-    )
-    for model in range(len(study.models)):
-        # The last bucket below each threshold.
-        under = np.searchsorted(tally.binnings[model_table(model)].edges, thresholds)
-        below = weight_by_bucket(tally.tables[model_table(model)], context).cumsum(axis=-1)
-        (tn, fn), (others, events) = (
-            below[..., under].swapaxes(0, 1),
-            below[..., -1:].swapaxes(0, 1),
-        )
-        grid.put({"tp": events - fn, "fp": others - tn, "fn": fn, "tn": tn}, model=model)
-    counts = read_table(grid.frame(), None, None, options.harm or {})
+    (column,), models = tally.columns, range(len(study.models))
+    judged = with_no_alerts(tally, study, options)
+    counts = [one for model in models for one in _site_counts(context, judged, model)]
+    check_sites(max(len(one.sites) for one in counts), f'in "{column}"')
     pooling = pool_counts(counts, options.level, options.seed, progress)
-    (column,) = tally.columns
+    if not options.missing_score and any(len(tally.tables[in_use_table(m)]) for m in models):
+        _withhold_disputed(context, context.overall, pooling.pooled, "p_useful_new_site")
+        _withhold_disputed(context, tally, pooling.sites, "p_useful")
     labels = {name: pooling.sites[SITE] if name == column else None for name in study.stratum_names}
     shrunken = pd.DataFrame({"by": column, **labels}).join(pooling.sites.drop(columns=SITE))
     return Pooling(pooling.pooled, shrunken)
+
+
+def _site_counts(context: Context, tally: Tally, model: int) -> Iterator[SiteCounts]:
+    """Yield the counts at each threshold, of the sites at which the model has rows."""
+    table, name = judged_table(context.options, model), context.study.model_names[model]
+    cells, used = tally.tables[table], tally.rows(table) > 0
+    sites = np.array([key[0] for key in tally.keys], object)[used]
+    stratum, group, _, status, bucket = cells.coordinates()
+    shape = len(used), cells.shape.groups, 2, 2
+    passed = tally.binnings[table].edges_below(context.thresholds)[bucket]
+    start = np.ravel_multi_index((stratum, group, status, 0), shape)
+    for at, threshold in enumerate(context.thresholds.tolist()):
+        rows = np.bincount(start + (passed > at), cells.sums.get(ROWS), int(np.prod(shape)))
+        (tn, fp), (fn, tp) = rows.astype(float).reshape(shape)[used].transpose(2, 3, 0, 1)
+        effects = np.ones(1)
+        if context.study.clustered:
+            pairs = (tp + fn, tp + fp + fn + tn), (tp, tp + fn), (tn, fp + tn)
+            effects = np.array([design_effects(*pair) for pair in pairs])
+        totals = np.array([tp, fp, fn, tn]).sum(axis=-1)
+        yield SiteCounts(name, threshold, context.options.harm_of(name), sites, totals, effects)
+
+
+def _withhold_disputed(context: Context, tally: Tally, table: pd.DataFrame, column: str) -> None:
+    """Null P(useful) where the unpooled verdict depends on the reading of unscored rows."""
+    verdicts = estimates(context, tally).frame().query("disputed > 0")
+    disputed = verdicts.set_index(["model", "threshold", *tally.columns]).index
+    keys = ["model", "threshold", *[SITE] * len(tally.columns)]
+    table.loc[table.set_index(keys).index.isin(disputed), [column, "reason"]] = (
+        np.nan,
+        reasons.DISPUTED,
+    )

@@ -7,8 +7,10 @@ import numpy as np
 from netbenefit_spark.analysis.blocks import Block, RowSums
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.proportions import Parts, Proportions, proportions
-from netbenefit_spark.arrays import Floats
-from netbenefit_spark.counting.tally import POPULATION, model_table, pair_table
+from netbenefit_spark.analysis.survival import censoring_weight
+from netbenefit_spark.analysis.unscored import in_use_table, judged_table, no_alert_table
+from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.counting.tally import only_table, pair_table
 
 TP, FP, FN, TN = range(4)
 _OF_EVENTS = (True, False, True, False)
@@ -24,6 +26,8 @@ class Strategy:
     proportions: Proportions
     is_model: bool = False
     harm: float = 0
+    # The same model with its unscored rows as no alert, until --missing-score says which is meant.
+    other_reading: "Strategy | None" = None
 
     def net_benefit(self, intervals: Intervals) -> Estimate:
         return intervals.of({TP: 1, FP: -self.block.odds}, self.harm)
@@ -34,17 +38,30 @@ class Strategy:
     def standardized(self, intervals: Intervals) -> Estimate:
         return intervals.ratio({TP: 1, FP: -self.block.odds}, self.harm, {TP: 1, FN: 1})
 
+    def events(self) -> Floats:
+        pseudo_values = self.block.pseudo_values(self.everyone)
+        return np.asarray((pseudo_values * self.everyone.weight).sum(axis=-1).clip(0))
+
 
 def model_strategy(block: Block, model: int) -> Strategy:
-    table, context = model_table(model), block.context
-    everyone, flagged = block.everyone(table), block.flagged(table)
-    harm = context.options.harm_of(context.study.model_names[model])
-    return Strategy(block, everyone, flagged, _confusion(block, everyone, flagged), True, harm)
+    options = block.context.options
+    harm = options.harm_of(block.context.study.model_names[model])
+
+    def strategy(table: str) -> Strategy:
+        own = block.within_bands(table)
+        everyone, flagged = own.everyone(table), own.flagged(table)
+        return Strategy(own, everyone, flagged, _confusion(own, everyone, flagged), True, harm)
+
+    judged = strategy(judged_table(options, model))
+    if options.missing_score or not len(block.tally.tables[in_use_table(model)]):
+        return judged
+    return replace(judged, other_reading=strategy(no_alert_table(model)))
 
 
-def default_strategy(block: Block, treat: bool) -> Strategy:
-    # Bands of risk need a score, and the defaults have none: they borrow the first model's.
-    everyone = block.everyone(model_table(0) if block.context.options.risk_bands else POPULATION)
+def default_strategy(block: Block, table: str, treat: bool) -> Strategy:
+    """Treat all or none of the rows in `table`."""
+    block = block.within_bands(table)
+    everyone = block.everyone(table)
     flagged = everyone if treat else everyone - everyone
     cells = _confusion(block, everyone, flagged)
     # The other two cells are empty by rule, not by chance, so they get no width.
@@ -54,35 +71,72 @@ def default_strategy(block: Block, treat: bool) -> Strategy:
 
 def _confusion(block: Block, everyone: RowSums, flagged: RowSums) -> Proportions:
     hit, case = block.pseudo_values(flagged), block.pseudo_values(everyone)
+    if block.banded.any():
+        # A threshold can cut off a part of a band in which nobody was followed to the horizon.
+        borrows = block.banded & (block.at_risk(flagged) > 0)
+        hit = np.where(np.isnan(hit) & borrows[..., None], case, hit)
+    unflagged = everyone - flagged
     parts: Parts = [
         (flagged, (hit, 1 - hit, case - hit, hit - case)),
-        (everyone - flagged, (0, 0, case, 1 - case)),
+        (unflagged, (0, 0, case, 1 - case)),
     ]
-    return proportions(
-        block, everyone, parts, _OF_EVENTS, _censoring_weight(block, everyone, flagged)
-    )
+    weights = _censoring_weights(block, [everyone, flagged], [flagged, unflagged])
+    return proportions(block, everyone, parts, _OF_EVENTS, weights.repeat(2, axis=0))
 
 
-def disagreements(block: Block, model: int, versus: int) -> Proportions:
-    """Events and non-events that only `model` flags, then those that only `versus` flags."""
-    everyone = block.everyone(model_table(model))
-    one, other = block.flagged(model_table(model)), block.flagged(model_table(versus))
+def disagreements(block: Block, model: int, versus: int) -> tuple[Proportions, RowSums]:
+    """Events and non-events that only `model` flags, then those that only `versus` flags.
+
+    Return them with the rows that the two are compared on.
+    """
+    everyone, one = _also_scored_by(block, model, versus)
+    _, other = _also_scored_by(block, versus, model)
     both = block.flagged(pair_table(model, versus))
+    only_one, only_other = one - both, other - both
     a, b = block.pseudo_values(one), block.pseudo_values(other)
     # The shared part cancels from the difference, so where its risk is unknown any value serves.
     shared = np.nan_to_num(block.pseudo_values(both))
+    a_shared, b_shared = a - shared, b - shared
+    tables = (judged_table(block.context.options, m) for m in (model, versus))
+    if (apart := np.logical_or(*map(block.uses_bands, tables))[..., None]).any():
+        # Follow-up depends on risk, so the rows that only one model flags speak for themselves.
+        a, b = (
+            np.where(apart & ~np.isnan(own := block.pseudo_values(only)), own, whole)
+            for only, whole in ((only_one, a), (only_other, b))
+        )
+        a_shared, b_shared = np.where(apart, 0, a_shared), np.where(apart, 0, b_shared)
     parts: Parts = [
-        (both, (a - shared, shared - a, b - shared, shared - b)),
-        (one - both, (a, 1 - a, 0, 0)),
-        (other - both, (0, 0, b, 1 - b)),
-        (everyone - one - (other - both), (0, 0, 0, 0)),
+        (both, (a_shared, -a_shared, b_shared, -b_shared)),
+        (only_one, (a, 1 - a, 0, 0)),
+        (only_other, (0, 0, b, 1 - b)),
+        (everyone - one - only_other, (0, 0, 0, 0)),
     ]
-    return proportions(
-        block, everyone, parts, _OF_EVENTS, _censoring_weight(block, everyone, one, other)
-    )
+    (weight,) = _censoring_weights(block, [everyone, one, other], [everyone])
+    return proportions(block, everyone, parts, _OF_EVENTS, weight), everyone
 
 
-def _censoring_weight(block: Block, *sets: RowSums) -> Floats:
+def _also_scored_by(block: Block, model: int, versus: int) -> tuple[RowSums, RowSums]:
+    """Return the rows that both models are judged on, and those of them that `model` flags."""
+    options = block.context.options
+    table, only = judged_table(options, model), only_table(model, versus)
+    everyone, flagged = block.everyone(table), block.flagged(table)
+    if options.missing_score == "no-alert" or not len(block.tally.tables[only]):
+        return everyone, flagged
+    return everyone - block.everyone(only), flagged - block.flagged(only)
+
+
+def _censoring_weights(block: Block, estimated: list[RowSums], sides: list[RowSums]) -> Floats:
+    """Return, for each of the `sides`, how many rows an uncensored row of it stands for.
+
+    In each band that is the most among the sets whose risk is `estimated`.
+    """
     if not block.context.study.time:
-        return np.ones(1)
-    return np.asarray(np.max(np.broadcast_arrays(*map(block.censoring_weight, sets)), axis=0))
+        return np.ones((len(sides), 1, 1))
+    each = (censoring_weight(block.by_state(row_sums.weight)) for row_sums in estimated)
+    by_band = np.max(np.broadcast_arrays(*each), axis=0)
+    means = []
+    for side in sides:
+        sizes = block.by_state(side.weight).sum(axis=(-2, -1))
+        mean = ratio((by_band * sizes).sum(axis=-1), sizes.sum(axis=-1))
+        means.append(np.where(np.isnan(mean), by_band.max(axis=-1), mean))
+    return np.stack(means)

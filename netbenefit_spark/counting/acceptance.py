@@ -1,22 +1,31 @@
 """Deciding whether finished counts may be used, and saying why not."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.invalid_values import explain
 from netbenefit_spark.counting.origins import Origin
-from netbenefit_spark.counting.row_counts import EXAMPLES, Fault, Reason
-from netbenefit_spark.counting.tally import POPULATION
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.counting.repeats import rows_per_id
+from netbenefit_spark.counting.row_counts import EXAMPLES, EXTREMES, TOLERABLE, Fault, Reason
+from netbenefit_spark.counting.tally import (
+    KEYS,
+    POPULATION,
+    SCORE,
+    WEIGHT,
+    id_table,
+    model_table,
+    score_table,
+)
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import quoted
-from netbenefit_spark.study.study import Study
 
-_TOLERABLE = (
-    Reason.invalid_date,
-    Reason.invalid_time,
-    Reason.invalid_score,
-    Reason.invalid_outcome,
-)
+_MANY = 10  # rows
+_SLACK = 0.05  # a linear model, or rounding, can stray this far out of 0 to 1
+_NEARLY_THE_KEY = 1.1
 
 
 def check_values(counts: Counts, tolerance: float = 0) -> None:
@@ -24,18 +33,77 @@ def check_values(counts: Counts, tolerance: float = 0) -> None:
     faults: dict[tuple[Reason, str], Fault] = {}
     for (_, reason, column), fault in counts.row_counts.faults.items():
         faults[reason, column] = faults.get((reason, column), Fault()) + fault
-    invalid = sum(counts.row_counts.by_reason()[reason] for reason in _TOLERABLE)
+    invalid = sum(counts.row_counts.by_reason()[reason] for reason in TOLERABLE)
+    invalid += counts.row_counts.invalid.total()
     tolerated = invalid <= (tolerance * counts.rows_read if tolerance < 1 else tolerance)
-    messages = [
-        _explain(counts.study, reason, column, fault)
-        for (reason, column), fault in sorted(faults.items(), key=lambda item: item[0])
-        if not (tolerated and reason in _TOLERABLE)
-    ]
+    messages = []
+    for (reason, column), fault in sorted(faults.items(), key=lambda item: item[0]):
+        said = explain(counts.study, reason, column, fault)
+        if not (tolerated and reason in TOLERABLE):
+            messages.append(said)
+        elif reason == Reason.invalid_score and _is_another_scale(counts, column, fault):
+            messages.append(
+                f"{said}\nThe whole column seems to be on another scale, which --tolerance does "
+                "not cover: it would drop the most extreme scores and misread the rest."
+            )
     if tolerance and not tolerated:
         messages.append(f"{invalid:,} invalid rows are more than --tolerance {tolerance:g} allows.")
     if messages:
         raise InputError("\n".join(messages))
     check_labels(counts)
+
+
+def _is_another_scale(counts: Counts, column: str, fault: Fault) -> bool:
+    """Stray values are few, or are a code or two. A scale has many, and misleads inside 0 to 1."""
+    beyond = {value for value in fault.extremes if not -_SLACK < value < 1 + _SLACK}
+    if fault.rows >= _MANY and (len(beyond) >= EXTREMES or {2, 3} <= beyond):
+        return True
+    model = [its for _, its in counts.study.models].index(column)
+    scored, scores = (counts.tallies[0].tables[name(model)] for name in (model_table, score_table))
+    if not len(scored) or not any(1 < value < 99 for value in beyond):
+        return False
+    events = scored.sums.get(WEIGHT, scored.sums[ROWS])[scored.coordinates()[3] == 1].sum()
+    return bool(scores.sums.get(SCORE, np.zeros(0)).sum() > 20 * (events + 1))
+
+
+def check_non_events(counts: Counts, fewest: int) -> None:
+    """Refuse outcomes that list only events, given at least `fewest` of them."""
+    pending = counts.row_counts.by_reason()[Reason.missing_outcome]
+    if pending and counts.row_counts.events.total() == counts.rows_used >= fewest:
+        way_out = (
+            "Add a row for each patient with no event, with the time to the end of follow-up: "
+            "--unmatched cannot supply that."
+            if counts.study.time
+            else "If no label means no event, give --unmatched non-event with --labels, or fill "
+            "in the outcome."
+        )
+        raise InputError(
+            f"all {counts.rows_used:,} rows with a label are events, and {pending:,} rows have "
+            f"none. The labels seem to list only events, so the prevalence would be 100%.\n"
+            f"{way_out}"
+        )
+
+
+def check_unused_ids(counts: Counts) -> None:
+    """Refuse to take rows for patients, if an id repeats more than the labels' key allows for."""
+    allowed = rows_per_id(counts.ranks.tables[KEYS])
+    for column in counts.study.unused_ids:
+        rows = rows_per_id(counts.ranks.tables[id_table(column)])
+        if rows > (1 if allowed == 1 else _NEARLY_THE_KEY * allowed):
+            raise UsageError(
+                f'column "{column}" looks like the id of a patient or a stay, and its values '
+                f"repeat: a row's id is on about {rows:,.{1 if rows < 10 else 0}f} rows. Taken "
+                "for independent patients, such rows give false verdicts.\n"
+                f'Give --patient "{column}" (with the hospital\'s column too, if each numbers its '
+                "own), or --independent if each row is a patient of its own."
+            )
+
+
+def without_unused_ids(counts: Counts) -> Counts:
+    """Drop the histograms that `check_unused_ids` reads: they depend on how ids were stored."""
+    ranks = counts.ranks.without_tables(list(map(id_table, counts.study.unused_ids)))
+    study = replace(counts.study, unused_ids=())
+    return replace(counts.changed(lambda tally: tally, ranks), study=study)
 
 
 def check_labels(counts: Counts) -> None:
@@ -69,6 +137,7 @@ def check_usable(counts: Counts) -> None:
             "no prediction matched a label: check --labels-on, --labels-partition and the "
             "keys' spelling."
         )
+    check_non_events(counts, _MANY)
     if not counts.rows_used:
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in counts.rows_excluded.items())
         raise InputError(f"no usable row: all {counts.rows_read:,} were left out ({reasons}).")
@@ -85,68 +154,3 @@ def check_follow_up(counts: Counts) -> None:
             f'the horizon {study.horizon:g} is past all follow-up: column "{study.time}" ends at '
             f"{longest:g}.\nCheck that --horizon is in that column's unit, such as days or years."
         )
-
-
-def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
-    has = f'column "{column}" has {fault.rows:,}'
-    s = "s" * (fault.rows > 1)
-    if reason == Reason.duplicate_label:
-        return (
-            f"{fault.rows:,} prediction{s} would match more than one row of the labels' table, "
-            "and so count twice.\nAdd a column to --labels-on, or keep one label for each key."
-        )
-    if reason == Reason.invalid_outcome:
-        advice = (
-            "Name each value with --event, --non-event or --competing."
-            if study.event or study.non_event
-            else (
-                "Say which value is the event, with --event. Only 0/1, true/false and yes/no "
-                "need none."
-            )
-        )
-        return f"{has} unknown label{s} ({quoted(fault.examples)}).\n{advice}"
-    if reason == Reason.invalid_date:
-        return (
-            f"{has} value{s} that cannot be read as a date ({quoted(fault.examples)}).\n"
-            "Write dates as 2024-01-31 or 31 Jan 2024, and a zone as UTC or +01:00. A date such as "
-            "01/02/2024 could be two different days."
-        )
-    kind = {
-        Reason.invalid_score: f"score{s} outside 0 to 1",
-        Reason.invalid_time: f"negative or infinite time{s}",
-        Reason.invalid_weight: f"negative or infinite weight{s}",
-    }[reason]
-    found = []
-    if fault.extremes:
-        low, high = fault.extremes
-        found.append(
-            f"{kind} ({_shown(low)})"
-            if low == high
-            else f"{kind} (from {_shown(low)} to {_shown(high)})"
-        )
-    if fault.examples:
-        found.append(f"value{s} that cannot be read as a number ({quoted(fault.examples)})")
-    return f"{has} {' or '.join(found)}.\n{_likely_cause(reason, fault)}"
-
-
-def _shown(value: float) -> str:
-    return repr(value) if f"{value:g}" == "1" else f"{value:g}"
-
-
-def _likely_cause(reason: Reason, fault: Fault) -> str:
-    if any("," in text for text in fault.examples):
-        return "They seem to have a decimal or thousands comma: for a CSV file, set --decimal."
-    if not fault.extremes:
-        return "Leave a missing number empty, or write NA or NULL."
-    low, high = fault.extremes
-    if reason == Reason.invalid_time:
-        return "The start and end dates may be swapped, or a code such as -1 may stand for unknown."
-    if reason == Reason.invalid_weight:
-        return "A sampling weight is a finite number from 0 up."
-    if low == high and abs(low) in (1, 9, 99, 999, 9999):
-        return "That looks like a code for a missing score: store it as null, or set --tolerance."
-    if low < -1e-6:
-        return "They look like logits: apply 1 / (1 + exp(-x))."
-    if 1.001 < high <= 100:
-        return "They look like percentages: divide them by 100."
-    return "A model's column holds predicted risks. To leave out a few bad rows, set --tolerance."

@@ -39,6 +39,10 @@ def check_types(study: Study, types: Mapping[Any, pa.DataType]) -> None:
         raise UsageError("\n".join(faults))
 
 
+def can_be_id(kind: pa.DataType) -> bool:
+    return _family(kind) in ("text", "number")
+
+
 def _family(kind: pa.DataType) -> str:
     kind = common_type(kind)
     families = {

@@ -10,11 +10,12 @@ from netbenefit_spark.arrays import Floats, Ints
 
 
 class Binning(NamedTuple):
-    """What defines a table's buckets: edges, leading bits or reasons. With none, it has one."""
+    """What defines a table's buckets: edges, bits, reasons or a hash. With none, it has one."""
 
     edges: tuple[float, ...] = ()  # a score's bucket is the number of these at or below it
     leading_bits: tuple[int, ...] = ()  # the bits kept of a score's fraction; the lowest power of 2
     reasons: tuple[str, ...] = ()  # why the rows of each bucket were left out
+    hashed: int = 0  # the number of buckets that ids are hashed into
     by_time: bool = False  # whether the table has a slot for each follow-up time
 
     @property
@@ -22,7 +23,7 @@ class Binning(NamedTuple):
         if self.leading_bits:
             bits, lowest = self.leading_bits
             return (-lowest << bits) + 1
-        return len(self.reasons) or len(self.edges) + 1
+        return self.hashed or len(self.reasons) or len(self.edges) + 1
 
     def edges_below(self, edges: Sequence[float] | Floats) -> Ints:
         """Return, for each bucket, how many of the sorted `edges` are at or below its start."""
@@ -40,7 +41,7 @@ class Binning(NamedTuple):
 def common_binning(binnings: Sequence[Binning]) -> Binning | None:
     """Return the finest binning that all of these can be summed into exactly, if there is one."""
     first, *others = dict.fromkeys(binnings)
-    if any((o.leading_bits, o.by_time) != (first.leading_bits, first.by_time) for o in others):
+    if len({binning._replace(edges=(), reasons=()) for binning in binnings}) > 1:
         return None
     for other in others:
         first = first._replace(

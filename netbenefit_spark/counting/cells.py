@@ -78,7 +78,7 @@ class Cells:
         """Return the entries renumbered for `shape`. A new stratum number of -1 drops it."""
         old, new = self.shape._replace(strata=1).size, shape._replace(strata=1).size
         slots = np.arange(self.shape.slots) if slots is None else slots
-        if old == new and buckets is None and np.array_equal(slots, np.arange(len(slots))):
+        if self.shape[1:] == shape[1:] and buckets is None and (slots == range(len(slots))).all():
             starts = np.searchsorted(self.index, np.arange(len(strata) + 1) * old)
             index = np.repeat(strata * new - np.arange(len(strata)) * old, np.diff(starts))
             index += self.index
@@ -96,6 +96,22 @@ class Cells:
             return index, self.sums
         kept = index >= 0
         return index[kept], {name: values[kept] for name, values in self.sums.items()}
+
+    def where(self, kept: Array) -> "Cells":
+        return Cells(self.shape, self.index[kept], {n: v[kept] for n, v in self.sums.items()})
+
+    def collapsed(self, axis: str) -> "Cells":
+        """Sum over the axis of this name."""
+        position = Shape._fields.index(axis)
+        inner, length = math.prod(self.shape[position + 1 :]), self.shape[position]
+        index = self.index // (inner * length) * inner + self.index % inner
+        return Cells.summed(self.shape._replace(**{axis: 1}), [(index, self.sums)])
+
+    def plus(self, other: "Cells") -> "Cells":
+        """Add a table of this shape, or one with a single bucket, which joins bucket 0."""
+        index = other.index * (self.shape.buckets // other.shape.buckets)
+        parts = [(self.index, self.sums), (index, other.sums)]
+        return Cells.summed(self.shape, parts) if len(other) else self
 
     def matches(self, other: "Cells") -> bool:
         return np.array_equal(self.index, other.index) and all(

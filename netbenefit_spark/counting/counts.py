@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -12,9 +12,10 @@ from netbenefit_spark.counting import file
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.encoders import check_strata
 from netbenefit_spark.counting.origins import Origin, check_disjoint
+from netbenefit_spark.counting.repeats import of_site
 from netbenefit_spark.counting.row_counts import Reason, RowCounts
 from netbenefit_spark.counting.size_limits import check_size
-from netbenefit_spark.counting.tally import Key, Tally
+from netbenefit_spark.counting.tally import KEYS, Key, Tally
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study import limits
@@ -58,7 +59,7 @@ class Counts:
 
     @property
     def ranks(self) -> Tally:
-        """Far finer buckets, for the AUROC of all rows."""
+        """Far finer buckets of all rows: of scores for the AUROC, and of ids."""
         return self._total[-1]
 
     @property
@@ -80,6 +81,10 @@ class Counts:
     def with_origins(self, origins: Iterable[Origin]) -> "Counts":
         """Return these counts with other `origins`. Both share one sum of any deferred terms."""
         return Counts(self.study, (self._total,), self.row_counts, tuple(origins))
+
+    def changed(self, change: Callable[[Tally], Tally], ranks: Tally | None = None) -> "Counts":
+        """Return these counts with `change` made to each tally, and perhaps with other `ranks`."""
+        return replace(self, _terms=((*map(change, self.tallies), ranks or self.ranks),))
 
     def fingerprint(self, identity: int = 0) -> str | None:
         """Return a hash of the counts and of their table's `identity`, or None with no row."""
@@ -124,10 +129,16 @@ class Counts:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Counts):
             return NotImplemented
+        ours, theirs = self, other
+        if bool(self.study.label_key) != bool(other.study.label_key):
+            ours, theirs = (
+                one.changed(Tally.ungrouped, one.ranks.without_tables([KEYS]))
+                for one in (self, other)
+            )
         return (
             self.study == other.study
             and +self.row_counts.rows == +other.row_counts.rows
-            and all(map(Tally.matches, self._total, other._total))
+            and all(map(Tally.matches, ours._total, theirs._total))
         )
 
     def __repr__(self) -> str:
@@ -201,7 +212,8 @@ class Counts:
             for t in self.tallies
         )
         origins = tuple(replace(origin, site=site) for origin in self.origins)
-        return Counts(study, _in_order(study, tallies, self.ranks), self.row_counts, origins)
+        ranks = self.ranks.with_tables({KEYS: of_site(self.ranks.tables[KEYS], site)})
+        return Counts(study, _in_order(study, tallies, ranks), self.row_counts, origins)
 
     @checked
     def within(self, window: Window, period: Period | None) -> "Counts":
@@ -256,6 +268,8 @@ def _joined(parts: Sequence[Counts]) -> Counts:
         check_same_study(study, part.study)
         check_disjoint(study, origins, part.origins)
         origins += part.origins
+    if keys := [part.study.label_key for part in parts if part.study.label_key]:
+        study = replace(study, label_key=keys[0])
     terms = tuple(term for part in parts for term in part._terms)
     return Counts(study, terms, RowCounts.sum(part.row_counts for part in parts), tuple(origins))
 

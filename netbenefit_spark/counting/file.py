@@ -17,7 +17,7 @@ from netbenefit_spark.counting import format_1
 from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import ROWS, Cells, Shape
 from netbenefit_spark.counting.origins import Origin
-from netbenefit_spark.counting.row_counts import Fault, Reason, RowCounts
+from netbenefit_spark.counting.row_counts import DAY_COUNTERS, Fault, Reason, RowCounts
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import Window
@@ -180,7 +180,7 @@ def _row_counts_header(row_counts: RowCounts) -> dict[str, Any]:
             for (day, reason, column), fault in row_counts.faults.items()
         ],
         "other_labels": list(row_counts.other_labels),
-        "unmatched": list(row_counts.unmatched.items()),
+        **{name: list(getattr(row_counts, name).items()) for name in DAY_COUNTERS},
     }
     return {name: sorted(entries, key=str) for name, entries in lists.items()}
 
@@ -195,7 +195,7 @@ def _row_counts(entry: dict[str, Any]) -> RowCounts:
             for day, reason, column, rows, extremes, examples in entry["faults"]
         },
         {(_day(day), label) for day, label in entry["other_labels"]},
-        Counter({_day(day): rows for day, rows in entry["unmatched"]}),
+        *(Counter({_day(day): rows for day, rows in entry[name]}) for name in DAY_COUNTERS),
     )
 
 

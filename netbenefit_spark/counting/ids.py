@@ -38,7 +38,7 @@ def ids(column: pa.Array, name: str, missing: Sequence[str]) -> pa.Array:
     if any_true(printed):
         whole = [_from_float_text(value, name) for value in text.filter(printed).to_pylist()]
         text = pc.replace_with_mask(text, printed, pa.array(whole))
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(missing)), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(missing, pa.string())), None, text)
 
 
 def keys(column: pa.Array, name: str, missing: Sequence[str], numeric: bool) -> pa.Array:

@@ -1,48 +1,103 @@
-"""Choosing one row for each patient, from a batch that holds all of each patient's rows."""
+"""Choosing one row for each patient, from a batch that holds all of each patient's rows.
+
+No choice made for one model looks at another model's scores.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from netbenefit_spark.arrays import Array
+from netbenefit_spark.arrays import Array, Bools, Floats, Ints
 from netbenefit_spark.counting.columns import Coded
 from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.rows import Rows
 
 
-def keep_one_row_each(rows: Rows, patient: Coded, rule: str) -> None:
-    """Mark all of a patient's usable rows but one as repeats."""
-    usable = np.flatnonzero(rows.reason == Reason.used)
-    if not len(usable):
-        return
-    keys = [patient.codes, *_preference(rows, rule)]
-    order = usable[np.lexsort([key[usable] for key in reversed(keys)])]
-    starts = np.flatnonzero(np.diff(patient.codes[order], prepend=-1))
-    chosen = order[starts]
+def unordered_outcomes(rows: Rows, patient: Coded) -> Bools:
+    """Return the rows of patients whose outcome varies, while nothing tells which came first."""
+    usable = rows.reason == Reason.used
+
+    def varies(values: Array) -> Bools:
+        highest, lowest = (_highest(sign * values, patient, usable) for sign in (1, -1))
+        return np.asarray(highest > -lowest)
+
+    return np.asarray(usable & varies(rows.status) & ~varies(_order(rows)))
+
+
+def keep_highest_scores(rows: Rows, patient: Coded) -> None:
+    """Keep each patient's first row, with their outcome and each model's highest score in time."""
+    usable, order, events = rows.reason == Reason.used, _order(rows), rows.status == 1
+    last_event = _highest(order, patient, usable & events)
+    is_case = last_event > -np.inf
+    # An alert after the event is no warning of it. Nor is one that may have come after it.
+    in_time = usable & (events | ~is_case | (order < last_event))
+    chosen = _first_rows(patient, usable, [order, *_traits(rows), _alphabetical(rows.day)])
+    for model, score in enumerate(rows.scores):
+        values = score.values.copy()
+        peaks = _highest(values, patient, in_time & ~np.isnan(values))[chosen]
+        values[chosen] = np.where(np.isinf(peaks), np.nan, peaks)
+        rows.scores[model] = replace(score, values=values)
+    rows.status = is_case.astype(rows.status.dtype)
+    _keep(rows, usable, chosen)
+
+
+def keep_first_or_last(rows: Rows, patient: Coded, rule: str) -> None:
+    """Keep, for each model, the first or last row that it scored of each patient."""
+    usable, order = rows.reason == Reason.used, _order(rows) * (1 if rule == "first" else -1)
+    traits, day = _traits(rows), _alphabetical(rows.day)
+    chosen = [
+        _first_rows(patient, usable, [np.isnan(s.values), order, -s.values, *traits, day])
+        for s in rows.scores
+    ]
+    # Rows that differ only in their scores are counted as one, on which the models can be compared.
+    candidates = np.unique(chosen)
+    candidates = candidates[np.argsort(day[candidates], kind="stable")]
+    _, first, same = np.unique(
+        np.column_stack([key[candidates] for key in (patient.codes, *traits)]),
+        axis=0,
+        return_index=True,
+        return_inverse=True,
+    )
+    counted_as = np.zeros(len(usable), np.int64)
+    counted_as[candidates] = candidates[first][same.ravel()]
+    for model, (score, own) in enumerate(zip(rows.scores, chosen, strict=True)):
+        values = score.values.copy()
+        values[candidates[first]] = np.nan
+        values[counted_as[own]] = score.values[own]
+        rows.scores[model] = replace(score, values=values)
+        rows.elsewhere.append(np.bincount(counted_as[own], minlength=len(usable)) == 0)
+    _keep(rows, usable, candidates[first])
+
+
+def _keep(rows: Rows, usable: Bools, chosen: Ints) -> None:
     rows.reason[usable] = Reason.repeated_patient
     rows.reason[chosen] = Reason.used
 
-    def highest(values: Array) -> Array:
-        values = values.copy()
-        values[chosen] = np.maximum.reduceat(values[order], starts)
-        return values
 
-    if rule == "max":
-        # Each model is judged on its own peak, and the patient is a case if any row says so.
-        rows.scores = [replace(score, values=highest(score.values)) for score in rows.scores]
-        rows.status = highest(rows.status)
+def _order(rows: Rows) -> Floats:
+    return np.zeros(len(rows.reason)) if rows.order is None else np.nan_to_num(rows.order)
 
 
-def _preference(rows: Rows, rule: str) -> list[Array]:
-    """Sort keys, best row first. They cover all that is counted, so row order never matters."""
-    keys: list[Array] = []
-    if rows.order is not None:
-        keys.append(rows.order if rule == "first" else -rows.order)
-    keys += [-score.values for score in rows.scores]
-    keys += [rows.status != 1, rows.status]
+def _highest(values: Array, patient: Coded, among: Bools) -> Floats:
+    """Return, for each row, the highest value of its patient's rows `among` these, or -inf."""
+    highest = np.full(len(patient.values), -np.inf)
+    np.maximum.at(highest, patient.codes[among], values[among].astype(float))
+    return highest.take(patient.codes)
+
+
+def _first_rows(patient: Coded, among: Bools, keys: list[Array]) -> Ints:
+    """Return the row of each patient that sorts first by these keys."""
+    rows = np.flatnonzero(among)
+    rows = rows[np.lexsort([key[rows] for key in reversed([patient.codes, *keys])])]
+    return rows[np.flatnonzero(np.diff(patient.codes[rows], prepend=-1))]
+
+
+def _traits(rows: Rows) -> list[Array]:
+    """Sort keys for all that is counted of a row but its scores, so row order never matters."""
+    keys: list[Array] = [rows.status != 1, rows.status]
     keys += [] if rows.time is None else [rows.time.values]
     keys += [] if rows.weight is None else [rows.weight]
-    return keys + [_alphabetical(column) for column in (*rows.strata.values(), rows.day)]
+    return keys + [_alphabetical(column) for column in rows.strata.values()]
 
 
 def _alphabetical(column: Coded) -> Array:

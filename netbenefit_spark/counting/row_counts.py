@@ -1,7 +1,7 @@
 """What became of every row that was read, by day: used, or left out and why."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import IntEnum
@@ -9,6 +9,8 @@ from enum import IntEnum
 from netbenefit_spark.study.dates import Window
 
 EXAMPLES = 5
+EXTREMES = 6
+DAY_COUNTERS = "unmatched", "events", "invalid"
 _MOST_LABELS = 20
 
 Day = date | None
@@ -31,6 +33,21 @@ class Reason(IntEnum):
     invalid_outcome = 11
     invalid_weight = 12
     duplicate_label = 13
+    unordered_outcome = 14
+
+
+# The invalid values that --tolerance can cover.
+TOLERABLE = (
+    Reason.invalid_date,
+    Reason.invalid_time,
+    Reason.invalid_score,
+    Reason.invalid_outcome,
+    Reason.unordered_outcome,
+)
+
+
+def extremes_of(rising: Sequence[float]) -> tuple[float, ...]:
+    return tuple(sorted({*rising[:EXTREMES], *rising[-EXTREMES:]}))
 
 
 @dataclass(frozen=True)
@@ -38,14 +55,13 @@ class Fault:
     """The invalid values of one column."""
 
     rows: int = 0
-    extremes: tuple[float, ...] = ()  # the lowest and highest number
+    extremes: tuple[float, ...] = ()  # the few lowest and the few highest numbers, in order
     examples: tuple[str, ...] = ()  # a few of the texts
 
     def __add__(self, other: "Fault") -> "Fault":
-        numbers = self.extremes + other.extremes
         return Fault(
             self.rows + other.rows,
-            (min(numbers), max(numbers)) if numbers else (),
+            extremes_of(sorted({*self.extremes, *other.extremes})),
             tuple(sorted({*self.examples, *other.examples})[:EXAMPLES]),
         )
 
@@ -56,9 +72,12 @@ class RowCounts:
     faults: dict[tuple[Day, Reason, str], Fault] = field(default_factory=dict)
     # Labels taken as "no event" only because no setting names them. There must be just one.
     other_labels: set[tuple[Day, str]] = field(default_factory=set)
-    unmatched: Counter[Day] = field(
-        default_factory=Counter
-    )  # rows with no label, taken as non-events
+    # Rows with no label, taken as non-events.
+    unmatched: Counter[Day] = field(default_factory=Counter)
+    # Used rows with an event of any kind, at any time.
+    events: Counter[Day] = field(default_factory=Counter)
+    # Rows with an invalid score that are used for another model, or left out for another reason.
+    invalid: Counter[Day] = field(default_factory=Counter)
 
     def note_fault(self, day: Day, reason: Reason, column: str, fault: Fault) -> None:
         self.faults[day, reason, column] = self.faults.get((day, reason, column), Fault()) + fault
@@ -71,7 +90,8 @@ class RowCounts:
         total = RowCounts()
         for row_counts in parts:
             total.rows.update(row_counts.rows)
-            total.unmatched.update(row_counts.unmatched)
+            for name in DAY_COUNTERS:
+                getattr(total, name).update(getattr(row_counts, name))
             total.other_labels |= row_counts.other_labels
             for key, fault in row_counts.faults.items():
                 total.note_fault(*key, fault)
@@ -87,7 +107,10 @@ class RowCounts:
             Counter({key: rows for key, rows in self.rows.items() if kept(key[0])}),
             {key: fault for key, fault in self.faults.items() if kept(key[0])},
             {key for key in self.other_labels if kept(key[0])},
-            Counter({day: rows for day, rows in self.unmatched.items() if kept(day)}),
+            *(
+                Counter({day: rows for day, rows in getattr(self, name).items() if kept(day)})
+                for name in DAY_COUNTERS
+            ),
         )
 
     def by_reason(self) -> Counter[Reason]:

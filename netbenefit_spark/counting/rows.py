@@ -1,21 +1,28 @@
 """One batch of a table, read and screened: each row is usable, or has the reason why not."""
 
 import json
-import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from netbenefit_spark.arrays import Array, Bools, Floats
+from netbenefit_spark.arrays import Array, Bools, Floats, Ints
 from netbenefit_spark.counting import columns
 from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import Coded, Numbers
 from netbenefit_spark.counting.ids import ids
-from netbenefit_spark.counting.row_counts import EXAMPLES, Day, Fault, Reason, RowCounts
+from netbenefit_spark.counting.repeats import unused_id_buckets
+from netbenefit_spark.counting.row_counts import (
+    EXAMPLES,
+    Day,
+    Fault,
+    Reason,
+    RowCounts,
+    extremes_of,
+)
 from netbenefit_spark.study.dates import Window, period_of
 from netbenefit_spark.study.edges import NOISE
 from netbenefit_spark.study.labels import MISSING_WORDS, canonical_label, missing_ids
@@ -38,11 +45,15 @@ class Rows:
     day: Coded
     strata: dict[str, Coded]
     status: Array
-    scores: list[Numbers]
+    scores: list[Numbers]  # NaN where missing or invalid
+    invalid_score: Bools
     time: Numbers | None = None
     weight: Floats | None = None
-    patient: Coded | None = None
+    patient: Coded | None = None  # or the labels' key
     order: Floats | None = None
+    unused_ids: dict[str, Ints] = field(default_factory=dict)  # as buckets of their histograms
+    # With --per-patient: for each model, the rows of patients who count for it on another row.
+    elsewhere: list[Bools] = field(default_factory=list)
 
 
 class RowValidator:
@@ -56,26 +67,26 @@ class RowValidator:
 
     def rows(self) -> Rows:
         study = self._study
-        scores = [
-            self._numbers(model.column, 1, Reason.missing_score, Reason.invalid_score)
-            for model in study.models
-        ]
-        rows = Rows(self._reason, self._day, self._strata(), self._status(), scores)
+        invalid = np.zeros(len(self._reason), bool)
+        scores = [self._scores(column, invalid) for _, column in study.models]
+        rows = Rows(self._reason, self._day, self._strata(), self._status(), scores, invalid)
         if study.date:
             self._check_dates(study.date)
         if study.time:
-            rows.time = self._numbers(
-                study.time, _LARGEST, Reason.missing_time, Reason.invalid_time
-            )
+            rows.time = self._amounts(study.time, Reason.missing_time, Reason.invalid_time)
         if study.weight:
             reasons = Reason.missing_weight, Reason.invalid_weight
-            rows.weight = self._numbers(study.weight, _LARGEST, *reasons).values
+            rows.weight = self._amounts(study.weight, *reasons).values
         if study.patient:
             rows.patient = self._patient()
-        if study.per_patient in ("first", "last"):
-            rows.order = self._order(study.order_by or study.date or "")
+        elif study.label_key:
+            rows.patient = _joined([self._key(name) for name in study.label_key])
+        if study.per_patient and (order := study.order_by or study.date):
+            rows.order = self._order(order)
+        for name in self._batch.keys() & study.unused_ids:
+            rows.unused_ids[name] = unused_id_buckets(self._batch[name])
         if DUPLICATED in self._batch:
-            self._refuse(self._flags(DUPLICATED), Reason.duplicate_label, study.outcome)
+            self.refuse(self._flags(DUPLICATED), Reason.duplicate_label, study.outcome)
         return rows
 
     def _strata(self) -> dict[str, Coded]:
@@ -95,11 +106,14 @@ class RowValidator:
         parts = [columns.texts(ids(self._batch[name], name, missing)) for name in names]
         for part in parts:
             self._mark(part.mapped(lambda text: text is None, bool), Reason.missing_patient)
-        if len(parts) == 1:
-            return parts[0]
-        # Each part is quoted, so that no two patients' parts can join to one text.
-        quoted = [part.converted(json.dumps).decoded() for part in parts]
-        return columns.texts(pc.binary_join_element_wise(*quoted, ","))
+        return _joined(parts)
+
+    def _key(self, name: str) -> Coded:
+        """A part of the labels' key. It may be a time, whose text depends on its unit."""
+        column = to_common_type(self._batch[name])
+        if pa.types.is_timestamp(column.type):
+            column = column.cast(pa.timestamp("us", column.type.tz), safe=False).view(pa.int64())
+        return columns.texts(ids(column, name, ()))
 
     def _status(self) -> Array:
         outcome = self._study.outcome
@@ -114,38 +128,51 @@ class RowValidator:
         if min(meaning.values, default=0) >= 0:
             return status
         self._mark(status == _MISSING, Reason.missing_outcome)
-        self._refuse(status == _INVALID, Reason.invalid_outcome, outcome, _examples(labels))
+        self.refuse(status == _INVALID, Reason.invalid_outcome, outcome, _examples(labels))
         for day, rows in self._by_day(status == _OTHER):
             self._row_counts.note_labels(day, _present(labels[rows]))
         return np.maximum(status, 0)
 
-    def _numbers(self, column: str, highest: float, missing: Reason, invalid: Reason) -> Numbers:
-        read = columns.numbers(self._batch[column], risks=invalid == Reason.invalid_score)
-        values = read.values
-        if not len(values) or (values.min() >= 0 and values.max() <= highest):  # NaN fails both
+    def _scores(self, column: str, any_invalid: Bools) -> Numbers:
+        """A bad score leaves its row in, since other models may have scored it."""
+        read = columns.numbers(self._batch[column], risks=True)
+        if _all_within(read.values, 1):
             return read
-        self._mark(np.isnan(values), missing)
-        self._refuse(
-            (values < -NOISE) | (values > highest + NOISE),
-            invalid,
+        invalid = self._invalid(read, 1, Reason.invalid_score, column)
+        any_invalid |= invalid
+        return replace(read, values=np.where(invalid, np.nan, read.values.clip(0, 1)))
+
+    def _amounts(self, column: str, missing: Reason, invalid: Reason) -> Numbers:
+        read = columns.numbers(self._batch[column])
+        if _all_within(read.values, _LARGEST):
+            return read
+        self._mark(np.isnan(read.values), missing)
+        self._mark(self._invalid(read, _LARGEST, invalid, column), invalid)
+        return replace(read, values=read.values.clip(0, _LARGEST))
+
+    def _invalid(self, read: Numbers, highest: float, reason: Reason, column: str) -> Bools:
+        """Record the values that are out of range or no numbers, and return their rows."""
+        outside = (read.values < -NOISE) | (read.values > highest + NOISE)
+        self._record(
+            outside,
+            reason,
             column,
-            lambda rows: Fault(len(rows), (float(values[rows].min()), float(values[rows].max()))),
+            lambda rows: Fault(len(rows), extremes_of(np.unique(read.values[rows]).tolist())),
         )
-        self._refuse_unreadable(read, invalid, column)
-        return replace(read, values=values.clip(0, highest))
+        return np.asarray(outside | self._unreadable(read, reason, column))
 
     def _order(self, column: str) -> Floats:
         read = columns.positions(self._batch[column])
         self._mark(np.isnan(read.values), Reason.missing_date)
         if column != self._study.date:
-            self._refuse_unreadable(read, Reason.invalid_date, column)
+            self._mark(self._unreadable(read, Reason.invalid_date, column), Reason.invalid_date)
         return read.values
 
     def _check_dates(self, column: str) -> None:
         if not all(isinstance(day, date) for day in self._dates.values):
             self._mark(self._dates.mapped(lambda day: day is None, bool), Reason.missing_date)
             unreadable = self._dates.mapped(lambda day: isinstance(day, str), bool)
-            self._refuse(unreadable, Reason.invalid_date, column, _examples(self._dates))
+            self.refuse(unreadable, Reason.invalid_date, column, _examples(self._dates))
 
     def _flags(self, column: str) -> Bools:
         return np.asarray(self._batch[column].to_numpy(zero_copy_only=False), bool)
@@ -153,20 +180,27 @@ class RowValidator:
     def _mark(self, rows: Bools, reason: Reason) -> None:
         self._reason[rows] = np.maximum(self._reason[rows], int(reason))
 
-    def _refuse_unreadable(self, read: Numbers, reason: Reason, column: str) -> None:
-        if read.unreadable is not None and read.unreadable.any():
-            written = columns.texts(self._batch[column])
-            self._refuse(read.unreadable, reason, column, _examples(written))
+    def _unreadable(self, read: Numbers, reason: Reason, column: str) -> Bools:
+        if read.unreadable is None or not read.unreadable.any():
+            return np.zeros(len(read.values), bool)
+        self._record(read.unreadable, reason, column, _examples(columns.texts(self._batch[column])))
+        return read.unreadable
 
-    def _refuse(
+    def refuse(
         self,
         rows: Bools,
         reason: Reason,
         column: str,
         describe: Callable[[Array], Fault] = lambda rows: Fault(len(rows)),
     ) -> None:
+        """Leave these rows out, and record the fault of their `column`."""
         self._mark(rows, reason)
-        for day, some in self._by_day(rows):
+        self._record(rows, reason, column, describe)
+
+    def _record(
+        self, rows: Bools, reason: Reason, column: str, describe: Callable[[Array], Fault]
+    ) -> None:
+        for day, some in self._by_day(rows) if rows.any() else ():
             self._row_counts.note_fault(day, reason, column, describe(some))
 
     def _by_day(self, rows: Bools) -> Iterator[tuple[Day, Array]]:
@@ -176,6 +210,18 @@ class RowValidator:
         for some in np.split(positions[order], np.flatnonzero(np.diff(ordinals[order])) + 1):
             if len(some):
                 yield self._day.values[self._day.codes[some[0]]], some
+
+
+def _all_within(values: Floats, highest: float) -> bool:
+    return not len(values) or bool(values.min() >= 0 and values.max() <= highest)  # NaN is not
+
+
+def _joined(parts: list[Coded]) -> Coded:
+    if len(parts) == 1:
+        return parts[0]
+    # Each part is quoted, so that no two patients' parts can join to one text.
+    quoted = [part.converted(json.dumps).decoded() for part in parts]
+    return columns.texts(pc.binary_join_element_wise(*quoted, ","))
 
 
 def _in_common_types(study: Study, batch: Batch) -> Batch:
@@ -225,11 +271,3 @@ def _examples(column: Coded) -> Callable[[Array], Fault]:
         )
 
     return describe
-
-
-def patient_group(patient: str | None, groups: int) -> int:
-    """A hash of the id's text. Stored counts depend on it, so it must never change."""
-    # CRC-32 is linear, and would deal out serial ids too evenly; the multiplications stir it.
-    mixed = zlib.crc32((patient or "").encode()) * 0x9E3779B1 & 0xFFFFFFFF
-    mixed = (mixed ^ mixed >> 15) * 0x85EBCA6B & 0xFFFFFFFF
-    return mixed * groups >> 32

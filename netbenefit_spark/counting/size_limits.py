@@ -31,6 +31,8 @@ def _advice(study: Study, strata: int) -> str:
     return (
         f"Use fewer strata ({groupings} gave {strata:,} so far), fewer thresholds"
         f"{', a --time-step' * bool(study.time)}, or a --reference among many models."
+        + " If no two predictions share a --labels-on key, --independent takes far fewer cells."
+        * bool(study.label_key)
     )
 
 

@@ -1,7 +1,7 @@
 """The counts of one grouping: its strata, and tables of sums with a stratum axis."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -16,7 +16,7 @@ from netbenefit_spark.study.study import Grouping
 Key = tuple[str, ...]
 
 # Names of tables and of their sums. docs/formats.md says what each holds.
-POPULATION, EXCLUDED = "population", "excluded"
+POPULATION, EXCLUDED, KEYS = "population", "excluded", "keys"
 WEIGHT, WEIGHT_SQUARED = "weight", "weight_squared"
 SCORE, SCORE_SQUARED = "score", "score_squared"
 
@@ -29,12 +29,28 @@ def pair_table(model: int, versus: int) -> str:
     return f"pair:{model}:{versus}"
 
 
+def unscored_table(model: int) -> str:
+    return f"unscored:{model}"
+
+
+def only_table(model: int, versus: int) -> str:
+    return f"only:{model}:{versus}"
+
+
 def score_table(model: int) -> str:
     return f"scores:{model}"
 
 
 def rank_table(model: int) -> str:
     return f"ranks:{model}"
+
+
+def rank_score_table(model: int) -> str:
+    return f"rank_scores:{model}"
+
+
+def id_table(column: str) -> str:
+    return f"ids:{column}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +73,12 @@ class Tally:
         rows = cells.sums.get(ROWS, np.zeros(0)) * (1 if buckets is None else buckets[bucket])
         return np.bincount(stratum, rows, len(self.keys)).astype(np.int64)
 
+    def event_rows(self, table: str) -> Ints:
+        cells = self.tables[table]
+        stratum, _, _, status, _ = cells.coordinates()
+        rows = cells.sums.get(ROWS, np.zeros(0)) * (status == 1)
+        return np.bincount(stratum, rows, len(self.keys)).astype(np.int64)
+
     def rows_flagged(self, model: int, threshold: float) -> Ints:
         table = model_table(model)
         return self.rows(table, self.binnings[table].edges_below([threshold]) > 0)
@@ -67,16 +89,29 @@ class Tally:
         wanted = names == reason.name if reason else names != Reason.repeated_patient.name
         return self.rows(EXCLUDED, wanted)
 
-    def with_population(self) -> "Tally":
-        """Add the table of all usable rows. Each model's table holds each of them once."""
-        cells, by_time = self.tables[model_table(0)], self.binnings[model_table(0)].by_time
-        population = Cells.summed(
-            cells.shape._replace(buckets=1), [(cells.index // cells.shape.buckets, cells.sums)]
-        )
+    def with_tables(self, tables: Mapping[str, Cells], like: str | None = None) -> "Tally":
+        """Replace some tables, or add some that have the buckets of the table called `like`."""
+        binnings = dict.fromkeys(tables, self.binnings[like]) if like else {}
+        return replace(self, tables={**self.tables, **tables}, binnings=self.binnings | binnings)
+
+    def without_tables(self, names: Collection[str]) -> "Tally":
+        kept = [name for name in self.tables if name not in names]
         return replace(
             self,
-            tables={POPULATION: population, **self.tables},
-            binnings={POPULATION: Binning(by_time=by_time), **self.binnings},
+            tables={name: self.tables[name] for name in kept},
+            binnings={name: self.binnings[name] for name in kept},
+        )
+
+    def with_population(self) -> "Tally":
+        """Add the rows that the first model scored, or did not, to the table of all rows."""
+        scored = self.tables[model_table(0)].collapsed("buckets")
+        population = scored.plus(self.tables[unscored_table(0)]).plus(self.tables[POPULATION])
+        return self.with_tables({POPULATION: population})
+
+    def ungrouped(self) -> "Tally":
+        """Sum over the groups of patients."""
+        return self.with_tables(
+            {name: t.collapsed("groups") for name, t in self.tables.items() if t.shape.groups > 1}
         )
 
     def between(self, first: int, stop: int) -> "Tally":
@@ -129,7 +164,10 @@ def _combined(columns: Grouping, parts: list[tuple[Tally, Sequence[Key | None]]]
         if (binning := common_binning([tally.binnings[name] for tally in tallies])) is None:
             continue
         shape = first.shape._replace(
-            strata=len(ordered), slots=len(times) if binning.by_time else 1, buckets=binning.buckets
+            strata=len(ordered),
+            groups=max(tally.tables[name].shape.groups for tally in tallies),
+            slots=len(times) if binning.by_time else 1,
+            buckets=binning.buckets,
         )
         moved = (
             tally.tables[name].moved(

@@ -1,6 +1,7 @@
 """The engine that counts in this process, one file after another."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, groupby, islice
 from typing import Any
 
@@ -46,10 +47,8 @@ class LocalEngine:
             for table in full_batches(chain.from_iterable(map(read, splits_of(partitions)))):
                 for step in steps:
                     table = step(table)
-                names = [
-                    c for c in (*study.columns, DUPLICATED, NON_EVENT) if c in table.schema.names
-                ]
-                yield table.select(names)
+                wanted = *study.columns, *study.unused_ids, DUPLICATED, NON_EVENT
+                yield table.select([name for name in wanted if name in table.schema.names])
 
         counts = {}
         for part, its in groupby(parts, key=lambda pair: pair[0]):
@@ -73,7 +72,7 @@ class LocalEngine:
 
 
 def _join(labels: Labels, read: Reader, partitions: list[Partition], study: Study) -> Join:
-    their_reader = labels.source.reader(study, ALL_DATES)
+    their_reader = labels.source.reader(replace(study, unused_ids=()), ALL_DATES)
     theirs = chain.from_iterable(
         map(their_reader, splits_of(labels.partitions_to_read(partitions)))
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
-from netbenefit_spark.analysis.cautions import gaps
+from netbenefit_spark.analysis.cautions import gaps, unscored_rows
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.counting.counts import from_bytes
 from netbenefit_spark.errors import UsageError
@@ -43,7 +43,14 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
     found = find_breaches(
         current, baseline, models, threshold, settings.false_alarm, settings.max_excluded
     )
-    notes = [*gaps(current.counts), *(_absent(current, baseline) if baseline else ())]
+    notes = [*current.mistakes, *current.missed_range, *gaps(current.counts)]
+    notes += unscored_rows(current.analysed, current.options)
+    if found.disputed:
+        notes.append(
+            f"{found.disputed:,} pairs of a stratum and a model are in breach only if unscored "
+            "rows are left out, or only if they count as no alert. Run with --missing-score."
+        )
+    notes += _absent(current, baseline) if baseline else ()
     if settings.json:
         answer = {
             "threshold": threshold,
@@ -54,12 +61,13 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
         return json.dumps(answer, indent=2), bool(found.breaches)
     number = len(found.breaches)
     lines = [
+        *map(printable, current.mistakes),
         f"{number or 'No'} breach{'es' * (number > 1)} at a threshold of "
         f"{percent(threshold)}, in {found.tests:,} tests "
         f"with at most a {percent(settings.false_alarm)} chance of any false alarm.",
-        *(f"  {printable(_described(breach))}" for breach in found.breaches),
+        *(f"  {printable(_described(breach, current.study.unit))}" for breach in found.breaches),
     ]
-    lines += [f"Note: {printable(note)}" for note in notes]
+    lines += [f"Note: {printable(note)}" for note in notes if note not in current.mistakes]
     if found.unjudged:
         lines.append(
             f"{found.unjudged:,} pairs of a stratum and a model have no interval, and were "
@@ -90,6 +98,7 @@ def _check_comparable(current: Result, baseline: Result, models: list[str]) -> N
             "horizon": study.horizon,
             "per_patient": study.per_patient,
             "prevalence": options.prevalence,
+            "missing_score": options.missing_score == "no-alert",
             "harm": {name: options.harm_of(name) for name in models},
         }
 
@@ -117,7 +126,7 @@ def _absent(current: Result, baseline: Result) -> Iterator[str]:
             yield f"The baseline has rows for {by} {names}, and this result has none."
 
 
-def _described(breach: Breach) -> str:
+def _described(breach: Breach, unit: str) -> str:
     where = ", ".join(f"{column}={value}" for column, value in breach.stratum.items()) or breach.by
     if breach.kind == "excluded":
         return (
@@ -130,6 +139,6 @@ def _described(breach: Breach) -> str:
         "fallen": "has fallen against the baseline",
     }[breach.kind]
     return (
-        f"{where}: {breach.model} {what}, by {per_100(breach.value)} per 100 patients (at least "
+        f"{where}: {breach.model} {what}, by {per_100(breach.value)} per 100 {unit} (at least "
         f"{per_100(breach.bound)})"
     )

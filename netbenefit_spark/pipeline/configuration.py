@@ -59,7 +59,7 @@ def configure(
             faults.append(f"{called} is required: {setting.help}.")
         if value is None and setting.repeatable:
             value = {} if get_origin(alternatives(setting.accepts)[0]) is Mapping else []
-        if value is not None and not setting.secret:
+        if (value is not None or setting.accepts is bool) and not setting.secret:
             given[setting.key] = value
     if not faults:
         built: G = _built(group, values | {"given": given}, faults)

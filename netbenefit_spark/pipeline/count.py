@@ -5,7 +5,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from netbenefit_spark.counting.acceptance import check_values
+from netbenefit_spark.counting.acceptance import (
+    check_non_events,
+    check_unused_ids,
+    check_values,
+    without_unused_ids,
+)
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.origins import origin_of
 from netbenefit_spark.engines.choice import why_spark
@@ -87,6 +92,7 @@ def _sources(settings: CountSettings) -> list[Source | Unopened]:
         inputs.decimal,
         settings.dates.days,
         [stratum.column for stratum in study.strata],
+        find_ids=not (study.patient or study.independent),
     )
     if not inputs.joined:
         return [open_source(inputs.data, inputs.table, inputs.format, reading)]
@@ -95,7 +101,8 @@ def _sources(settings: CountSettings) -> list[Source | Unopened]:
     )
     own = [column for column in study.columns if column not in study.label_columns]
     ours = replace(reading, columns=list(dict.fromkeys([*own, *our_keys])))
-    theirs = replace(reading, columns=[*study.label_columns, *their_keys], date=None, where=None)
+    supplied = [*study.label_columns, *their_keys]
+    theirs = replace(reading, columns=supplied, date=None, where=None, find_ids=False)
     return [
         open_source(inputs.data, inputs.table, inputs.format, ours),
         open_source(inputs.labels, inputs.labels_table, inputs.labels_format, theirs),
@@ -120,14 +127,17 @@ def _count(
             inputs.labels_partition,
             inputs.unmatched == "non-event",
         )
-    scan = Scan(engine, source, study, labels)
+    scan = Scan(engine, source, replace(study, unused_ids=tuple(source.unused_ids())), labels)
     with steps.step("counting", "Counting") as advance:
         if execution.store:
             counted = count_with_store(scan, inputs, window, Location.of(execution.store), advance)
         else:
             counted = Counted(scan.count(window), len(scan.partitions(window)), 0)
-    counts = counted.counts
-    check_values(counts, execution.tolerance)
+    check_values(counted.counts, execution.tolerance)
+    if labels:
+        check_non_events(counted.counts, fewest=1)
+    check_unused_ids(counted.counts)
+    counts = without_unused_ids(counted.counts)
     origin = origin_of(counts.row_counts, execution.source or source.name, window, inputs.where)
     if not execution.source and (identity := source.identity()) is not None:
         origin = replace(

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from netbenefit_spark.analysis.grid import uncertainty_basis
 from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.analysis.unscored import rows_left_out
 from netbenefit_spark.errors import without_secrets
 from netbenefit_spark.pipeline.manifest import Manifest
 from netbenefit_spark.study.inputs import ArrowStream, DataFrame, SparkDataFrame
@@ -20,11 +21,11 @@ from netbenefit_spark.version import VERSION
 
 def record(result: Result, given: Mapping[str, object], counting: Manifest) -> Manifest:
     """`given` is the settings, and `counting` says how the counts were got."""
-    counts = result.counts
+    counts, left_out = result.counts, rows_left_out(result.counts, result.options)
     return {
         "rows_read": counts.rows_read,
-        "rows_used": counts.rows_used,
-        "rows_excluded": counts.rows_excluded,
+        "rows_used": counts.rows_read - sum(left_out.values()),
+        "rows_excluded": left_out,
         "pending_by_date": {
             str(day): {
                 "rows": rows,
@@ -34,7 +35,7 @@ def record(result: Result, given: Mapping[str, object], counting: Manifest) -> M
             }
             for day, (rows, pending) in counts.row_counts.pending_by_day().items()
         },
-        "uncertainty": uncertainty_basis(counts.study),
+        "uncertainty": uncertainty_basis(result.study),
         "cautions": result.cautions,
         "sources": [
             {

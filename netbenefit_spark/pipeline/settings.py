@@ -8,7 +8,13 @@ from typing import Any, ClassVar, Literal
 
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.inputs import DAY, DAYS, Dates, Execution, Inputs, TextFormat
-from netbenefit_spark.study.options import Estimation, Options, Preference, Presentation
+from netbenefit_spark.study.options import (
+    FALSE_ALARM,
+    Estimation,
+    Options,
+    Preference,
+    Presentation,
+)
 from netbenefit_spark.study.parsers import PathArg, Texts
 from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting
 from netbenefit_spark.study.study import Study
@@ -33,17 +39,23 @@ class CountSettings(Command):
 
     @cached_property
     def study(self) -> Study:
-        """The study as asked, with the user's own threshold among the others."""
-        return replace(self.asked, thresholds=self.options.with_own(self.asked.thresholds))
+        """The study as asked, with the user's own threshold and the labels' key."""
+        asked = self.asked
+        key = () if asked.patient or asked.independent else self.inputs.labels_on
+        return replace(
+            asked,
+            thresholds=self.options.with_own(asked.thresholds),
+            label_key=tuple(ours for ours, _ in key),
+        )
 
     def faults(self) -> Iterator[str]:
         dates, non_event = self.dates, self.inputs.unmatched == "non-event"
         if (dates.date_from or dates.date_to or dates.as_of) and not self.asked.date:
             yield "--from, --to and --as-of need --date, the column that dates each row."
-        if non_event and not dates.as_of:
+        if non_event and self.asked.date and not (dates.as_of or dates.date_to):
             yield (
-                "--unmatched non-event needs --as-of and --maturity: until a label has had time to "
-                "arrive, its absence says nothing."
+                "with --date, --unmatched non-event needs --as-of and --maturity, or --to for a "
+                "finished study: until a label has had time to arrive, its absence says nothing."
             )
         if non_event and self.asked.time:
             yield "--unmatched non-event cannot go with --time: such a row has no follow-up time."
@@ -118,7 +130,7 @@ class CheckSettings(Command):
         "SHARE", "the most rows that a stratum may have left out", 0.1, parse=parsers.proportion
     )
     false_alarm: float = setting(
-        "P", "the chance of any alarm when nothing is amiss", 0.05, parse=parsers.proportion
+        "P", "the chance of any alarm when nothing is amiss", FALSE_ALARM, parse=parsers.proportion
     )
     json: bool = setting("", "print JSON", False)
     options: Preference

@@ -9,10 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from netbenefit_spark.analysis.alerts import credible_harm
 from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.reasons import DISPUTED
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
+from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.report import sentences
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.study import Grouping
@@ -26,10 +29,12 @@ _VERDICTS = {
 
 
 def closing_summary(result: Result, events: str, manifest: dict[str, Any]) -> str:
-    lines = [
+    lines = [line for mistake in result.mistakes for line in (mistake, "")]
+    lines.append(
         f"Rows: {manifest['rows_used']:,} used, "
         f"{manifest['rows_read'] - manifest['rows_used']:,} left out."
-    ]
+    )
+    nouns = sentences.Nouns(events, result.study.unit)
     if result.study.date:
         lines.append(
             f"Dates: {'; '.join(dict.fromkeys(str(o.window) for o in result.counts.origins))}."
@@ -54,20 +59,27 @@ def closing_summary(result: Result, events: str, manifest: dict[str, Any]) -> st
         )
     asked = [(), *result.study.asked_groupings] if threshold is not None else []
     grids = {
-        tally.columns: result.grid(estimates, tally, [threshold or 0])
+        tally.columns: _judged(result, tally, threshold or 0)
         for tally in result.tallies
         if tally.columns in asked
     }
     for row in result.grid(summary, result.context.overall).records():
         lines += ["", row.model, f"  {_ranges(row)}"]
         if grids:
-            lines += [f"  {line}" for line in _at_threshold(result, grids, row.model, events)]
-    lines += ["", *(f"Note: {caution}" for caution in manifest["cautions"])]
+            lines += [f"  {line}" for line in _at_threshold(result, grids, row.model, nouns)]
+    notes = [caution for caution in result.cautions if caution not in result.mistakes]
+    lines += ["", *(f"Note: {note}" for note in notes)]
     wrapped = [
         textwrap.fill(printable(line), 100, subsequent_indent="    ", break_on_hyphens=False)
         for line in lines
     ]
     return "\n".join(wrapped)
+
+
+def _judged(result: Result, tally: Tally, threshold: float) -> Grid:
+    grid = result.grid(estimates, tally, [threshold])
+    grid.put({"harmed": credible_harm(result, tally, [threshold])})
+    return grid
 
 
 def printable(text: str) -> str:
@@ -79,6 +91,8 @@ def _ranges(row: SimpleNamespace) -> str:
     useful, harmful = (
         sentences.percent_ranges(text) for text in (row.useful_thresholds, row.harmful_thresholds)
     )
+    if not row.rows_used:
+        return "It scored no usable row."
     if not (useful or harmful or row.uncertain_thresholds):
         return "No verdict at any threshold: the reason column of curves.csv says why."
     said = (
@@ -86,32 +100,49 @@ def _ranges(row: SimpleNamespace) -> str:
         if useful
         else "Not shown to be useful at any threshold."
     )
-    return said + f" Harmful at {harmful}." * bool(harmful)
+    said += f" Harmful at {harmful}." * bool(harmful)
+    if row.reason == DISPUTED:
+        said += " At some thresholds the verdict waits for --missing-score."
+    return said
 
 
 def _at_threshold(
-    result: Result, grids: dict[Grouping, Grid], model: str, events: str
+    result: Result, grids: dict[Grouping, Grid], model: str, nouns: sentences.Nouns
 ) -> Iterator[str]:
     threshold = result.options.threshold or 0
     (overall,), at = grids[()].sel(model=[model]).records(), f"At {sentences.percent(threshold)}"
     if math.isnan(overall.net_benefit):
         yield f"{at} there is no estimate: {overall.reason}."
         return
-    meaning = sentences.meaning(overall.net_benefit, events)
+    meaning = sentences.meaning(overall.net_benefit, nouns)
     yield f"{at}, using it is {meaning}. {_VERDICTS.get(overall.verdict, '')}"
+    if overall.disputed or overall.verdict is None:
+        yield f"{overall.reason[0].upper()}{overall.reason[1:]}."
     for grouping in result.study.asked_groupings:
-        strata = list(grids[grouping].sel(model=[model]).records())
-        harmful = sorted((s for s in strata if s.verdict == "harmful"), key=lambda s: s.gain_high)
-        names = ["/".join(getattr(s, column) for column in grouping) for s in harmful[:_MOST_NAMED]]
-        which = f" ({', '.join(names)}{', ...' * (len(harmful) > _MOST_NAMED)})" * bool(names)
-        verdicts = Counter(stratum.verdict for stratum in strata)
-        useful, uncertain, unjudged = verdicts["useful"], verdicts["uncertain"], verdicts[None]
-        yield (
-            f"By {label_of(grouping)}: useful in {useful:,}, harmful in {len(harmful):,}{which}, "
-            f"uncertain in {uncertain:,}{f', no verdict in {unjudged:,}' * bool(unjudged)}."
-        )
+        yield from _by_stratum(list(grids[grouping].sel(model=[model]).records()), grouping)
     if result.options.pool:
         pooled = result.pool().pooled.set_index(["model", "threshold"]).loc[model, threshold]
         if pd.notna(chance := pooled["p_useful_new_site"]):
             shown = "over 99%" if chance > 0.99 else f"{chance:.0%}"
             yield f"The chance that it is useful at a new {result.options.pool} is {shown}."
+
+
+def _by_stratum(strata: list[SimpleNamespace], grouping: Grouping) -> Iterator[str]:
+    def named(some: list[SimpleNamespace]) -> str:
+        worst = sorted(some, key=lambda stratum: stratum.gain_high)[:_MOST_NAMED]
+        names = ["/".join(getattr(stratum, column) for column in grouping) for stratum in worst]
+        return ", ".join(names) + ", ..." * (len(some) > _MOST_NAMED)
+
+    harmed = [stratum for stratum in strata if stratum.harmed]
+    others = [stratum for stratum in strata if not stratum.harmed]
+    verdicts = Counter(stratum.verdict for stratum in others)
+    rest = {"worth a look": verdicts["harmful"], "no verdict": verdicts[None]}
+    yield (
+        f"By {label_of(grouping)}: useful in {verdicts['useful']:,}, harmful in {len(harmed):,}"
+        f"{f' ({named(harmed)})' * bool(harmed)}, uncertain in {verdicts['uncertain']:,}"
+        f"{''.join(f', {what} in {number:,}' for what, number in rest.items() if number)}."
+    )
+    if suspects := [stratum for stratum in others if stratum.verdict == "harmful"]:
+        yield f"  Worth a look, though among so many strata it may be chance: {named(suspects)}."
+    if disputed := [stratum for stratum in others if stratum.disputed]:
+        yield f"  Uncertain until --missing-score is given: {named(disputed)}."

@@ -25,6 +25,9 @@ def how_it_was_made(result: Result, as_of: object, versions: Mapping[str, str]) 
         "Harm per patient": ", ".join(
             f"{name}: {harm:g}" for name, harm in (options.harm or {}).items()
         ),
+        "Unscored rows": {"drop": "left out", "no-alert": "no alert"}.get(
+            options.missing_score or ""
+        ),
         "Weights": study.weight,
         "Intervals": f"{options.level * 100:g}%, {uncertainty_basis(study)}",
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),

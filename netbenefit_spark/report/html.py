@@ -44,13 +44,15 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     }
     disclosure = Disclosure(list(result.tallies), {})
     if min_patients > 1:
-        disclosure = protect(result.counts, min_patients)
+        disclosure = protect(
+            result.analysed, min_patients, result.options.missing_score != "no-alert"
+        )
     if not disclosure.tallies:
         return templates.get_template("withheld.html").render(common)
-    overall = result.grid(summary, result.context.overall)
-    data = overall_data(result, overall, presentation.event_name)
+    overall = result.grid(summary, disclosure.tallies[0])
+    data = overall_data(result, disclosure.tallies[0], overall, presentation)
     return templates.get_template("report.html").render(
-        common | _facts(result, next(overall.records())),
+        common | _facts(result, max(overall.records(), key=lambda row: row.rows_used)),
         data=data,
         packed=_packed(result, disclosure, data),
         pool=result.options.pool,
@@ -61,24 +63,15 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
 
 
 def _facts(result: Result, everyone: SimpleNamespace) -> dict[str, Any]:
-    study, options, cautions = result.study, result.options, list(result.cautions)
-    if study.clustered:
-        cautions.append(
-            "A patient can have several rows. Any interval shown allows for that; "
-            'wherever this page counts "patients", it counts rows.'
-        )
+    study, options = result.study, result.options
+    cautions = [caution for caution in result.cautions if caution not in result.mistakes]
     if study.weight:
-        cautions.append(f'Rates are weighted by "{study.weight}"; numbers of patients are not.')
-    grid = options.thresholds_for(study)
-    if len(grid) > 1 and 0 < everyone.prevalence < grid[0]:
-        cautions.append(
-            f"The outcome is rarer than the lowest threshold analysed, {percent(grid[0])}. "
-            "Lower thresholds may matter here."
-        )
+        cautions.append(f'Rates are weighted by "{study.weight}"; numbers of {study.unit} are not.')
     known = everyone.prevalence >= 0
     return {
         "rows": f"{everyone.rows_used:,}",
         "prevalence": percent(everyone.prevalence) if known else None,
+        "mistakes": result.mistakes,
         "cautions": cautions,
         "configured": options.threshold is not None,
         "level": percent(options.level),

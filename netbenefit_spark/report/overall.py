@@ -6,30 +6,38 @@ import pandas as pd
 from netbenefit_spark.analysis.comparisons import comparisons
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid
-from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.analysis.result import Result
-from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.arrays import ratio
+from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.report import verdicts
+from netbenefit_spark.report.baselines import baseline
 from netbenefit_spark.report.packing import Json, numbers, places_for
-from netbenefit_spark.report.sentences import percent, preference
+from netbenefit_spark.report.sentences import Nouns, percent, preference
 from netbenefit_spark.report.theme import benefit_limits, colour, dashed, last_threshold
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
+from netbenefit_spark.study.options import Presentation
 
 _DECIMALS = 10
 _CURVES = [
     *("net_benefit", "net_benefit_low", "net_benefit_high", "gain", "interventions_avoided"),
+    "treat_all",
+    "prevalence",
     *(f"standardized_net_benefit{end}" for end in ("", "_low", "_high")),
 ]
+_DIFFERENCE = ["difference", "difference_low", "difference_high"]
 _POOLED = ["gain", "gain_low", "gain_high", "new_site_gain_low", "new_site_gain_high"]
 
 
-def overall_data(result: Result, summary: Grid, events: str) -> Json:
-    """`summary` is that of all patients."""
+def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Presentation) -> Json:
+    """`tally` has what may be shown of all patients, and `summary` is its summary."""
+    nouns = Nouns(presentation.event_name, result.study.unit)
     names, options, grid = result.study.model_names, result.options, result.context.thresholds
-    every = result.grid(curves, result.context.overall)
+    every = result.grid(curves, tally)
     lines = {name: every.sel(model=[name]) for name in (*names, TREAT_ALL, TREAT_NONE)}
-    benefit, treat_all = every["net_benefit"][0], lines[TREAT_ALL]["net_benefit"].ravel()
-    prevalence, own = float(summary["prevalence"].flat[0]), options.threshold
+    benefit, own = every["net_benefit"][0], options.threshold
+    prevalence = float(lines[TREAT_ALL]["prevalence"].flat[0])
+    frames = {name: line.frame() for name, line in lines.items()}
+    baselines = {name: baseline(frames[name], frames[TREAT_ALL]) for name in names}
     last = last_threshold(np.tile(grid, len(lines)), ratio(benefit.ravel(), prevalence), own)
     seen = grid <= last
     of_models = every.sel(model=names)["net_benefit"][0]
@@ -43,23 +51,27 @@ def overall_data(result: Result, summary: Grid, events: str) -> Json:
         "reach": last,
         "limits": benefit_limits(of_models[:, seen], benefit[:, seen], prevalence),
         "places": places_for(prevalence),
-        "events": events,
+        "events": nouns.events,
+        "unit": nouns.rows,
+        "differentRows": any(one.other_rows for one in baselines.values()),
         "models": [
             {
                 "name": row.model,
                 "colour": colour(m),
                 "dashed": dashed(m),
                 "ranges": verdicts.ranges(row),
+                "rows": row.rows_used,
+                "unscored": row.rows_unscored,
+                "ownBaseline": baselines[row.model].own,
                 "at": [
-                    verdicts.model_at(*at, events, options.level)
-                    for at in zip(lines[row.model].records(), treat_all, strict=True)
+                    verdicts.model_at(at, nouns, options.level) for at in lines[row.model].records()
                 ],
             }
             for m, row in enumerate(summary.records())
         ],
         "curves": [_curve(line) for line in lines.values()],
-        "pairs": _pairs(result, events),
-        "pooled": options.pool and [_pooled(result.pool(), m, grid, options.level) for m in names],
+        "pairs": _pairs(result, nouns, presentation.min_patients),
+        "pooled": options.pool and [_pooled(result, name, nouns) for name in names],
     }
 
 
@@ -74,10 +86,14 @@ def _curve(line: Grid) -> Json:
     return _columns(line, _CURVES) | rates
 
 
-def _pairs(result: Result, events: str) -> list[Json]:
+def _pairs(result: Result, nouns: Nouns, fewest: int) -> list[Json]:
     if not result.study.pairs:
         return []
     grid = result.grid(comparisons, result.context.overall)
+    few = (grid["rows"] > 0) & (grid["rows"] < fewest)
+    for name in _DIFFERENCE:
+        grid[name][few] = np.nan
+    grid["reason"][few] = "too few patients were scored by both"
     pairs = []
     for pair, (model, versus) in enumerate(zip(*grid.axes["pair"].values(), strict=True)):
         line = grid.isel(pair=[pair])
@@ -86,16 +102,19 @@ def _pairs(result: Result, events: str) -> list[Json]:
                 "name": f"{model} − {versus}",
                 "colour": colour(len(result.study.models) + pair),
                 "dashed": dashed(pair),
-                "at": [verdicts.pair_at(r, events, result.options.level) for r in line.records()],
-                **_columns(line, ["difference", "difference_low", "difference_high"]),
+                "at": [verdicts.pair_at(r, nouns, result.options.level) for r in line.records()],
+                **_columns(line, _DIFFERENCE),
             }
         )
     return pairs
 
 
-def _pooled(pooling: Pooling, model: str, grid: Floats, level: float) -> Json:
-    rows = pooling.pooled[pooling.pooled["model"] == model].set_index("threshold").reindex(grid)
+def _pooled(result: Result, model: str, nouns: Nouns) -> Json:
+    pooled, level = result.pool().pooled, result.options.level
+    rows = (
+        pooled[pooled["model"] == model].set_index("threshold").reindex(result.context.thresholds)
+    )
     return {
-        "at": [verdicts.new_site_at(row, level) for row in rows.itertuples()],
+        "at": [verdicts.new_site_at(row, nouns, level) for row in rows.itertuples()],
         **_columns(rows, _POOLED),
     }

@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import NamedTuple
 
 from netbenefit_spark.study.decision import cost_ratio_from_threshold
 
@@ -39,9 +40,13 @@ def preference(threshold: float) -> str:
     return f"one missed case is worth {ratio} needless intervention{'s' * (ratio != '1')}"
 
 
-def meaning(net_benefit: float, events: str) -> str:
-    """`events` is a plural, such as "deaths"."""
-    amount = f"{per_100(net_benefit)} {events} per 100 patients"
+class Nouns(NamedTuple):
+    events: str  # a plural, such as "deaths"
+    rows: str  # "patients" or "predictions"
+
+
+def meaning(net_benefit: float, nouns: Nouns) -> str:
+    amount = f"{per_100(net_benefit)} {nouns.events} per 100 {nouns.rows}"
     if abs(net_benefit) < _ROUNDING:
         return "no better than treating no one"
     if net_benefit < 0:

@@ -5,22 +5,22 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from netbenefit_spark.analysis.alerts import credible_harm
 from netbenefit_spark.analysis.calibration import calibration
 from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.disclosure import SMALL, Disclosure
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
-from netbenefit_spark.arrays import ratio
+from netbenefit_spark.arrays import Bools, ratio
 from netbenefit_spark.counting.tally import Key, Tally
 from netbenefit_spark.report.budget import Need, allocate
 from netbenefit_spark.report.packing import Json, numbers
-from netbenefit_spark.study.names import MISSING, PERIOD, TREAT_ALL
+from netbenefit_spark.study.names import MISSING, PERIOD
 
-_VERDICTS = ["harmful", "uncertain", "useful"]  # in the order of page/data.js
+_VERDICTS = ["harmed", "harmful", "uncertain", "useful"]  # in the order of page/data.js
 _GAIN = ["gain", "gain_low", "gain_high"]
-_BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high"]
-_AUROC_ERROR = 0.02
+_BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high", "treat_all"]
 _MOST_NAMES = 1000  # of joined strata
 
 
@@ -35,7 +35,7 @@ def groupings_data(
         return bool(study.period) and PERIOD in tally.columns
 
     def need(tally: Tally) -> Need:
-        columns = 3 if is_dated(tally) else 9 if tally.columns == pooled else 6
+        columns = 3 if is_dated(tally) else 10 if tally.columns == pooled else 7
         return Need(len(tally.keys) * len(study.models), columns, not is_dated(tally))
 
     needs = list(map(need, disclosure.tallies))
@@ -46,12 +46,17 @@ def groupings_data(
         part = _names(tally, disclosure.joined.get(tally.columns, []), dated)
         part["at"] = allocation.thresholds.tolist()
         part |= _summary(result.grid(summary, tally, kept[:1]), decimals)
-        part |= _curves(result.grid(estimates, tally, kept), study.model_names, dated, decimals)
+        curves = result.grid(estimates, tally, kept)
+        curves["verdict"][credible_harm(result, tally, kept)] = "harmed"
+        for (grouping, model), strata in disclosure.withheld.items():
+            if grouping == tally.columns:
+                curves["reason"][strata, model] = "too few scored patients to show"
+        part |= _curves(curves, dated, decimals)
         if allocation.calibration:
             part["calibration"] = _calibration(result.grid(calibration, tally), decimals - 1)
         if tally.columns == pooled:
             sites = [None if at == part["small"] else key[0] for at, key in enumerate(tally.keys)]
-            part["shrunken"] = _shrunken(result, sites, kept, decimals)
+            part["shrunken"] = _shrunken(result, sites, kept, curves["rows"].ravel() > 0, decimals)
         parts.append(part)
     return parts
 
@@ -73,41 +78,39 @@ def _names(tally: Tally, joined: list[Key], dated: bool) -> Json:
 
 
 def _summary(grid: Grid, decimals: int) -> Json:
-    population = grid.isel(model=[0])  # these three are the same for each model
-    # The page has no room for the bound, so it shows only an AUROC that is nearly exact.
-    auroc = np.where(grid["auroc_bound"] <= _AUROC_ERROR, grid["auroc"], np.nan)
     return {
-        "rows": numbers(population["rows_used"], 0),
-        "leftOut": numbers(population["rows_excluded"], 0),
-        "prevalence": numbers(population["prevalence"], decimals - 1),
-        "auroc": numbers(auroc, 2),
+        "rows": numbers(grid["rows_used"], 0),
+        "leftOut": numbers(grid["rows_excluded"], 0),
+        "prevalence": numbers(grid["prevalence"], decimals - 1),
+        "auroc": numbers(np.where(grid["rows_used"] > 0, grid["auroc"], np.nan), 2),
         "observedExpected": numbers(grid["observed_expected"], 2),
     }
 
 
-def _curves(grid: Grid, names: list[str], dated: bool, decimals: int) -> Json:
-    models = grid.sel(model=names)
-    verdict = pd.Index(_VERDICTS).get_indexer(models["verdict"].ravel())
+def _curves(grid: Grid, dated: bool, decimals: int) -> Json:
+    verdict = pd.Index(_VERDICTS).get_indexer(grid["verdict"].ravel())
     # The reason is told only in place of a verdict.
-    reason, reasons = pd.factorize(np.where(verdict < 0, models["reason"].ravel(), np.array(None)))
-    figures = {name: models[name] for name in (_GAIN if dated else _GAIN + _BENEFIT)}
-    if not dated:
-        figures["treat_all"] = grid.sel(model=[TREAT_ALL])["net_benefit"]
+    why = np.where(verdict < 0, grid["reason"].ravel(), np.array(None))
+    why[grid["disputed"].ravel() > 0] = "uncertain: it depends on the unscored rows"
+    reason, reasons = pd.factorize(why)
     return {
         "verdict": numbers(verdict, 0),
         "reason": numbers(reason, 0),
         "reasons": list(reasons),
-        **{name: numbers(values, decimals) for name, values in figures.items()},
+        **{name: numbers(grid[name], decimals) for name in _GAIN + _BENEFIT * (not dated)},
     }
 
 
 def _shrunken(
-    result: Result, sites: list[str | None], thresholds: list[float], decimals: int
+    result: Result, sites: list[str | None], thresholds: list[float], shown: Bools, decimals: int
 ) -> Json:
     """Return the sites' shrunken estimates. None stands for the merged small strata: null."""
     table = result.pool().sites.set_index([result.options.pool, "model", "threshold"])
     rows = table.reindex(list(product(sites, result.study.model_names, thresholds)))
-    return {name: numbers(rows[name].to_numpy(float), decimals) for name in _GAIN}
+    return {
+        name: numbers(np.where(shown, rows[name].to_numpy(float), np.nan), decimals)
+        for name in _GAIN
+    }
 
 
 def _calibration(grid: Grid, decimals: int) -> Json:

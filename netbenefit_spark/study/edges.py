@@ -10,15 +10,19 @@ NOISE = 0.999e-12
 CALIBRATION_EDGES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07) + tuple(
     percent / 100 for percent in range(10, 100, 5)
 )
+# For the AUROC: steps of about a seventh in each power of ten, and then whole percents.
+_STEPS = 1, 1.1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9
 RANKING_EDGES = (
-    (0.0001, 0.0002, 0.0005, 0.0015, 0.0125, 0.0175)
-    + tuple(per_mille / 1000 for per_mille in (*range(1, 10), *range(15, 100, 10)))
-    + tuple(percent / 100 for percent in range(1, 100))
+    *(float(f"{step}e{power}") for power in (-4, -3, -2) for step in _STEPS),
+    *(per_100_000 / 100_000 for per_100_000 in (1, 2, 3, 5, 7)),
+    *(per_mille / 1000 for per_mille in range(15, 100, 10)),
+    *(percent / 100 for percent in range(1, 100)),
 )
-BAND_EDGES = tuple(percent / 100 for percent in range(5, 100, 5))
+# Bands of risk for a time-to-event outcome, in which follow-up may differ.
+BAND_EDGES = tuple(sorted({*CALIBRATION_EDGES, 0.0001, 0.0002, 0.0005, 0.003, 0.007, 0.015, 0.04}))
 
 
 def score_edges(study: Study) -> tuple[float, ...]:
     """Return the edges that new counts get. Stored counts carry their own."""
-    fixed = CALIBRATION_EDGES if study.time else CALIBRATION_EDGES + RANKING_EDGES
+    fixed = CALIBRATION_EDGES + (BAND_EDGES if study.time else RANKING_EDGES)
     return tuple(sorted({*study.thresholds, *fixed}))

@@ -1,5 +1,6 @@
 """The names in the output tables, and finding the columns that a user names."""
 
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import TypeVar
@@ -29,9 +30,26 @@ OUTPUT_COLUMNS = frozenset(
     rows_used rows_excluded rows_pending gain_positive gain_negative
     useful_thresholds harmful_thresholds uncertain_thresholds
     auroc auroc_bound brier observed_expected
+    rows_unscored events_unscored estimator at_risk
     risk_from risk_to predicted observed observed_low observed_high
     """.split()  # noqa: SIM905
 )
+
+_WHOSE = (
+    "patient|pat|pt|person|subject|u?subj|member|participant|encounter|enc|visit|admission|h?adm|"
+    "(icu_?|hosp_?|patient_?unit_?)?stay|episode|spell|hospitali[sz]ation"
+)
+_ID = "id|identifier|key|sk|uid|[gu]uid|no|nr|num|number|ref|hash|pseudonym"
+_ID_NAME = re.compile(
+    rf"(patient|encounter)|(\w+_)?(({_WHOSE})_?(occurrence_)?({_ID})|mrn|csn|empi|"
+    r"(nhs|medical_?record)_?(no|num|number))(_(id|hash|hashed|anon|deid|coded))*"
+)
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column's name marks it as a patient's or a stay's id, as PatientID and mrn do."""
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return bool(_ID_NAME.fullmatch("_".join(words)))
 
 
 def label_of(grouping: tuple[str, ...]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.decision import threshold_from_cost_ratio
@@ -9,6 +10,8 @@ from netbenefit_spark.study.names import suggestion
 from netbenefit_spark.study.settings import SettingsGroup, setting
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.study.thresholds import ThresholdSpec, check_threshold, parse_thresholds
+
+FALSE_ALARM = 0.05  # the chance that a result names any stratum as harmed, when none is
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +69,14 @@ class Options(Estimation):
         "P", "the true prevalence, for case-control data", parse=parsers.proportion
     )
     pool: str | None = setting("COL", "random-effects pooling across this column's values")
-    risk_bands: bool = setting("", "estimate risk over time within 5% bands of the score", False)
+    risk_bands: bool | None = setting(
+        "",
+        "estimate risk over time within bands of the score; by default, if follow-up depends on it",
+        accepts=bool,
+    )
+    missing_score: Literal["drop", "no-alert"] | None = setting(
+        "AS", "drop or no-alert: a row that a model did not score"
+    )
 
     def thresholds_for(self, study: Study) -> tuple[float, ...]:
         return self.with_own(self.thresholds or study.thresholds)
@@ -90,18 +100,10 @@ class Options(Estimation):
                 f'--pool "{self.pool}" needs counts made --by "{self.pool}", or counts named as '
                 "sites: north=a.parquet south=b.parquet, or as_site in Python."
             )
-        unsound = {
-            "--weight": study.weight,
-            "--prevalence": self.prevalence,
-            "--time": study.time,
-            "--patient (without --per-patient)": study.clustered,
-        }
+        unsound = {"--weight": study.weight, "--prevalence": self.prevalence, "--time": study.time}
         for flag, given in unsound.items():
             if given:
-                yield (
-                    f"--pool cannot go with {flag}: its model needs plain counts of independent "
-                    "patients."
-                )
+                yield f"--pool cannot go with {flag}: its model needs plain counts of patients."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from netbenefit_spark.study.dates import ALL_DATES, Window
 
 # Part of the store's key. Raise it with any change that can give the same rows other counts.
-READING_RULES = 3
+READING_RULES = 4
 
 
 @dataclass(frozen=True)
@@ -21,3 +21,4 @@ class Reading:
     decimal: str | None = None
     window: Window = ALL_DATES
     strata: Sequence[str] = ()  # the columns among them that name strata
+    find_ids: bool = False  # whether to read unused columns whose names mark them as ids, too

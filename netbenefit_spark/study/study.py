@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, combinations
 from typing import Any, Literal
@@ -101,6 +101,9 @@ class Study(SettingsGroup):
         parse=parsers.columns,
         compared=_given,
     )
+    independent: bool = setting(
+        "", "each row is a patient of its own, whatever ids or keys suggest", False, compared=_local
+    )
     per_patient: Literal["first", "last", "max"] | None = setting(
         "RULE", "first, last or max: one row each"
     )
@@ -128,6 +131,10 @@ class Study(SettingsGroup):
     time_zone: str = setting(
         "ZONE", "the zone in which a timestamp's day is taken", "UTC", compared=_local
     )
+
+    # These two follow from the tables, where neither --patient nor --independent is given.
+    label_key: tuple[str, ...] = field(default=(), compare=False)  # rows that share it may be alike
+    unused_ids: tuple[str, ...] = field(default=(), compare=False)  # columns to check for repeats
 
     def faults(self) -> Iterator[str]:
         return chain(self._naming_faults(), self._outcome_faults(), self._row_faults())
@@ -200,7 +207,13 @@ class Study(SettingsGroup):
 
     @property
     def groups(self) -> int:
-        return PATIENT_GROUPS if self.clustered else 1
+        """Counts by `label_key` keep group 0 free, so that counts with no key add to them."""
+        return PATIENT_GROUPS if self.clustered else 1 + PATIENT_GROUPS * bool(self.label_key)
+
+    @property
+    def unit(self) -> str:
+        """What a row is, in the plural."""
+        return "predictions" if self.clustered else "patients"
 
     @property
     def number_columns(self) -> list[str]:
@@ -213,17 +226,16 @@ class Study(SettingsGroup):
 
     @property
     def id_columns(self) -> list[str]:
-        """The parts of a patient's id that are not also read as something else."""
+        """The ids and keys that are not also read as something else."""
         others = {*(stratum.column for stratum in self.strata), self.order_by, self.date}
-        return [column for column in self.patient if column not in others]
+        return [c for c in (*self.patient, *self.label_key, *self.unused_ids) if c not in others]
 
     @property
     def columns(self) -> list[str]:
         """Every column that is read, once."""
         names = [self.outcome, *self.number_columns, *(s.column for s in self.strata)]
-        return list(
-            dict.fromkeys(names + [c for c in (*self.patient, self.order_by, self.date) if c])
-        )
+        others = *self.patient, *self.label_key, self.order_by, self.date
+        return list(dict.fromkeys([*names, *filter(None, others)]))
 
     def _naming_faults(self) -> Iterator[str]:
         if not self.models:
@@ -266,8 +278,10 @@ class Study(SettingsGroup):
         ordered = self.per_patient in ("first", "last")
         if ordered and not (self.order_by or self.date):
             yield f"--per-patient {self.per_patient} needs --order-by or --date to order the rows."
-        if self.order_by and not ordered:
-            yield "--order-by is for --per-patient first or last."
+        if self.order_by and not self.per_patient:
+            yield "--order-by is for --per-patient."
+        if self.independent and self.patient:
+            yield "--independent and --patient say opposite things: give one."
         if self.per_patient == "max" and self.time:
             yield (
                 "--per-patient max cannot go with --time: a patient's highest score uses "

@@ -36,12 +36,13 @@ class CsvFiles(Files):
         return names
 
     def reader(self, study: Study, window: Window) -> Reader:
-        return self.reader_of([*self.reading.columns, *self.filter_columns()])
+        return self.reader_of([*self.reading.columns, *self.filter_columns(), *study.unused_ids])
 
     def reader_of(self, names: Sequence[str]) -> Reader:
         """Read these columns, then the typed copies of the files' own. All are text."""
         copies = [copy for copy in self.copies if copy.column not in self.keys]
-        return partial(_rows, self.root, self.reading, list(dict.fromkeys(names)), copies)
+        optional = set(self.unused_ids()) - set(self.filter_columns())
+        return partial(_rows, self.root, self.reading, list(dict.fromkeys(names)), optional, copies)
 
     def _text_columns(self) -> list[str]:
         return self.columns
@@ -63,13 +64,19 @@ class CsvFiles(Files):
 
 
 def _rows(
-    root: Location, reading: Reading, names: list[str], copies: list[TypedCopy], split: Split
+    root: Location,
+    reading: Reading,
+    names: list[str],
+    optional: set[str],
+    copies: list[TypedCopy],
+    split: Split,
 ) -> Iterator[pa.Table]:
     location = root.at(split.path)
     file = CsvFile(location, reading)
     if not file.names:
         return
-    constants = look_up(names, split.values)
+    lacking = [name for name in optional if len(spellings(name, file.names)) != 1]
+    constants = dict.fromkeys(lacking) | look_up(names, split.values)
     found = columns_in(location, set(names) - set(constants), file.names)
     as_numbers = {copy.name: found[copy.column] for copy in copies if copy.kind in _NUMBERS}
     for table in file.tables(list(found.values()), as_numbers):

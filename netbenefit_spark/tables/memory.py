@@ -33,7 +33,8 @@ class MemoryTable(Source):
         columns = list(map(str, data.columns)) if stream is None else stream.schema.names
         super().__init__("the DataFrame", columns, reading)
         self.partitions = [Partition("", files=(DataFile("", 0),))]
-        self._found = match_columns([*reading.columns, *self.filter_columns()], columns, self.name)
+        wanted = [*reading.columns, *self.filter_columns(), *self.unused_ids()]
+        self._found = match_columns(wanted, columns, self.name)
         needed = list(dict.fromkeys(self._found.values()))
         self._hash = self._cells = 0
         if stream is None:

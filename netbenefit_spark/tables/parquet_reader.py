@@ -1,10 +1,11 @@
 """The rows of one split of a Parquet file, under the names that the study uses."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
-from netbenefit_spark.counting.arrow_types import check_types
+from netbenefit_spark.counting.arrow_types import can_be_id, check_types
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
@@ -41,12 +42,18 @@ class _SplitReader:
         study: Study,
     ) -> None:
         self._split, self._study, self._file = split, study, opened(location)
-        self._constants, declared = look_up(columns, split.values), look_up(columns, declared)
+        wanted = [*columns, *study.unused_ids]
+        self._constants, declared = look_up(wanted, split.values), look_up(wanted, declared)
         self._found = {
             name: self._find(name, declared.get(name, TableColumn()))
             for name in columns
             if name not in self._constants
         }
+        for name in (name for name in study.unused_ids if name not in self._constants):
+            with suppress(InputError):
+                actual = self._find(name, declared.get(name, TableColumn()))
+                if can_be_id(self._file.schema.field(actual).type):
+                    self._found[name] = actual
         check_types(
             study, {name: self._file.schema.field(a).type for name, a in self._found.items()}
         )
@@ -77,7 +84,8 @@ class _SplitReader:
     def _read(self, group: int, start: int, stop: int | None) -> Iterator[pa.Table]:
         """With no `stop` it reads to the end, where the number of rows is checked."""
         stored = list(dict.fromkeys(self._found.values()))
-        coded = [a for name, a in self._found.items() if name not in self._study.number_columns]
+        plain = *self._study.number_columns, *self._study.unused_ids
+        coded = [actual for name, actual in self._found.items() if name not in plain]
         passed = 0
         for batch in self._file.batches(group, stored, coded):
             table = self._named(batch)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from netbenefit_spark.study.dates import ALL_DATES, Window, parse_day
-from netbenefit_spark.study.names import spellings
+from netbenefit_spark.study.names import is_id_name, spellings
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.sql import mentioned
@@ -77,7 +77,10 @@ class Source(ABC):
 
     @abstractmethod
     def reader(self, study: Study, window: Window) -> Reader:
-        """Read the columns of `reading`, by those names, and those that `where` uses."""
+        """Read the columns of `reading`, by those names, and those that `where` uses.
+
+        Read the study's `unused_ids` too, from the files that have them.
+        """
 
     def partitions_in(self, window: Window, time_zone: str) -> list[Partition]:
         return [p for p in self.partitions if p.may_hold(self.reading.date, window, time_zone)]
@@ -89,6 +92,17 @@ class Source(ABC):
     def identity(self) -> int | None:
         """Return a hash that stands for a table that has no path or name."""
         return None
+
+    def unused_ids(self) -> list[str]:
+        """Return the columns that nobody asked for, and whose names mark them as ids."""
+        return [
+            name
+            for name in self.columns
+            if self.reading.find_ids
+            and is_id_name(name)
+            and self.columns.count(name) == 1
+            and not spellings(name, self.reading.columns)
+        ]
 
     def filter_columns(self) -> list[str]:
         return mentioned(self.reading.where, self.columns)

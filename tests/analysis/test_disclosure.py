@@ -188,10 +188,11 @@ def test_a_study_that_is_small_as_a_whole_shows_nothing():
 
 def test_the_joined_stratum_of_ist_is_its_128_small_hospitals_counted_as_one(ist):
     counts = nb.count(ist, outcome="dead_14d", models="risk_14d", by="hospital", thresholds=[0.1])
-    disclosure = protect(counts, FEWEST)
+    result = Result(counts, Options())
+    disclosure = protect(result.analysed, FEWEST)
     known = ist.dropna(subset="dead_14d")
     small = known[known.groupby("hospital")["dead_14d"].transform("size") < FEWEST]
-    rows = Result(counts, Options()).grid(curves, disclosure.tallies[1]).frame()
+    rows = result.grid(curves, disclosure.tallies[1]).frame()
     row = rows[(rows["hospital"] == SMALL) & (rows["model"] == "risk_14d")].iloc[0]
     assert len(disclosure.joined["hospital",]) == 128
     assert (row["n"], row["tp"]) == (len(small), small["dead_14d"][small["risk_14d"] >= 0.1].sum())

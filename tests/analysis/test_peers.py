@@ -47,6 +47,6 @@ def test_lifelines_with_competing_risks(seed):
     fit = AalenJohansenFitter(calculate_variance=False).fit(
         own.days, own.status, event_of_interest=1
     )
-    assert row_at(nb.curves(counts), 0.2).ppv == pytest.approx(
+    assert row_at(nb.curves(counts, risk_bands=False), 0.2).ppv == pytest.approx(
         fit.cumulative_density_.loc[:6].iloc[-1, 0], abs=1e-12
     )

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from netbenefit_spark.analysis.pooling import convergence, pool, pool_table
+from netbenefit_spark.analysis.pooling import convergence, outliers, pool, pool_table
 from netbenefit_spark.analysis.pooling.model import covariance_factor
 from netbenefit_spark.analysis.pooling.sampler import sample
 from netbenefit_spark.errors import InputError, UsageError
@@ -92,7 +92,10 @@ def test_adnex_agrees_with_metanb(data, seed):
     assert row["p_useful_new_site"] == pytest.approx(0.946, abs=0.02)
 
 
-def test_small_sites_agree_with_a_plain_sampler(six):
+def test_with_no_outlier_small_sites_agree_with_a_plain_sampler(monkeypatch):
+    monkeypatch.setattr(outliers, "OUTLIER_PRIOR", 1e-9)
+    monkeypatch.setattr(outliers, "NOISE_PRIOR", 1e-9)
+    six = pool_table(SIX, threshold=0.2)
     means, new, sites = plain_sampler(SIX, np.random.default_rng(0))
     row = six.pooled.iloc[0]
     benefit, gain = benefit_and_gain(means, 0.2)
@@ -100,10 +103,11 @@ def test_small_sites_agree_with_a_plain_sampler(six):
     # Six sites leave a long upper tail: this limit's SD between seeds is 0.006.
     assert row["net_benefit_high"] == pytest.approx(limits(benefit)[2], abs=0.02)
     assert list(row[GAIN]) == pytest.approx(limits(gain), abs=0.005)
+    new[::14, 0, 1] = -new[::14, 0, 2]  # half a site in seven, at which the scores are noise
     benefit, gain = benefit_and_gain(new, 0.2)
     assert row["new_site_low"] == pytest.approx(limits(benefit)[1], abs=0.01)
     assert row["new_site_high"] == pytest.approx(limits(benefit)[2], abs=0.03)
-    assert row["p_useful_new_site"] == pytest.approx((gain > 0).mean(), abs=0.015)
+    assert row["p_useful_new_site"] == pytest.approx((gain > 1e-12).mean(), abs=0.015)
     benefit, gain = benefit_and_gain(sites, 0.2)
     assert list(six.sites["net_benefit"]) == pytest.approx(np.median(benefit, axis=0), abs=0.005)
     assert list(six.sites["p_useful"]) == pytest.approx((gain > 0).mean(axis=0), abs=0.03)

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.counting.rows import patient_group
-from tests.tables import BINARY, TIMED, random_table, row_at, rows
+from tests.tables import BINARY, TIMED, patient_group, random_table, row_at, rows
 
 
 def count(*cases, horizon=5, **settings):
@@ -148,7 +147,7 @@ def test_the_variance_is_the_textbook_one(seed):
     flagged = table[table.p >= 0.2]
     q, w = len(flagged) / len(table), 0.25
     risk, variance = aalen_johansen(flagged, pd.Series(1, flagged.index))
-    row = row_at(nb.curves(nb.count(table, **TIMED)), 0.2)
+    row = row_at(nb.curves(nb.count(table, **TIMED), risk_bands=False), 0.2)
     assert row.net_benefit == pytest.approx(q * (risk - w * (1 - risk)))
     assert row.net_benefit_se**2 == pytest.approx(
         (risk * (1 + w) - w) ** 2 * q * (1 - q) / len(table) + q**2 * (1 + w) ** 2 * variance
@@ -181,7 +180,7 @@ def test_weighted_and_paired_errors_equal_numerical_influence(step):
 
 def test_the_clustered_error_is_close_to_a_full_jackknife():
     table = random_table(1, 1500)
-    group = table.id.map(lambda patient: patient_group(str(patient), 32))
+    group = table.id.map(patient_group)
     left_out = [net_benefit(table, 1.0 * (group != g)) for g in range(32)]
     row = row_at(nb.curves(nb.count(table, **TIMED, patient="id")), 0.2)
     assert row.net_benefit_se == pytest.approx(np.sqrt(31 * np.var(left_out)), rel=0.01)
@@ -201,7 +200,7 @@ def test_with_no_censoring_it_is_the_binary_outcome(design):
 
 def test_figures_that_censoring_spoils_are_null_or_adjusted():
     table = random_table(3)
-    row = nb.summary(nb.count(table, **TIMED)).iloc[0]
+    row = nb.summary(nb.count(table, **TIMED), risk_bands=False).iloc[0]
     assert row[["auroc", "brier"]].isna().all()
     assert row.observed_expected == pytest.approx(
         aalen_johansen(table, table.w * 0 + 1)[0] / table.p.mean()

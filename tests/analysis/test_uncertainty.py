@@ -7,8 +7,7 @@ from scipy import stats
 
 import netbenefit_spark as nb
 from benchmarks import coverage
-from netbenefit_spark.counting.rows import patient_group
-from tests.tables import BINARY, cells, random_table, row_at, worth
+from tests.tables import BINARY, cells, patient_group, random_table, row_at, worth
 
 T = 0.2
 
@@ -61,7 +60,7 @@ def test_standard_errors_equal_row_level_ones(weight):
 def test_clustered_errors_equal_a_jackknife_by_hand():
     table = random_table(1, 900)
     counts = nb.count(table, **BINARY, patient="id", weight="w")
-    group = table.id.map(lambda patient: patient_group(str(patient), 32))
+    group = table.id.map(patient_group)
 
     def jackknife(values):
         left_out = [np.average(values[group != g], weights=table.w[group != g]) for g in set(group)]
@@ -102,7 +101,7 @@ def test_a_given_prevalence_uses_the_binomial_variances():
 
 
 @pytest.mark.parametrize(
-    ("tp", "fp", "n"), [(0, 0, 12), (2, 5, 12), (3, 40, 300), (200, 900, 5000)]
+    ("tp", "fp", "n"), [(0, 0, 30), (0, 70, 300), (61, 90, 300), (200, 900, 5000)]
 )
 def test_the_interval_is_mover_over_wilson_limits(tp, fp, n):
     p, c = np.array([tp, fp]) / n, np.array([1, -0.25])
@@ -116,9 +115,12 @@ def test_the_interval_is_mover_over_wilson_limits(tp, fp, n):
     assert (row.net_benefit_low, row.net_benefit_high) == pytest.approx((c @ p - down, c @ p + up))
 
 
-def test_a_count_of_one_gets_the_poisson_lower_limit():
-    assert one_row(cells(tp=1, tn=99), 0).net_benefit_low == pytest.approx(
-        stats.chi2.ppf(0.05, 2) / 2 / 100
+@pytest.mark.parametrize(
+    ("tp", "n"), [(1, 1), (1, 100), (2, 12), (11, 12), (6, 12), (3, 300), (20, 5000)]
+)
+def test_a_small_count_gets_an_exact_lower_limit(tp, n):
+    assert one_row(cells(tp=tp, tn=n - tp), 0).net_benefit_low == pytest.approx(
+        stats.beta.ppf(0.035, tp, n - tp + 1), rel=0.01
     )
 
 
@@ -160,7 +162,11 @@ def test_the_published_evpi():
 )
 @pytest.mark.parametrize("harm", [0, 0.004])
 def test_p_useful_and_evpi_equal_plain_dirichlet_draws(table, harm):
-    tp, fp, fn, tn = np.random.default_rng(0).dirichlet(np.add(table, 0.5), 300_000).T
+    rng, sides = np.random.default_rng(0), np.reshape(table, (2, 2))
+    assert stats.beta.median(0.5, 1.3) == pytest.approx(T, rel=0.06)  # the neutral prior
+    shares = rng.dirichlet(sides.sum(axis=1) + 1, 300_000).T
+    risks = rng.beta(sides[:, :1] + 0.5, sides[:, 1:] + 1.3, shares.shape)
+    (tp, fn), (fp, tn) = shares * risks, shares * (1 - risks)
     benefits = np.stack([tp - fp / 4 - harm, tp + fn - (fp + tn) / 4, 0 * tp])
     row = one_row(cells(*table), T, harm={"p": harm})
     assert row.p_useful == pytest.approx(np.mean(benefits.argmax(axis=0) == 0), abs=0.015)
@@ -176,7 +182,7 @@ def test_equal_weights_give_nearly_the_unweighted_probability():
     half_a_row = 0.5 / len(table)
     assert plain.gain_low - weighted.gain_low == pytest.approx(half_a_row, rel=0.2)
     assert (weighted.p_useful, weighted.evpi) == pytest.approx(
-        (plain.p_useful, plain.evpi), rel=0.06
+        (plain.p_useful, plain.evpi), rel=0.07
     )
 
 
@@ -200,7 +206,7 @@ def test_a_reference_model_makes_the_pairs_linear():
 
 
 @pytest.mark.parametrize(
-    "scenario", [coverage.SCENARIOS[i] for i in (1, 2, 5, 7, 10, 14)], ids=lambda s: s.name
+    "scenario", [coverage.SCENARIOS[i] for i in (1, 2, 3, 7, 9, 12, 16)], ids=lambda s: s.name
 )
 def test_nominal_95_percent_intervals_cover_93(scenario):
     assert coverage.coverage(scenario, 1500)[coverage.FIGURES].min() >= 0.93
@@ -216,9 +222,7 @@ def test_pooling_counts_equals_pooling_their_table():
     assert list(pooling.sites)[:5] == ["by", "site", "sex", "model", "threshold"]
 
 
-@pytest.mark.parametrize(
-    "unsound", [{"weight": "w"}, {"patient": "id"}, {"time": "days", "horizon": 5}]
-)
+@pytest.mark.parametrize("unsound", [{"weight": "w"}, {"time": "days", "horizon": 5}])
 def test_pooling_without_a_sound_method_is_refused(unsound):
     with pytest.raises(nb.UsageError, match="`pool` cannot go with"):
         nb.pool(nb.count(random_table(0), **BINARY, **unsound), "site")

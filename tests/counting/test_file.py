@@ -6,14 +6,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.counting import kernel
+from netbenefit_spark.counting import builder, kernel
 from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import Cells, Shape
 from netbenefit_spark.counting.counts import from_bytes, to_bytes
 from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study import edges
-from tests.tables import BINARY, STUDIES, random_table
+from tests.tables import BINARY, STUDIES, assert_same_cells, random_table
 
 STORED = Path(__file__).parent / "formats"
 EVERYTHING = STUDIES["timed"] | {
@@ -52,7 +52,12 @@ def test_files_of_every_format_version_open_and_equal_a_fresh_count(name, study)
     table = pd.read_csv(
         STORED / "rows.csv", dtype={"site": str}, keep_default_na=False, na_values=[""]
     )
-    assert nb.Counts.load(STORED / f"{name}.parquet") == nb.count(table, **study)
+    stored, fresh = nb.Counts.load(STORED / f"{name}.parquet"), nb.count(table, **study)
+    if name.startswith("2"):
+        assert stored == fresh
+    else:  # format 1 left out a row that either model did not score
+        assert stored.rows_read == fresh.rows_read
+        assert_same_cells(stored, nb.count(table.dropna(subset=["p", "q"]), **study))
 
 
 def test_no_damage_gives_other_counts():
@@ -98,7 +103,8 @@ def test_other_edges_change_neither_a_stored_file_nor_its_sum(study, tmp_path, m
     nb.count(first, **study).save(tmp_path / "old.parquet")
     finer = tuple(sorted([*edges.CALIBRATION_EDGES, 0.0003, 0.125, 0.333, 0.777]))
     monkeypatch.setattr(edges, "CALIBRATION_EDGES", finer)
-    monkeypatch.setattr(kernel, "CALIBRATION_EDGES", finer)
+    for module in (builder, kernel):
+        monkeypatch.setattr(module, "CALIBRATION_EDGES", finer)
     old, new = nb.Counts.load(tmp_path / "old.parquet"), nb.count(second, **study)
     assert 0.333 in new.tallies[0].binnings["model:0"].edges
     for counts, tables in ((old, expected), (old + new, both), (new + old, both)):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.counting.rows import patient_group
+from netbenefit_spark.counting.repeats import bucket_of, hashes
 from netbenefit_spark.study import limits
 from tests.tables import BINARY, random_table, row_at, rows
 
@@ -54,15 +54,6 @@ def test_a_third_label_is_refused_unless_it_is_named_or_tolerated():
     }
 
 
-def test_a_row_with_one_missing_score_is_left_out_for_all_models():
-    table = pd.DataFrame({"y": [1, 1, 0, 0], "a": [0.9, None, 0.1, 0.1], "b": [0.9, 0.9, 0.1, 0.1]})
-    counts = count(table, models=["a", "b"])
-    with pytest.warns(nb.Caution, match="1 of 4 rows"):
-        curves = nb.curves(counts)
-    assert [row_at(curves, 0.5, model).net_benefit for model in "ab"] == [1 / 3, 1 / 3]
-    assert (counts.rows_excluded, set(curves.rows_excluded)) == ({"missing_score": 1}, {1})
-
-
 def test_a_stratum_with_no_usable_row_is_listed_with_its_reason():
     table = rows((1, 0.9, "a"), (None, 0.9, "b"), columns=("y", "p", "site"))
     row = row_at(nb.curves(count(table, by="site")), 0.5, by="site", site="b")
@@ -75,7 +66,7 @@ def test_a_stratum_with_no_usable_row_is_listed_with_its_reason():
     [
         (
             [12.5, 97.2, 0.4],
-            r"2 scores outside 0 to 1 \(from 12.5 to 97.2\).\nThey look like percentages",
+            r"2 scores outside 0 to 1 \(from 12.5 to 97.2\).\nIf they are percentages",
         ),
         ([-2.5, 0.3, 1.7], "logits"),
         ([-999, 0.3, 0.2], "code for a missing score"),
@@ -225,8 +216,8 @@ def test_too_many_cells_are_refused(monkeypatch):
 
 
 def test_patient_groups_are_fixed_even_and_the_same_for_numbers_and_text():
-    assert [patient_group(patient, 32) for patient in ("1", "2", "MRN-0042")] == [10, 9, 27]
-    sizes = np.bincount([patient_group(str(patient), 32) for patient in range(32_000)])
+    assert bucket_of(hashes(["1", "2", "MRN-0042"]), 32).tolist() == [10, 9, 27]
+    sizes = np.bincount(bucket_of(hashes(list(map(str, range(32_000)))), 32))
     assert 15 < sizes.std() < 50  # as even as chance, sqrt(1000), and no more
     table = random_table(0)
     assert count(table, patient="id") == count(table.astype({"id": str}), patient="id")
@@ -257,7 +248,7 @@ def test_one_row_for_each_patient(rule, expected):
             models=["p", "q"],
             patient="id",
             per_patient=rule,
-            order_by=None if rule == "max" else "at",
+            order_by="at",
         )
         assert counts.rows_excluded == {
             "repeated_patient": 3,
@@ -271,7 +262,7 @@ def test_one_row_for_each_patient(rule, expected):
 def test_ids_that_each_hospital_gives_out_need_the_hospital_too():
     table = rows(
         (1, 0.9, "a", "1"),
-        (0, 0.9, "a", "1"),
+        (1, 0.2, "a", "1"),
         (0, 0.9, "NA", "1"),
         (0, 0.9, "a,b", "1"),
         (0, 0.9, "a", "b,1"),

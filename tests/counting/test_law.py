@@ -107,7 +107,9 @@ def test_overlapping_dates_of_one_source_are_refused():
 
 def test_one_row_per_patient_does_not_add_within_a_table():
     table = random_table(0)
-    part = nb.count(table, outcome="y", models="p", patient="id", per_patient="max")
+    part = nb.count(
+        table, outcome="y", models="p", patient="id", per_patient="first", order_by="day"
+    )
     with pytest.raises(nb.InputError, match="would count twice"):
         part + part
     assert (part.as_site("a") + part.as_site("b")).rows_used == 2 * table["id"].nunique()

@@ -5,10 +5,11 @@ Nothing here comes from the package.
 
 import random
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from fractions import Fraction
+from itertools import product
 from zoneinfo import ZoneInfo
 
 THRESHOLDS = [Fraction(percent, 100) for percent in (1, 7, 10, 20, 29, 57, 70, 99)]
@@ -56,6 +57,7 @@ def awkward_table(seed, size=240):
         return {
             "y": or_none(pick([0, 0, 1])),
             "p": or_none(pick([*THRESHOLDS, Fraction(1), Fraction(chance.randrange(101), 100)])),
+            "q": pick([None, *THRESHOLDS[::2]]),
             "site": pick(SITES),
             "ward": or_none(pick(wards)),
             "cohort": or_none(pick([date(1969, 12, 31), date(2024, 2, 29)])),
@@ -105,27 +107,49 @@ def _name(value):
     return "(missing)" if value is None else str(value)
 
 
-def expected(rows, zone, first_of_each_patient=False):
-    """The rows left out, by reason, and the rest by stratum, threshold and cell."""
+def _highest(rows, model):
+    """A patient's rows as one: the first, with the outcome and the highest score in time."""
+    rows = sorted(rows, key=lambda row: row["turn"])
+    events = [at for at, row in enumerate(rows) if row["y"]]
+    scores = [row[model] for row in rows[: events[-1] + 1 if events else None]]
+    peak = max((score for score in scores if score is not None), default=None)
+    return rows[0] | {"y": int(bool(events)), model: peak}
+
+
+def _first_scored(rows, model):
+    return min(rows, key=lambda row: (row[model] is None, row["turn"]))
+
+
+def expected(rows, zone, per_patient=None):
+    """The rows left out, by reason, and each model's cells by stratum and threshold."""
     left_out, usable = Counter(), []
     for row in rows:
         if row["at"] is not None and not FIRST <= _day(row["at"], zone) <= LAST:
             continue
-        reasons = {"at": "missing_date", "y": "missing_outcome", "p": "missing_score"}
-        reasons |= {"id": "missing_patient"} if first_of_each_patient else {}
+        reasons = {"at": "missing_date", "y": "missing_outcome"}
         if reason := next((why for name, why in reasons.items() if row[name] is None), None):
             left_out[reason] += 1
-        else:
+        elif row["id"] is not None or not per_patient:
             usable.append(row)
-    if first_of_each_patient:
-        firsts = {row["id"]: row for row in sorted(usable, key=lambda row: -row["turn"])}
-        left_out["repeated_patient"] = len(usable) - len(firsts)
-        usable = firsts.values()
+        else:
+            left_out["missing_score" if row["p"] is row["q"] is None else "missing_patient"] += 1
+    if not per_patient:
+        left_out["missing_score"] = sum(row["p"] is row["q"] is None for row in usable)
+    patients = defaultdict(list)
+    for number, row in enumerate(usable):
+        patients[row["id"] if per_patient else number].append(row)
     cells = Counter()
-    for row in usable:
+    for model, own in product("pq", patients.values()):
+        row = (_highest if per_patient == "max" else _first_scored)(own, model)
         strata = [(name, _name(row[name])) for name in ("site", "ward", "cohort")]
-        for stratum in [*strata, ("period", str(_day(row["at"], zone)))]:
-            for threshold in THRESHOLDS:
-                cell = [["tn", "fn"], ["fp", "tp"]][row["p"] >= threshold][row["y"]]
-                cells[*stratum, float(threshold), cell] += 1
-    return dict(+left_out), dict(cells)
+        strata.append(("period", str(_day(row["at"], zone))))
+        for stratum, threshold in product(strata, THRESHOLDS):
+            where = model, *stratum, float(threshold)
+            if row[model] is None:
+                cells[*where, "rows_unscored"] += 1
+                cells[*where, "events_unscored"] += row["y"]
+            else:
+                cells[*where, [["tn", "fn"], ["fp", "tp"]][row[model] >= threshold][row["y"]]] += 1
+    if per_patient:
+        del left_out["missing_score"]
+    return dict(+left_out), dict(+cells)

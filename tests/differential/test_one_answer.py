@@ -32,7 +32,7 @@ def test_the_local_engine(request, tmp_path, write, seed, draw):
 
 def counted_in_python(data, table, **more):
     dates = {"date_from": reference.FIRST, "date_to": reference.LAST, "time_zone": table.zone}
-    return found(nb.count(data, outcome="y", models="p", **STUDY, **dates, **more))
+    return found(nb.count(data, outcome="y", models=["p", "q"], **STUDY, **dates, **more))
 
 
 @pytest.mark.parametrize("draw", range(12))
@@ -44,9 +44,10 @@ def test_tables_in_memory(seed, draw, kind):
     if kind == "pandas":
         frame = stored.to_pandas(integer_object_nulls=True, timestamp_as_object=True)
     assert counted_in_python(frame, table) == reference.expected(table.rows, table.zone)
+    rule = ["first", "max"][draw % 2]
     assert counted_in_python(
-        frame, table, patient="id", per_patient="first", order_by="turn"
-    ) == reference.expected(table.rows, table.zone, first_of_each_patient=True)
+        frame, table, patient="id", per_patient=rule, order_by="turn"
+    ) == reference.expected(table.rows, table.zone, rule)
 
 
 def test_spark_frames(spark, tmp_path, seed):

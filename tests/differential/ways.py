@@ -17,15 +17,17 @@ STUDY = {
 
 def found(counts):
     """In the form of `reference.expected`."""
-    curves = nb.curves(counts).query("model == 'p'")
+    curves = nb.curves(counts, missing_score="drop").query("model in ('p', 'q')")
     cells = {
-        (by, row[by], row["threshold"], cell): row[cell]
+        (row["model"], by, row[by], row["threshold"], cell): row[cell]
         for by in (*GROUPINGS, "period")
         for row in curves[curves["by"] == by].to_dict("records")
-        for cell in ("tp", "fp", "fn", "tn")
+        for cell in ("tp", "fp", "fn", "tn", "rows_unscored", "events_unscored")
         if row[cell]
     }
-    return counts.rows_excluded, cells
+    # Which of a patient's other rows have no score is nothing that a figure rests on.
+    others = ("repeated_patient", "missing_score") if counts.study.per_patient else ()
+    return {why: rows for why, rows in counts.rows_excluded.items() if why not in others}, cells
 
 
 def check_every_way(spark, seed, folder, write, write_labels, local=False):
@@ -47,13 +49,13 @@ def check_every_way(spark, seed, folder, write, write_labels, local=False):
     joined = [row if row in labelled else row | {"y": None} for row in rows]
     filtered = list(filter(reference.passes_the_filter, rows))
     store = {"store": folder / "store", "feed": chance.choice(["auto", "dataframe"])}
-    first = {"patient": "id", "per_patient": "first", "order_by": "turn"}
+    one_each = {"patient": "id", "per_patient": chance.choice(["first", "max"]), "order_by": "turn"}
     ways = {
         "the default feed": ({}, rows),
         "the DataFrame feed": ({"feed": "dataframe"}, rows),
         "a filter": ({"where": reference.WHERE}, filtered),
         "a join": ({"labels": folder / "labels", "labels_on": "key"}, joined),
-        "one row for each patient": (first, rows),
+        "one row for each patient": (one_each, rows),
         "an empty store": (store, rows),
         "a filled store": (store, rows),
     }
@@ -67,7 +69,5 @@ def check_every_way(spark, seed, folder, write, write_labels, local=False):
         write_labels(labels, chance, folder / "labels", spark)
         dates = {"from": reference.FIRST, "to": reference.LAST, "time_zone": zone}
         for way, (keys, its_rows) in ways.items():
-            counts, _ = counted(
-                None if local else spark, model="p", **place, **STUDY, **dates, **keys
-            )
-            assert found(counts) == reference.expected(its_rows, zone, keys is first), way
+            counts, _ = counted(None if local else spark, **place, **STUDY, **dates, **keys)
+            assert found(counts) == reference.expected(its_rows, zone, keys.get("per_patient")), way

@@ -36,7 +36,7 @@ def _spelled(name, value, chance):
         return pick(_MISSING)
     if name == "y":
         return pick([["0", "0.0", "FALSE", " no"], ["1", "1.0", "True", "Yes"]][value])
-    if name == "p":
+    if name in ("p", "q"):
         return pick([str(float(value)), repr(1 - float(1 - value)), f"{value * 100}%"])
     if name == "at":
         if not value.tzinfo:
@@ -56,7 +56,7 @@ def _choices(name, values, chance, rare):
     text = pa.array([_spelled(name, value, chance) for value in values], pa.string())
     if name == "y":
         return [text, *(pa.array(values, pa.int8()).cast(t) for t in ("int8", "bool", "float64"))]
-    if name == "p":
+    if name in ("p", "q"):
         floats = np.array([np.nan if value is None else float(value) for value in values])
         kinds = [floats, 1 - (1 - floats), floats * 3 / 3 + 2e-16, floats.astype(np.float32)]
         decimals = _each(values, lambda v: Decimal(v.numerator) / v.denominator)
@@ -181,7 +181,7 @@ def spreadsheet_csv(rows, chance, folder, spark):
     """As a German Excel saves it: a title, semicolons, decimal commas and spare delimiters."""
     header, *body = _cells(rows, chance)
     for row in body:
-        for at in (header.index(name) for name in ("p", "age") if name in header):
+        for at in (header.index(name) for name in ("p", "q", "age") if name in header):
             row[at] = row[at] if row[at] == "." else row[at].replace(".", ",")
     folder.mkdir()
     with open(folder / "rows.csv", "w", newline="", encoding="utf-8-sig") as file:

@@ -49,7 +49,7 @@ def engine_of(tmp_path, monkeypatch):
     [
         ({}, "local"),
         ({"data": "rows.csv", "where": "w > 1 and sex = 'f'"}, "local"),
-        ({"store": "store", "patient": "id", "per_patient": "max"}, "local"),
+        ({"store": "store", "patient": "id", "per_patient": "first", "order_by": "w"}, "local"),
         ({"engine": "local", "tasks": 3}, "local"),
         ({"engine": "spark"}, "spark"),
         ({"tasks": 3}, "spark"),

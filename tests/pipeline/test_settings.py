@@ -32,7 +32,10 @@ def test_all_faults_of_a_configuration_come_at_once(netbenefit):
     ("flags", "said"),
     [
         ("--date day --as-of 2024-01-01", "needs --maturity"),
-        ("--labels l --labels-on id --unmatched non-event", "needs --as-of and --maturity"),
+        (
+            "--labels l --labels-on id --unmatched non-event --date d",
+            "needs --as-of and --maturity",
+        ),
         ("--from 2024-01-01", "need --date"),
         ("--date day --from 2024-02-01 --to 2024-01-01", "backwards"),
         ("--time days --horizon 5 --prevalence 0.1", "--prevalence cannot go with --time"),

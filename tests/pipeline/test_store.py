@@ -170,7 +170,7 @@ def test_a_damaged_entry_is_recounted(stored, tmp_path, damage):
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
-        ({"patient": "id", "per_patient": "max"}, "do not add"),
+        ({"patient": "id", "per_patient": "first"}, "do not add"),
         ({"where": "day < current_date()"}, "other rows on another day"),
     ],
 )

@@ -97,10 +97,10 @@ def test_faults_and_cautions_are_caught_as_they_were():
     assert issubclass(nb.Caution, Warning)
 
 
-def assert_writes_the_old_names(netbenefit, command):
+def assert_writes_the_old_names(netbenefit, command, *more):
     old = NAMES["outputs"][command]
     arguments = old["command"].split()
-    ran = netbenefit(*arguments)
+    ran = netbenefit(*arguments, *more)
     assert ran.status == 0, ran.err
     new = names_in(Path(arguments[-1]))
     assert set(old["manifest"]) - set(new["manifest"]) == set()
@@ -109,8 +109,10 @@ def assert_writes_the_old_names(netbenefit, command):
 
 
 def test_run_writes_every_column_and_manifest_key(spark, netbenefit):
-    pd.read_parquet(OLD / "rows.parquet").to_parquet("predictions", partition_cols=["day"])
-    assert_writes_the_old_names(netbenefit, "run")
+    rows = pd.read_parquet(OLD / "rows.parquet")
+    rows["q"] = rows.q.mask(rows.p.isna())  # so that `missing_score` is a reason, as it was
+    rows.to_parquet("predictions", partition_cols=["day"])
+    assert_writes_the_old_names(netbenefit, "run", "--independent")  # `mrn` repeats
 
 
 def test_analyze_writes_every_column_and_manifest_key(netbenefit):

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import netbenefit_spark as nb
 from netbenefit_spark.report.figures import png
@@ -176,3 +177,16 @@ figure = plot(pd.DataFrame({"model": "a", "threshold": [0.1, 0.2], "net_benefit"
 assert figure._repr_png_() and "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_curves_of_different_patients_get_a_note_and_their_own_treat_all(make_rows):
+    rows = make_rows({"A": 300, "B": 300}).assign(id=np.arange(600) // 2)
+    rows["b"] = rows.b.where(rows.site == "B")
+    curves = nb.curves(nb.count(rows, outcome="ill", models=["a", "b"], by="site", patient="id"))
+    for figure in (nb.plot(curves), nb.plot_forest(curves.query("by == 'overall'"), threshold=0.1)):
+        texts = " ".join(" ".join(t.get_text() for t in figure.findobj(Text)).split())
+        assert "scored different patients" in texts
+        assert "per 100 predictions" in texts
+    lines = {line.get_label(): line.get_ydata()[9] for line in nb.plot(curves).axes[0].lines[:3]}
+    prevalence = rows.ill[300:].mean()
+    assert lines["Treat all that b scored"] == pytest.approx(prevalence - (1 - prevalence) / 9)

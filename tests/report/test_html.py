@@ -58,7 +58,7 @@ def test_the_embedded_curves_are_those_of_the_rows(make_rows):
     parts = [rows[1000:], *(rows[rows["site"] == site] for site in "ABCD")]
     expected = [benefit(part, m, t / 20) for part in parts for m in "ab" for t in range(1, 11)]
     assert sites["net_benefit"] == pytest.approx(expected, abs=0.0000501)
-    assert list(sites["rows"]) == [11, 400, 300, 200, 100]
+    assert list(sites["rows"]) == [n for n in (11, 400, 300, 200, 100) for _ in "ab"]
 
 
 def test_the_file_is_the_same_however_the_small_strata_share_their_patients(make_rows):
@@ -160,3 +160,26 @@ api.analyze(counts).report("report.html")
 assert "Plotly.react" in open("report.html", encoding="utf-8").read()
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+
+
+def test_models_with_different_patients_are_marked_and_each_has_its_own_treat_all(make_rows):
+    rows = make_rows(SIZES)
+    assert "scored different patients" not in visible(rendered(analysed(rows)))
+    page = rendered(analysed(rows.assign(b=rows.b.where(rows.site == "B"))))
+    data, own = embedded(page), rows[rows.site == "B"].assign(b=1)
+    assert "scored different patients" in visible(page)
+    assert [model["ownBaseline"] for model in data["models"]] == [False, True]
+    assert data["curves"][1]["treat_all"][1] == pytest.approx(benefit(own, "b", 0.1))
+
+
+@pytest.mark.parametrize("elsewhere", [["B", "C"], []])
+def test_nothing_is_shown_of_a_model_s_few_patients_in_a_large_stratum(make_rows, elsewhere):
+    rows = make_rows({"A": 400, "B": 300, "C": 200})
+    rows["b"] = rows.b.where(rows.site.isin(elsewhere) | (rows.index < 3))
+    data = embedded(rendered(analysed(rows)))
+    sites = data["groupings"][1]
+    # Site C goes with site A, or subtraction would give A's three patients back.
+    assert list(sites["rows"]) == [400, 0, 300, 300 * bool(elsewhere), 200, 0]
+    assert "too few scored patients to show" in sites["reasons"]
+    for overall in (data["curves"][1]["net_benefit"], data["pairs"][0]["difference"]):
+        assert np.isnan(overall).all() == (not elsewhere)

@@ -4,7 +4,7 @@ import pytest
 
 from netbenefit_spark.report import sentences, verdicts
 
-NAN = float("nan")
+NAN, DEATHS = float("nan"), sentences.Nouns("deaths", "patients")
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,8 @@ def test_preference(threshold, ending):
 
 def test_a_loss_is_stated_with_its_interval_the_same_way_round():
     row = Row(threshold=0.1, verdict="harmful", gain=-0.02, gain_low=-0.03, gain_high=-0.015)
-    said = verdicts.model_at(row, 0.05, "deaths", 0.9)
+    row.treat_all, row.reason = 0.05, None
+    said = verdicts.model_at(row, DEATHS, 0.9)
     assert said["answer"] == "No at a threshold of 10%"
     assert said["text"] == (
         "Against treating everyone, it loses the equivalent of 2.0 deaths found per 100 patients "
@@ -54,12 +55,12 @@ def test_a_loss_is_stated_with_its_interval_the_same_way_round():
 
 def test_an_unknown_gain_gives_its_reason():
     row = Row(threshold=0.1, verdict=None, gain=NAN, reason="too little follow-up")
-    assert verdicts.model_at(row, NAN, "deaths", 0.95)["text"] == "Too little follow-up."
+    assert verdicts.model_at(row, DEATHS, 0.95)["text"] == "Too little follow-up."
 
 
 def test_a_lead_that_could_be_chance_is_not_called_better():
     row = Row(model="a", versus="b", difference=-0.01, difference_low=-0.03, difference_high=0.02)
-    assert verdicts.pair_at(row, "deaths", 0.95) == (
+    assert verdicts.pair_at(row, DEATHS, 0.95) == (
         "b is ahead of a by the equivalent of 1.0 deaths per 100 patients "
         "(95% interval −2.0 to 3.0). That could be chance."
     )

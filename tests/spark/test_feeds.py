@@ -149,6 +149,7 @@ def test_one_row_per_patient_across_batches_and_tasks(spark, tmp_path, rule):
         "patient": "site,id" if rule == "last" else "id",
         "per_patient": rule,
         "date": "day",
+        "tolerance": 20,  # for `max`: patients whose outcome varies within their only day
     }
     with configured(spark, execution_arrow_maxRecordsPerBatch=7):
         assert both_feeds(spark, written(table, tmp_path, 3), **study) == nb.count(table, **study)

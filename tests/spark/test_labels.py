@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.cautions import data_cautions
+from netbenefit_spark.analysis.cautions import gaps
 from tests.jobs import counted
 from tests.tables import BINARY, TIMED, random_table
 
@@ -93,7 +93,7 @@ def test_missing_keys_stay_pending_and_days_with_no_label_are_pointed_out(joined
     assert counts.rows_excluded == {"missing_outcome": 2}
     assert counts.row_counts.unmatched.total() == 400 - len(labels)
     assert "No row has a label on 1 of the days, the last being 2024-02-05" in " ".join(
-        data_cautions(counts)
+        gaps(counts)
     )
 
 
@@ -122,3 +122,22 @@ def test_a_missing_date_in_a_key_stays_pending(engine, tmp_path):
     places = {"input": tmp_path / "predictions.parquet", "labels": tmp_path / "labels.parquet"}
     counts, _ = counted(engine, **places, labels_on="key,seen", unmatched="non-event", **MATURE)
     assert counts == nb.count(TABLE.assign(y=TABLE.y[4:]), **BINARY, date="day")
+
+
+def test_labels_that_list_only_events_are_refused_until_the_rest_are_explained(joined):
+    table = TABLE[:100].assign(p=[0.6] * 19 + [0.02] * 81)
+    events = table[:10].assign(y=1)
+    with pytest.raises(nb.InputError, match=r"(?s)only events.*--unmatched non-event"):
+        joined(events, table)
+    curves = nb.curves(joined(events, table, unmatched="non-event"), thresholds=0.1)
+    assert curves.net_benefit[0] == pytest.approx(0.09)
+
+
+def test_times_of_events_alone_are_refused_though_some_lie_past_the_horizon(joined):
+    with pytest.raises(nb.InputError, match=r"(?s)only events.*end of follow-up"):
+        joined(TABLE[TABLE.status == 1], outcome="status", time="days", horizon=8)
+
+
+def test_a_table_that_was_joined_to_such_labels_beforehand_is_refused_too():
+    with pytest.raises(nb.InputError, match="only events"):
+        nb.run(TABLE.assign(y=TABLE.y.where(TABLE.y == 1)), **BINARY)

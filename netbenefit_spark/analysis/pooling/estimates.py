@@ -7,12 +7,14 @@ import numpy as np
 
 from netbenefit_spark.analysis.pooling.convergence import converged, diagnose
 from netbenefit_spark.analysis.pooling.model import covariance_factor
+from netbenefit_spark.analysis.pooling.outliers import Outliers
 from netbenefit_spark.analysis.pooling.sampler import Draws
-from netbenefit_spark.analysis.pooling.tables import SiteCounts
+from netbenefit_spark.analysis.pooling.tables import MIN_SITES, SiteCounts
 from netbenefit_spark.arrays import Array, Floats
 
 MIN_PATIENTS_EACH_SIDE = 10
 NEW_SITES_PER_DRAW = 4
+OUTLIER = "unlike the other sites, so what differs rests on its own data alone"
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,9 @@ class Estimates:
     run_longer: bool = False
 
 
-def has_both_outcomes(counts: SiteCounts) -> bool:
+def can_be_pooled(counts: SiteCounts) -> bool:
     tp, fp, fn, tn = counts.cells
-    return bool((tp + fn).any() and (fp + tn).any())
+    return bool(len(tp) >= MIN_SITES and (tp + fn).any() and (fp + tn).any())
 
 
 def binomials(counts: SiteCounts) -> Floats:
@@ -36,22 +38,28 @@ def binomials(counts: SiteCounts) -> Floats:
     result = np.array([[tp + fn, tp, tn], [tp + fp + fn + tn, tp + fn, fp + tn]])
     if _default_strategy(counts):
         result[:, 1:] = 0  # only the prevalence is unknown
-    return result
+    return np.asarray(result / counts.design_effects)
 
 
 def without_draws(counts: SiteCounts) -> Estimates:
-    """The result where every patient has the same outcome."""
+    """The result where there are too few sites, or every patient has the same outcome."""
     tp, _, fn, _ = counts.cells
+    if len(tp) < MIN_SITES:
+        return Estimates({}, {}, f"the model scored patients at fewer than {MIN_SITES} sites")
     who = "every" if (tp + fn).any() else "no"
     return _withheld(counts, f"{who} patient has the event, so there is nothing to pool", {})
 
 
-def estimate(counts: SiteCounts, draws: Draws, level: float, rng: np.random.Generator) -> Estimates:
+def estimate(
+    counts: SiteCounts, draws: Draws, outliers: Outliers, level: float, rng: np.random.Generator
+) -> Estimates:
     means = draws.parameters[:3]
     noise = rng.standard_normal((3, NEW_SITES_PER_DRAW, *means.shape[1:]))
     offsets = covariance_factor(draws.parameters).times(noise)
     benefit, treat_all, gain = _benefits(counts, means)
-    new_benefit, _, new_gain = _benefits(counts, means[:, None] + offsets)
+    site_logits = outliers.site_draws(draws.site_logits, binomials(counts), rng)
+    new = (means[:, None] + offsets).reshape(3, -1)
+    new_benefit, _, new_gain = _benefits(counts, outliers.new_site_draws(new, site_logits, rng))
 
     # A new site's draws are mostly fresh noise, which would hide chains that disagree. The
     # variances that its interval rests on are checked in their place.
@@ -72,13 +80,14 @@ def estimate(counts: SiteCounts, draws: Draws, level: float, rng: np.random.Gene
         **_summary("new_site_gain", new_gain.ravel(), level),
         "treat_all": np.median(treat_all),
     }
-    site_benefit, site_treat_all, site_gain = _benefits(counts, draws.site_logits)
+    site_benefit, site_treat_all, site_gain = _benefits(counts, site_logits)
     sites = {
         **_summary("net_benefit", site_benefit, level),
         **_summary("gain", site_gain, level),
         "treat_all": _summary("treat_all", site_treat_all, level)["treat_all"],
     }
     caveat = _default_strategy(counts) or _thin_side(counts)
+    sites["reason"] = np.where(outliers.unshrunken, OUTLIER, np.array(caveat))
     if _thin_side(counts) is None:
         pooled["p_useful_new_site"] = (new_gain > 0).mean()
         sites["p_useful"] = (site_gain > 0).mean(axis=-1)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,11 @@ import pandas as pd
 from netbenefit_spark.analysis.pooling.estimates import (
     Estimates,
     binomials,
+    can_be_pooled,
     estimate,
-    has_both_outcomes,
     without_draws,
 )
+from netbenefit_spark.analysis.pooling.outliers import Outliers
 from netbenefit_spark.analysis.pooling.sampler import sample
 from netbenefit_spark.analysis.pooling.tables import SiteCounts, read_table
 from netbenefit_spark.arguments import checked
@@ -48,7 +49,8 @@ class Pooling:
 class _Fit:
     """Counts to sample once, and the positions of the thresholds that have those counts."""
 
-    data: Floats
+    data: Floats  # with no trials for an outlier
+    outliers: Outliers
     users: list[int]
 
 
@@ -98,7 +100,7 @@ def pool_table(
         raise UsageError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
     if seed < 0:
         raise UsageError(f"seed is {seed}. Give a whole number, 0 or more.")
-    counts = read_table(table, threshold, site, harm or {}, may_have_totals=True)
+    counts = read_table(table, threshold, site, harm or {})
     return pool_counts(counts, level, seed, progress)
 
 
@@ -106,17 +108,20 @@ def pool_counts(
     counts: list[SiteCounts], level: float, seed: int, progress: Callable[[int, int], object] | None
 ) -> Pooling:
     report = progress or (lambda done, total: None)
-    rng = np.random.default_rng(seed)
-
-    results = {i: without_draws(c) for i, c in enumerate(counts) if not has_both_outcomes(c)}
+    results = {i: without_draws(c) for i, c in enumerate(counts) if not can_be_pooled(c)}
     report(len(results), len(counts))
-    for length in RUN_LENGTHS:
-        pending = {i: c for i, c in enumerate(counts) if i not in results}
-        for batch in _batches(pending):
-            for i, result in _run(batch, counts, length, level, rng):
-                if not result.run_longer or length == RUN_LENGTHS[-1]:
-                    results[i] = result
-            report(len(results), len(counts))
+    # Each model has draws of its own, so that adding one moves no other's figures.
+    for model in dict.fromkeys(c.model for c in counts):
+        rng = np.random.default_rng(seed)
+        fits = _fits({i: c for i, c in enumerate(counts) if c.model == model and i not in results})
+        for length in RUN_LENGTHS:
+            for batch in _batches(fits):
+                for i, result in _run(batch, counts, length, level, rng):
+                    if not result.run_longer or length == RUN_LENGTHS[-1]:
+                        results[i] = result
+                report(len(results), len(counts))
+            left = (replace(fit, users=[i for i in fit.users if i not in results]) for fit in fits)
+            fits = [fit for fit in left if fit.users]
 
     pairs = [(c, results[i]) for i, c in enumerate(counts)]
     return Pooling(
@@ -125,19 +130,26 @@ def pool_counts(
     )
 
 
-def _batches(pending: dict[int, SiteCounts]) -> Iterator[list[_Fit]]:
-    """Distinct counts, in groups that have the same number of sites.
-
-    Counts often repeat: a yes/no test has the same at every threshold.
-    """
-    by_sites: dict[int, dict[bytes, _Fit]] = defaultdict(dict)
+def _fits(pending: dict[int, SiteCounts]) -> list[_Fit]:
+    """Return the distinct counts. A yes/no test has the same at every threshold."""
+    fits: dict[bytes, _Fit] = {}
     for i, counts in pending.items():
         data = binomials(counts)
-        by_sites[len(counts.sites)].setdefault(data.tobytes(), _Fit(data, [])).users.append(i)
-    for sites, distinct in by_sites.items():
-        fits = list(distinct.values())
-        batches = min(len(fits), -(-len(fits) * sites * MIN_CHAINS // BATCH_SIZE))
-        yield from (fits[start::batches] for start in range(batches))
+        if (key := data.tobytes()) not in fits:
+            outliers = Outliers.among(data)
+            fits[key] = _Fit(data * (outliers.own < 1), outliers, [])
+        fits[key].users.append(i)
+    return list(fits.values())
+
+
+def _batches(fits: list[_Fit]) -> Iterator[list[_Fit]]:
+    """Yield groups of fits that have the same number of sites."""
+    by_sites: dict[int, list[_Fit]] = defaultdict(list)
+    for fit in fits:
+        by_sites[fit.data.shape[2]].append(fit)
+    for sites, alike in by_sites.items():
+        batches = min(len(alike), -(-len(alike) * sites * MIN_CHAINS // BATCH_SIZE))
+        yield from (alike[start::batches] for start in range(batches))
 
 
 def _run(
@@ -148,7 +160,7 @@ def _run(
     chains = min(max(BATCH_SIZE // 4 // data[0, 0].size, MIN_CHAINS), MAX_CHAINS)
     for fit, draws in zip(batch, sample(data, chains, length, rng), strict=True):
         for i in fit.users:
-            yield i, estimate(counts[i], draws, level, rng)
+            yield i, estimate(counts[i], draws, fit.outliers, level, rng)
 
 
 def _pooled_row(counts: SiteCounts, result: Estimates) -> dict[str, object]:
@@ -161,4 +173,5 @@ def _site_rows(counts: SiteCounts, result: Estimates) -> pd.DataFrame:
     figures = {name: result.sites.get(name, np.nan) for name in SITE_FIGURES}
     keys = {"site": counts.sites, "model": counts.model, "threshold": counts.threshold}
     n = counts.cells.sum(axis=0).astype(np.int64)
-    return pd.DataFrame({**keys, "n": n, **figures, "reason": result.reason})
+    reason = result.sites.get("reason", result.reason)
+    return pd.DataFrame({**keys, "n": n, **figures, "reason": reason})

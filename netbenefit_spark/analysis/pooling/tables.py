@@ -25,6 +25,8 @@ class SiteCounts:
     harm: float
     sites: Array
     cells: Floats  # (4, sites): TP, FP, FN, TN
+    # With several rows a patient: how many rows are worth one, by (proportion, site).
+    design_effects: Floats | float = 1
 
 
 def read_table(
@@ -32,7 +34,6 @@ def read_table(
     threshold: float | None,
     site: str | None,
     harm: Mapping[str, float],
-    may_have_totals: bool = False,
 ) -> list[SiteCounts]:
     """The counts of each model and threshold, in the table's order."""
     rows = pd.DataFrame({cell: _counts(table, cell) for cell in CELLS})
@@ -50,8 +51,7 @@ def read_table(
         rows["site"] = rows.groupby(["model", "threshold"]).cumcount() + 1
     else:
         raise UsageError(f'there is no column "{site}" of site names. {_columns_of(table)}')
-    if may_have_totals:
-        rows = _without_totals(rows)
+    rows = _without_totals(rows)
     return [
         _site_counts(group, model, float(at), float(harm.get(model, 0)))
         for model, of_model in rows.groupby("model", sort=False)
@@ -80,12 +80,16 @@ def _site_counts(rows: pd.DataFrame, model: str, threshold: float, harm: float) 
         )
     cells = rows[CELLS].to_numpy(dtype=float).T
     used = cells.sum(axis=0) > 0
-    if used.sum() < MIN_SITES:
+    check_sites(int(used.sum()), where)
+    return SiteCounts(model, threshold, harm, rows["site"].to_numpy()[used], cells[:, used])
+
+
+def check_sites(sites: int, where: str) -> None:
+    if sites < MIN_SITES:
         raise InputError(
             f"pooling needs at least {MIN_SITES} sites with patients, and the table has "
-            f"{used.sum()} {where}. Fewer cannot show how sites vary: read each site's own curve."
+            f"{sites} {where}. Fewer cannot show how sites vary: read each site's own curve."
         )
-    return SiteCounts(model, threshold, harm, rows["site"].to_numpy()[used], cells[:, used])
 
 
 def _column(table: pd.DataFrame, name: str) -> "pd.Series | None":

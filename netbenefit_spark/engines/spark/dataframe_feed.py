@@ -94,7 +94,9 @@ def _count(
     most_tasks: int,
 ) -> dict[int, list[Counts]]:
     strata = {stratum.column for stratum in study.strata}
-    exact = {*strata, *study.patient, study.order_by}
+    unused = [f.name for f in frame.schema if f.name in study.unused_ids and _is_id(f.dataType)]
+    found = {**found, **{name: name for name in unused}}
+    exact = {*strata, *study.patient, *study.label_key, *unused, study.order_by}
     transfers = {
         name: to_transfer(frame.schema[actual], name in exact) for name, actual in found.items()
     }
@@ -113,6 +115,12 @@ def _count(
             yield part, kernels.pop(part).counts()
 
     return tasks.run(frame.select(*sent, *patient), most_tasks, work)
+
+
+def _is_id(kind: T.DataType) -> bool:
+    return isinstance(
+        kind, T.NumericType | T.StringType | T.CharType | T.VarcharType | T.BinaryType
+    )
 
 
 def _restored(batch: pd.DataFrame, layout: dict[str, Transfer], strata: set[str]) -> pa.Table:

@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import ratio
+from netbenefit_spark.report.baselines import baseline
 from netbenefit_spark.report.figures.canvas import (
     PER_100,
     Canvas,
@@ -24,9 +25,11 @@ from netbenefit_spark.report.figures.selection import (
     Strata,
     along_thresholds,
     check_table,
+    different_rows_note,
     left_out_note,
     models_of,
     select,
+    unit_of,
 )
 from netbenefit_spark.report.theme import GREY, INK, benefit_limits, last_threshold
 from netbenefit_spark.study.names import OVERALL, TREAT_ALL, TREAT_NONE
@@ -85,7 +88,7 @@ def plot(
         axes.set_ylim(*limits)
         axes.yaxis.set_major_formatter(PER_100)
         if selection.by != OVERALL:
-            size = f" (n = {int(rows['rows'].iloc[0]):,})" if "rows" in rows else ""
+            size = f" (n = {int(rows['rows'].max()):,})" if "rows" in rows else ""
             axes.set_title(
                 literal(selection.title(name), 20 + 40 * canvas.single) + size,
                 fontsize=9.5,
@@ -96,10 +99,11 @@ def plot(
     notes = [
         "A model is useful where it lies above both treating everyone and treating no one.",
         "Bands are confidence intervals." * ("net_benefit_low" in curves),
+        different_rows_note(selection),
         selection.note,
         left_out_note(selection),
     ]
-    return canvas.finish("Threshold", "Net benefit, per 100 patients", keys, notes)
+    return canvas.finish("Threshold", f"Net benefit, per 100 {unit_of(curves)}", keys, notes)
 
 
 def _lines(ax: Axes, rows: pd.DataFrame, models: list[str]) -> dict[str, Artist]:
@@ -116,6 +120,10 @@ def _lines(ax: Axes, rows: pd.DataFrame, models: list[str]) -> dict[str, Artist]
         else:
             style = series_style(models.index(name))
             keys[name] = curve(ax, line, "net_benefit", label=literal(name), zorder=3, **style)
+            if baseline(line, rows[rows["model"] == TREAT_ALL]).own:
+                label = f"Treat all that {name} scored"
+                style |= {"label": literal(label), "linestyle": ":", "linewidth": 1.4}
+                keys[label] = curve(ax, line[["threshold", "treat_all"]], "treat_all", **style)
     return keys
 
 

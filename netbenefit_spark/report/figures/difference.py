@@ -21,6 +21,7 @@ from netbenefit_spark.report.figures.selection import (
     along_thresholds,
     check_table,
     select,
+    unit_of,
 )
 from netbenefit_spark.report.theme import INK
 from netbenefit_spark.study.names import OVERALL
@@ -88,7 +89,8 @@ def plot_difference(
         "Bands are confidence intervals, paired on the same patients.",
         selection.note,
     ]
-    return canvas.finish("Threshold", "Difference in net benefit, per 100 patients", keys, notes)
+    label = f"Difference in net benefit, per 100 {unit_of(comparisons)}"
+    return canvas.finish("Threshold", label, keys, notes)
 
 
 def _last_disagreement(rows: pd.DataFrame) -> float:

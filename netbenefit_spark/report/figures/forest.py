@@ -13,9 +13,11 @@ from netbenefit_spark.report.figures.selection import (
     By,
     Strata,
     check_table,
+    different_rows_note,
     left_out_note,
     models_of,
     select,
+    unit_of,
 )
 from netbenefit_spark.report.sentences import percent
 from netbenefit_spark.report.theme import INK, colour
@@ -96,10 +98,11 @@ def plot_forest(
     notes = [
         "Left of 0, a model does worse than treating everyone or no one.",
         "Lines are confidence intervals.",
+        different_rows_note(selection),
         selection.note,
         left_out_note(selection),
     ]
-    label = f"Gain per 100 patients, at a threshold of {percent(threshold)}"
+    label = f"Gain per 100 {unit_of(curves)}, at a threshold of {percent(threshold)}"
     return canvas.finish(label, literal(selection.by), keys, notes)
 
 

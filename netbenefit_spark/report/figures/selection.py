@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from netbenefit_spark.analysis.grid import CLUSTERED
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.names import OVERALL, TREAT_ALL, TREAT_NONE, quoted, suggestion
 
@@ -79,9 +80,24 @@ def along_thresholds(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("threshold")
 
 
+def unit_of(table: pd.DataFrame) -> str:
+    """Return what the table's rates are per hundred of."""
+    clustered = "uncertainty" in table and (table["uncertainty"] == CLUSTERED).any()
+    return "predictions" if clustered else "patients"
+
+
+def different_rows_note(selection: Selection) -> str:
+    differ = any(
+        len(rows.loc[rows["rows"] > 0, ["rows", "event_rows"]].drop_duplicates()) > 1
+        for rows in selection.panels.values()
+        if {"rows", "event_rows"} <= {*rows}
+    )
+    return "The models scored different patients, so do not compare them with each other." * differ
+
+
 def left_out(rows: pd.DataFrame) -> int:
-    """Return the number of rows that one stratum left out."""
-    return int(rows["rows_excluded"].iloc[0]) if "rows_excluded" in rows else 0
+    """Return the number of rows that one stratum left out, for the model that kept most."""
+    return int(rows["rows_excluded"].min()) if "rows_excluded" in rows else 0
 
 
 def left_out_note(selection: Selection) -> str:

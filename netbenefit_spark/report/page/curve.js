@@ -1,6 +1,7 @@
 // At what threshold? The decision curve in its four views, and the table under it.
 
-const strategies = [...data.models, TREAT_ALL, TREAT_NONE];
+const withRows = (model) => ({ ...model, name: `${model.name} (${count(model.rows)} ${data.unit})` });
+const strategies = [...(data.differentRows ? data.models.map(withRows) : data.models), TREAT_ALL, TREAT_NONE];
 const percents = scaled(data.thresholds);
 
 function benefitView(column, range) {
@@ -9,7 +10,15 @@ function benefitView(column, range) {
       ? banded(percents, (name) => data.curves[s][name], column, style)
       : [line(percents, scaled(data.curves[s][column]), style)],
   );
-  return { traces: traces.reverse().flat(), keys: strategies, range };
+  const keys = [...strategies];
+  data.models.forEach((model, m) => {
+    if (!model.ownBaseline) return;
+    const { treat_all, prevalence } = data.curves[m];
+    const own = column === "net_benefit" ? treat_all : treat_all.map((value, i) => value / prevalence[i]);
+    keys.push({ ...model, name: `Treat all that ${model.name} scored`, dash: "dot", width: 1.6 });
+    traces.push([line(percents, scaled(own), keys.at(-1))]);
+  });
+  return { traces: traces.reverse().flat(), keys, range };
 }
 
 // Widened where the reader's threshold, or the interval of a lone point, would fall off the chart.
@@ -23,7 +32,7 @@ function benefitRange(column, top) {
 const VIEWS = {
   benefit: () => ({
     title: "Decision curve",
-    yTitle: "Net benefit, per 100 patients",
+    yTitle: `Net benefit, per 100 ${data.unit}`,
     reading: `Higher is better: net benefit is the ${data.events} found, less a charge for each needless intervention.
       A model is worth using where its line and its band lie above both treating everyone and treating no one.`,
     ...benefitView("net_benefit", benefitRange("net_benefit", 100 * data.limits[1])),
@@ -41,7 +50,7 @@ const VIEWS = {
     const bottom = Math.max(smallest(lines.flatMap(inRange)), -0.4 * top);
     return {
       title: "Interventions avoided",
-      yTitle: "Avoided, per 100 patients",
+      yTitle: `Avoided, per 100 ${data.unit}`,
       reading: `The needless interventions that a model saves against treating everyone, after a charge for each case it misses.
         Use this view when treating everyone is today's practice: above 0, the model is better.`,
       traces: [
@@ -64,8 +73,8 @@ const VIEWS = {
     const traces = lines.map(([shares, style]) => line(percents, scaled(shares, 1000), style));
     return {
       title: "Clinical impact",
-      yTitle: "Patients, per 1,000",
-      reading: `The solid line is the workload: how many of 1,000 patients the model flags. The broken line is
+      yTitle: `${capital(data.unit)}, per 1,000`,
+      reading: `The solid line is the workload: how many of 1,000 ${data.unit} the model flags. The broken line is
         how many of those are truly ill. The gap between them is the needless interventions.`,
       traces,
       keys: lines.map(([, style]) => style),

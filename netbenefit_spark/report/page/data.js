@@ -1,6 +1,8 @@
 // The embedded numbers, and the reader's choices. The page's scripts are joined into one module.
 
-const VERDICTS = ["harmful", "uncertain", "useful"];
+// "harmful" allows for the number of strata, as `netbenefit check` does. "suspect" is pointwise harm.
+const VERDICTS = ["harmful", "suspect", "uncertain", "useful"];
+const VERDICT_NAMES = { harmful: "Harmful", suspect: "Worth a look", uncertain: "Uncertain", useful: "Useful" };
 
 async function unpack(text) {
   const binary = atob(text);
@@ -49,6 +51,7 @@ const labelOf = (grouping) => data.labels[grouping.at[slotOf(grouping)]];
 
 const seriesOf = (stratum, model) => stratum * data.models.length + model;
 const cellOf = (grouping, stratum, model, slot) => seriesOf(stratum, model) * grouping.at.length + slot;
+const ownOf = (values, stratum) => values[seriesOf(stratum, state.model)];
 const rowOf = (values, row, width) => values.subarray(row * width, (row + 1) * width);
 const verdictOf = (grouping, cell) => VERDICTS[grouping.verdict[cell]] ?? "unknown";
 
@@ -63,11 +66,11 @@ function fullNameOf(grouping, stratum) {
   return grouping === overall ? name : `${name} (${grouping.columns.join(", ")})`;
 }
 
-function harmedIn(grouping, model) {
+function strataWith(verdict, grouping, model) {
   const slot = slotOf(grouping);
   const cell = (stratum) => cellOf(grouping, stratum, model, slot);
   return indices(grouping.keys.length)
-    .filter((stratum) => verdictOf(grouping, cell(stratum)) === "harmful")
+    .filter((stratum) => verdictOf(grouping, cell(stratum)) === verdict)
     .sort((a, b) => grouping.gain[cell(a)] - grouping.gain[cell(b)]);
 }
 
@@ -75,7 +78,7 @@ function harmedIn(grouping, model) {
 function worstFirst(grouping, model) {
   const slot = slotOf(grouping);
   const cell = (stratum) => cellOf(grouping, stratum, model, slot);
-  const rank = (stratum) => (grouping.verdict[cell(stratum)] + 4) % 4;
-  const gain = (stratum) => (rank(stratum) === 1 ? grouping.gain_high : grouping.gain)[cell(stratum)];
+  const rank = (stratum) => (grouping.verdict[cell(stratum)] + 5) % 5;
+  const gain = (stratum) => (rank(stratum) === 2 ? grouping.gain_high : grouping.gain)[cell(stratum)];
   return indices(grouping.keys.length).sort((a, b) => rank(a) - rank(b) || gain(a) - gain(b) || a - b);
 }

@@ -32,10 +32,10 @@ function showDetail() {
   const cell = cellOf(grouping, stratum, state.model, slotOf(grouping));
   byId("detail-name").textContent = fullNameOf(grouping, stratum);
   byId("detail-text").replaceChildren(
-    `${count(grouping.rows[stratum])} patients, with an event rate of ${rate(grouping.prevalence[stratum])}. `,
+    `${count(ownOf(grouping.rows, stratum))} ${data.unit}, with an event rate of ${rate(ownOf(grouping.prevalence, stratum))}. `,
     `At ${labelOf(grouping)}, the gain of `,
     bold(named(model.name)),
-    ` per 100 patients is ${withInterval(grouping, "gain", cell)}. `,
+    ` per 100 ${data.unit} is ${withInterval(grouping, "gain", cell)}. `,
     bold(`${verdictText(grouping, cell)}.`),
   );
   if (grouping !== overall) draw("stratum-curve", stratumCurve(grouping, stratum, model));
@@ -52,7 +52,7 @@ function stratumCurve(grouping, stratum, model) {
   const own = { ...model, name: `${model.name} here` };
   const everyone = { ...model, name: `${model.name} in all patients`, dash: "dot", width: 1.8 };
   const treatAll = { ...TREAT_ALL, name: "Treat everyone here" };
-  const treatAllLine = scaled(rowOf(grouping.treat_all, stratum, x.length));
+  const treatAllLine = scaled(column("treat_all"));
   const benefit = scaled(column("net_benefit"));
   const top = Math.max(100 * data.limits[1], 1.06 * largest([...benefit, ...treatAllLine]));
   const lowest = smallest(benefit.filter((_, i) => x[i] <= thresholdRange()[1]));
@@ -69,7 +69,7 @@ function stratumCurve(grouping, stratum, model) {
       line(percents, scaled(data.curves[state.model].net_benefit), everyone),
       ...banded(x, column, "net_benefit", own),
     ],
-    layout: thresholdLayout("Net benefit, per 100 patients", [bottom, top]),
+    layout: thresholdLayout(`Net benefit, per 100 ${data.unit}`, [bottom, top]),
   };
 }
 
@@ -96,7 +96,7 @@ function calibrationChart(grouping, stratum, model) {
     column("observed_high"),
     model.colour,
   );
-  const mode = grouping.rows[stratum] < FEWEST_FOR_A_LINE ? "markers" : "lines+markers";
+  const mode = ownOf(grouping.rows, stratum) < FEWEST_FOR_A_LINE ? "markers" : "lines+markers";
   const traces = [{ ...points(column, own), error_y, mode }];
   const compared = grouping !== overall && overall.calibration;
   if (compared) traces.unshift(points(binsOf(overall, 0), everyone));

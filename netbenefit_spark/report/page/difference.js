@@ -15,6 +15,6 @@ function showDifference() {
   draw("difference", {
     keys: [...data.pairs, yourThreshold()],
     traces,
-    layout: thresholdLayout("Difference, per 100 patients", padded(values), WITH_ZERO),
+    layout: thresholdLayout(`Difference, per 100 ${data.unit}`, padded(values), WITH_ZERO),
   });
 }

@@ -5,6 +5,7 @@ const MOST_POINTS = 2500;
 const MARKS = {
   useful: { name: "Useful", colour: "#0072b2", symbol: "circle", sign: "●" },
   uncertain: { name: "Uncertain", colour: GREY, symbol: "circle-open", sign: "○" },
+  suspect: { name: VERDICT_NAMES.suspect, colour: "#b06a00", symbol: "square-open", sign: "□" },
   harmful: { name: "Harmful", colour: fill("harmful"), symbol: "square", sign: "■" },
   unknown: { name: "No verdict", colour: GREY, symbol: "diamond-open", sign: "◇" },
 };
@@ -48,7 +49,7 @@ function showGrouping(table) {
 function tally(grouping) {
   const slot = slotOf(grouping),
     total = grouping.keys.length;
-  const found = { useful: 0, harmful: 0, uncertain: 0, unknown: 0 };
+  const found = { useful: 0, harmful: 0, suspect: 0, uncertain: 0, unknown: 0 };
   for (let s = 0; s < total; s++) found[verdictOf(grouping, cellOf(grouping, s, state.model, slot))]++;
   const number = (verdict) => (found[verdict] ? count(found[verdict]) : "none");
   const harmful = `harmful in ${number("harmful")}`;
@@ -61,7 +62,9 @@ function tally(grouping) {
     grouping.joined ? " The small groups count as one here." : "",
     found.unknown ? ` There is no verdict for ${count(found.unknown)}.` : "",
     found.uncertain ? " Uncertain means that the data cannot tell." : "",
-    found.harmful ? chanceNote(grouping) : "",
+    found.suspect
+      ? ` Worth a look: ${count(found.suspect)}, where the interval lies below 0. Among so many, that may be chance.`
+      : "",
   ];
 }
 
@@ -72,7 +75,7 @@ function overview(grouping) {
   const traces = Object.entries(MARKS).map(([verdict, { colour, symbol }]) => {
     const strata = indices(grouping.keys.length).filter((s) => verdictOf(grouping, cell(s)) === verdict);
     return {
-      x: strata.map((s) => grouping.rows[s]),
+      x: strata.map((s) => ownOf(grouping.rows, s)),
       y: scaled(strata.map((s) => grouping.gain[cell(s)])),
       mode: "markers",
       marker: { color: colour, symbol, size: 7 },
@@ -88,8 +91,8 @@ function overview(grouping) {
     traces,
     height: 300,
     layout: {
-      xaxis: axis("Patients", { type: "log", tickvals, ticktext: tickvals.map(count) }),
-      yaxis: axis("Gain, per 100 patients", WITH_ZERO),
+      xaxis: axis(capital(data.unit), { type: "log", tickvals, ticktext: tickvals.map(count) }),
+      yaxis: axis(`Gain, per 100 ${data.unit}`, WITH_ZERO),
       hovermode: "closest",
     },
   };
@@ -148,7 +151,7 @@ function forest(grouping, page, width) {
     title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}`,
     keys: [...Object.values(MARKS).filter((_, i) => traces[i + 1].y.length), reference],
     traces,
-    layout: { ...rowLayout(grouping, page, width), xaxis: axis("Gain, per 100 patients", WITH_ZERO) },
+    layout: { ...rowLayout(grouping, page, width), xaxis: axis(`Gain, per 100 ${data.unit}`, WITH_ZERO) },
     height: rowsHeight(page),
   };
 }
@@ -163,17 +166,17 @@ function verdictMap(grouping, page, width) {
     ygap: 3,
     showscale: false,
     zmin: 0,
-    zmax: 2,
+    zmax: 3,
     z: codes.map((row) => row.map((code) => (code < 0 ? null : code))),
-    colorscale: VERDICTS.map((verdict, code) => [code / 2, fill(verdict)]),
-    text: codes.map((row) => row.map((code) => VERDICTS[code] ?? "no verdict")),
+    colorscale: VERDICTS.map((verdict, code) => [code / 3, fill(verdict)]),
+    text: codes.map((row) => row.map((code) => VERDICT_NAMES[VERDICTS[code]] ?? "No verdict")),
     hovertemplate: "%{x}: %{text}<extra></extra>",
   };
   const layout = { ...thresholdLayout(), ...rowLayout(grouping, page, width) };
   layout.xaxis.showgrid = layout.yaxis.showgrid = false;
   if (x.length > 1) layout.xaxis.range[0] = Math.min(x[0], 100 * data.thresholds[state.at]);
   else Object.assign(layout.xaxis, { range: [x[0] - 0.5, x[0] + 0.5], tickvals: x });
-  const keys = [...VERDICTS].reverse().map((v) => ({ name: capital(v), colour: fill(v), swatch: true }));
+  const keys = [...VERDICTS].reverse().map((v) => ({ name: VERDICT_NAMES[v], colour: fill(v), swatch: true }));
   if (codes.flat().includes(-1)) keys.push({ name: "No verdict", colour: GREY, sign: "□" });
   return { keys, traces: [heat], layout, height: rowsHeight(page) };
 }

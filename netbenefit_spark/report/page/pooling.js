@@ -20,6 +20,6 @@ function showPooling() {
       band(percents, low, high, model.colour, 0.14),
       ...banded(percents, (name) => pooled[name], "gain", typical),
     ],
-    layout: thresholdLayout("Gain, per 100 patients", padded([bottom, top]), WITH_ZERO),
+    layout: thresholdLayout(`Gain, per 100 ${data.unit}`, padded([bottom, top]), WITH_ZERO),
   });
 }

@@ -23,9 +23,9 @@ function columnsOf(grouping) {
     estimate("Gain", grouping, "gain"),
     grouping.shrunken && estimate("Pooled gain", grouping.shrunken, "gain"),
     figure("Net benefit", grouping.net_benefit, (_, cell) => cell, per100),
-    figure("Patients", grouping.rows, ofStratum, count),
-    grouping.leftOut.some(Boolean) && figure("Left out", grouping.leftOut, ofStratum, count),
-    figure("Event rate", grouping.prevalence, ofStratum, rate),
+    figure(capital(data.unit), grouping.rows, ofModel, count),
+    grouping.leftOut.some(Boolean) && figure("Left out", grouping.leftOut, ofModel, count),
+    figure("Event rate", grouping.prevalence, ofModel, rate),
     grouping.auroc.some(Number.isFinite) && figure("AUROC", grouping.auroc, ofModel, twoPlaces),
     figure("O:E", grouping.observedExpected, ofModel, twoPlaces),
   ].filter(Boolean);

@@ -35,7 +35,9 @@ function withInterval(columns, name, i) {
 
 function verdictText(grouping, cell) {
   const verdict = verdictOf(grouping, cell);
-  return capital(verdict === "unknown" ? (grouping.reasons[grouping.reason[cell]] ?? verdict) : verdict);
+  // All patients together are one test, and not one of many.
+  const name = VERDICT_NAMES[grouping === overall && verdict === "suspect" ? "harmful" : verdict];
+  return capital(grouping.reasons[grouping.reason[cell]] ?? name ?? verdict);
 }
 
 function verdictCell(grouping, cell) {

@@ -43,7 +43,9 @@ function trendFindings({ dated, periods, strata }) {
     return [
       bold(named(model.name)),
       `, at ${labelOf(dated)}, was useful in ${having("useful")} of ${count(shown.length)} periods and harmful in ` +
-        `${having("harmful") || "none"}. Its gain per 100 patients was ${gain(shown[0])}` +
+        `${having("harmful") || "none"}` +
+        (having("suspect") ? `, with ${having("suspect")} worth a look` : "") +
+        `. Its gain per 100 ${data.unit} was ${gain(shown[0])}` +
         (shown.length > 1 ? ` and ${gain(shown.at(-1))}.` : "."),
     ];
   });
@@ -82,7 +84,7 @@ function trendChart(name, { dated, periods, strata }, width) {
     height: 300,
     layout: {
       xaxis: axis("", { tickvals, ticktext, range: [-0.5, periods.length - 0.5], showgrid: false }),
-      yaxis: axis("Gain, per 100 patients", { ...WITH_ZERO, range: trendRange(traces) }),
+      yaxis: axis(`Gain, per 100 ${data.unit}`, { ...WITH_ZERO, range: trendRange(traces) }),
       hovermode: "closest",
       annotations: empty
         ? [{ text: "Too few patients in each period", showarrow: false, xref: "paper", yref: "paper" }]
@@ -109,13 +111,13 @@ function showPeriods({ dated }) {
   const headings = data.models.flatMap((model) => [named(`${model.name}: gain`), "Verdict"]);
   const rows = indices(dated.keys.length).map((s) => [
     nameOf(dated, s),
-    count(dated.rows[s]),
-    count(dated.leftOut[s]),
-    rate(dated.prevalence[s]),
+    count(ownOf(dated.rows, s)),
+    count(ownOf(dated.leftOut, s)),
+    rate(ownOf(dated.prevalence, s)),
     ...data.models.flatMap((_, m) => {
       const cell = cellOf(dated, s, m, slot);
       return [withInterval(dated, "gain", cell), verdictCell(dated, cell)];
     }),
   ]);
-  fillTable(byId("periods"), ["Period", "Patients", "Left out", "Event rate", ...headings], rows);
+  fillTable(byId("periods"), ["Period", capital(data.unit), "Left out", "Event rate", ...headings], rows);
 }

@@ -10,17 +10,13 @@ function showVerdicts() {
     const caveat = now.verdict === "useful" && harms.length ? ", but not everywhere" : "";
     card.querySelector(".answer").textContent = now.answer + caveat;
     card.querySelector(".text").textContent = now.text;
-    const chance = groupings
-      .filter((g) => harmedIn(g, model).length)
-      .map(chanceNote)
-      .find(Boolean);
-    card.querySelector(".harms").replaceChildren(...harms, chance ?? "");
+    card.querySelector(".harms").replaceChildren(...harms, suspectsNote(model));
     card.querySelector(".strip").replaceChildren(...strip(model));
   });
 }
 
 function harmsIn(grouping, model) {
-  const harmed = harmedIn(grouping, model);
+  const harmed = strataWith("harmful", grouping, model);
   if (!harmed.length) return [];
   const links = harmed.slice(0, MOST_HARMS_NAMED).map((stratum) => stratumLink(grouping, stratum, model));
   const rest = harmed.length - links.length;
@@ -38,8 +34,10 @@ function harmsIn(grouping, model) {
   ];
 }
 
-function chanceNote(grouping) {
-  return grouping.keys.length >= 20 ? " Among so many, a few can look harmful by chance." : "";
+function suspectsNote(model) {
+  const number = groupings.flatMap((grouping) => strataWith("suspect", grouping, model)).length;
+  const are = number === 1 ? "group below is" : "groups below are";
+  return number ? `${count(number)} ${are} worth a look, though that may be chance.` : "";
 }
 
 // The verdict along the slider's own scale.

@@ -13,6 +13,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from netbenefit_spark.counting.arrow_types import can_be_id
 from netbenefit_spark.engines.spark.sources.files import FileFrames
 from netbenefit_spark.engines.spark.sources.table import STRICT
 from netbenefit_spark.engines.spark.sql import alike, column, literal_path
@@ -29,6 +30,7 @@ class Stored(NamedTuple):
     fields: tuple[tuple[str, pa.DataType], ...]
     needs_pyarrow: bool = False  # since Spark cannot open the path
     writer_zone: str | None = None  # of the timestamps in an ORC file that Spark wrote
+    names: tuple[str, ...] = ()  # the table's spelling of each field
 
 
 def fields_of(schema: pa.Schema) -> tuple[tuple[str, pa.DataType], ...]:
@@ -54,7 +56,8 @@ class ColumnarFrames(FileFrames):
             found for name in files.reading.columns for found in spellings(name, files.columns)
         ]
         needed = dict.fromkeys(known + files.filter_columns())
-        self._stored = [name for name in needed if name not in self._keys]
+        self._needed = [name for name in needed if name not in self._keys]
+        self._ids = [name for name in files.unused_ids() if name not in (*needed, *self._keys)]
 
     def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
         files = [(partition, file) for partition in partitions for file in partition.files]
@@ -63,8 +66,12 @@ class ColumnarFrames(FileFrames):
             stored = pool.map(self._stored_in, (file for _, file in files))
             for (partition, file), its in zip(files, stored, strict=True):
                 groups[its, _misread_by_spark(partition)].append(replace(partition, files=(file,)))
-        frames = [self._read(group, *key) for key, group in groups.items()]
-        return alike([self._filtered(f.toDF(*self._stored, *self._keys)) for f in frames])
+        return alike(
+            [
+                self._filtered(self._read(group, its, misread).toDF(*its.names, *self._keys))
+                for (its, misread), group in groups.items()
+            ]
+        )
 
     @abstractmethod
     def _describe(self, file: Location) -> Stored:
@@ -79,9 +86,13 @@ class ColumnarFrames(FileFrames):
         location = self._folder.at(file.path)
         with as_readable(location, self.files.form):
             stored = self._describe(location)
-        found = columns_in(location, self._stored, [name for name, _ in stored.fields])
-        kinds = dict(stored.fields)
-        return stored._replace(fields=tuple((name, kinds[name]) for name in found.values()))
+        kinds, present = dict(stored.fields), [name for name, _ in stored.fields]
+        found = columns_in(location, self._needed, present)
+        for name in self._ids:
+            if len(actual := spellings(name, present)) == 1 and can_be_id(kinds[actual[0]]):
+                found[name] = actual[0]
+        fields = tuple((name, kinds[name]) for name in found.values())
+        return stored._replace(fields=fields, names=tuple(found))
 
     def _inferred(self, files: list[Partition]) -> T.StructType:
         return self.spark.read.format(self.files.form).load(self._uri(files[0].files[0])).schema

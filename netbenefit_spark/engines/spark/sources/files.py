@@ -75,7 +75,7 @@ class CsvFrames(FileFrames):
     def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
         files = self.files
         counted = match_columns(files.reading.columns, files.columns, files.name).values()
-        names = list(dict.fromkeys([*counted, *files.filter_columns()]))
+        names = list(dict.fromkeys([*counted, *files.filter_columns(), *files.unused_ids()]))
         copies = [copy.name for copy in files.copies if copy.column not in files.keys]
         schema = T.StructType([T.StructField(name, T.StringType()) for name in names + copies])
         return [self._filtered(self._read_in_python(partitions, files.reader_of(names), schema))]

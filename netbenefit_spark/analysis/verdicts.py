@@ -1,0 +1,60 @@
+"""A strategy's gain over the better default, and the verdict that its interval gives."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from netbenefit_spark.analysis.grid import first_of
+from netbenefit_spark.analysis.intervals import Estimate, Intervals
+from netbenefit_spark.analysis.strategies import FN, FP, TN, TP, Strategy
+from netbenefit_spark.arrays import Array, Bools
+
+_CLEARLY_APART = 4  # standard errors between treat-all and treat-none
+
+
+class Judgement(NamedTuple):
+    intervals: Intervals
+    net_benefit: Estimate
+    over_treat_all: Estimate
+    gain: Estimate
+    verdict: Array
+    disputed: Bools  # the verdict would be another if unscored rows counted as no alert
+
+    @property
+    def contrasts(self) -> tuple[Estimate, Estimate]:
+        """The leads over treat-none and over treat-all."""
+        return self.net_benefit, self.over_treat_all
+
+
+def judge(strategy: Strategy) -> Judgement:
+    intervals = Intervals(strategy.proportions, strategy.block.context.options.level)
+    contrasts = strategy.net_benefit(intervals), strategy.over_treat_all(intervals)
+    gain = _gain(strategy, intervals, *contrasts)
+    verdict, disputed = np.array(None), np.array(False)
+    if strategy.is_model:
+        known = ~np.isnan(gain.low)
+        verdict = first_of({"useful": gain.low > 0, "harmful": gain.high < 0, "uncertain": known})
+        if strategy.other_reading:
+            other = judge(strategy.other_reading)
+            disputed = known & ~np.isnan(other.gain.low) & (verdict != other.verdict)
+            verdict[disputed] = "uncertain"
+    return Judgement(intervals, *contrasts, gain, verdict, disputed)
+
+
+def _gain(strategy: Strategy, intervals: Intervals, one: Estimate, other: Estimate) -> Estimate:
+    """Return the smaller of the two contrasts.
+
+    Where the defaults nearly tie, either contrast may fall short by chance. So their upper limits
+    move out, as far as Bonferroni's for two at a tie.
+    """
+    stretch: Array | float = 0
+    if strategy.is_model:
+        w, tail = strategy.block.odds, (1 - strategy.block.context.options.level) / 2
+        apart = intervals.standard_score({TP: 1, FP: -w, FN: 1, TN: -w}) / _CLEARLY_APART
+        nearness = np.nan_to_num(1 - apart**2).clip(0)
+        stretch = nearness * (special.ndtri(tail / 2) / special.ndtri(tail) - 1)
+    high = np.minimum(*(c.high + stretch * (c.high - c.value) for c in (one, other)))
+    value = np.minimum(one.value, other.value)
+    se = np.where(np.isnan(value), np.nan, np.where(one.value <= other.value, one.se, other.se))
+    return Estimate(value, se, np.minimum(one.low, other.low), np.minimum(high, 1))

@@ -1,0 +1,74 @@
+"""The tables that a study is counted into, and the accumulators that fill them."""
+
+from netbenefit_spark.arrays import Floats
+from netbenefit_spark.counting import tally
+from netbenefit_spark.counting.binning import Binning
+from netbenefit_spark.counting.buckets import RANKING
+from netbenefit_spark.counting.cells import Accumulator, Shape
+from netbenefit_spark.counting.encoders import StratumEncoder
+from netbenefit_spark.counting.repeats import HISTOGRAM
+from netbenefit_spark.counting.row_counts import Reason
+from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.study.edges import CALIBRATION_EDGES, score_edges
+from netbenefit_spark.study.study import Grouping, Study
+
+
+def stratum_tables(study: Study) -> dict[str, Binning]:
+    """Return the tables that each counted grouping has."""
+    by_bucket, whole = Binning(score_edges(study), by_time=True), Binning(by_time=True)
+    reasons = Binning(reasons=tuple(reason.name for reason in Reason))
+    binnings = {tally.POPULATION: whole, tally.EXCLUDED: reasons}
+    for model in range(len(study.models)):
+        binnings[tally.model_table(model)] = by_bucket
+        binnings[tally.unscored_table(model)] = whole
+        binnings[tally.score_table(model)] = Binning(CALIBRATION_EDGES)
+    for model, versus in study.pairs:
+        binnings[tally.pair_table(model, versus)] = by_bucket
+        binnings[tally.only_table(model, versus)] = by_bucket
+        binnings[tally.only_table(versus, model)] = by_bucket
+    return binnings
+
+
+def overall_tables(study: Study) -> dict[str, Binning]:
+    """Return the tables that are too fine to keep by stratum."""
+    binnings = dict.fromkeys([tally.KEYS, *map(tally.id_table, study.unused_ids)], HISTOGRAM)
+    for model in () if study.time else range(len(study.models)):
+        binnings[tally.rank_table(model)] = binnings[tally.rank_score_table(model)] = RANKING
+    return binnings
+
+
+def shape_of(study: Study, binning: Binning) -> Shape:
+    groups = study.groups if binning.by_time else 1
+    statuses = 1 if binning.reasons or binning.hashed else study.statuses
+    return Shape(1, groups, 1, statuses, binning.buckets)
+
+
+class TallyBuilder:
+    """Accumulates one Tally. Its tables are over-allocated, for strata and times not yet seen."""
+
+    def __init__(self, study: Study, grouping: Grouping, binnings: dict[str, Binning]) -> None:
+        self.strata, self.binnings = StratumEncoder(grouping), binnings
+        # The tables of unscored rows are mostly empty. A weighted cell takes five times the memory.
+        filled = 1 + 2 * len(study.models) + len(study.pairs)
+        tables = filled * len(study.counted_groupings) * (5 if study.weight else 1)
+        self.tables = {
+            name: Accumulator(shape_of(study, binning), tables=tables)
+            for name, binning in binnings.items()
+        }
+
+    def make_room(self, times: int) -> None:
+        for name, table in self.tables.items():
+            shape = table.shape._replace(
+                strata=_room(table.shape.strata, len(self.strata.numbers)),
+                slots=_room(table.shape.slots, times) if self.binnings[name].by_time else 1,
+            )
+            if shape != table.shape:
+                table.grow(shape)
+
+    def tally(self, times: Floats) -> Tally:
+        tables = {name: table.cells() for name, table in self.tables.items()}
+        return Tally(self.strata.grouping, list(self.strata.numbers), times, tables, self.binnings)
+
+
+def _room(have: int, need: int) -> int:
+    return have if need <= have else max(need, have + have // 2)

@@ -1,0 +1,86 @@
+"""Saying what is wrong with a column's invalid values, and what the cause may be."""
+
+from netbenefit_spark.counting.row_counts import Fault, Reason
+from netbenefit_spark.study.names import quoted
+from netbenefit_spark.study.study import Study
+
+_NOT_A_RISK = (
+    "Points or a lab value, such as NEWS, are no risk, and rescaling them gives wrong verdicts. "
+    "Such a score needs --marker, which is not in this release: give a 0/1 test, as NEWS >= 5, or "
+    "risks fitted to the score."
+)
+
+
+def explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
+    has = f'column "{column}" has {fault.rows:,}'
+    s = "s" * (fault.rows > 1)
+    if reason == Reason.duplicate_label:
+        return (
+            f"{fault.rows:,} prediction{s} would match more than one row of the labels' table, "
+            "and so count twice.\nAdd a column to --labels-on, or keep one label for each key."
+        )
+    if reason == Reason.unordered_outcome:
+        order = study.order_by or study.date
+        why = f'"{order}" is the same in all their rows' if order else "nothing orders their rows"
+        return (
+            f'in {fault.rows:,} rows, "{column}" varies within a patient, and {why}. So '
+            "--per-patient max could credit an alert that came after the event.\n"
+            "Give --order-by, with a column that holds each prediction's time."
+        )
+    if reason == Reason.invalid_outcome:
+        advice = (
+            "Name each value with --event, --non-event or --competing."
+            if study.event or study.non_event
+            else (
+                "Say which value is the event, with --event. Only 0/1, true/false and yes/no "
+                "need none."
+            )
+        )
+        return f"{has} unknown label{s} ({quoted(fault.examples)}).\n{advice}"
+    if reason == Reason.invalid_date:
+        return (
+            f"{has} value{s} that cannot be read as a date ({quoted(fault.examples)}).\n"
+            "Write dates as 2024-01-31 or 31 Jan 2024, and a zone as UTC or +01:00. A date such as "
+            "01/02/2024 could be two different days."
+        )
+    kind = {
+        Reason.invalid_score: f"score{s} outside 0 to 1",
+        Reason.invalid_time: f"negative or infinite time{s}",
+        Reason.invalid_weight: f"negative or infinite weight{s}",
+    }[reason]
+    found = []
+    if fault.extremes:
+        low, high = fault.extremes[0], fault.extremes[-1]
+        found.append(
+            f"{kind} ({_shown(low)})"
+            if low == high
+            else f"{kind} (from {_shown(low)} to {_shown(high)})"
+        )
+    if fault.examples:
+        found.append(f"value{s} that cannot be read as a number ({quoted(fault.examples)})")
+    return f"{has} {' or '.join(found)}.\n{_likely_cause(reason, fault)}"
+
+
+def _shown(value: float) -> str:
+    return repr(value) if f"{value:g}" == "1" else f"{value:g}"
+
+
+def _likely_cause(reason: Reason, fault: Fault) -> str:
+    if any("," in text for text in fault.examples):
+        return "They seem to have a decimal or thousands comma: for a CSV file, set --decimal."
+    if not fault.extremes:
+        return "Leave a missing number empty, or write NA or NULL."
+    low, high = fault.extremes[0], fault.extremes[-1]
+    if reason == Reason.invalid_time:
+        return "The start and end dates may be swapped, or a code such as -1 may stand for unknown."
+    if reason == Reason.invalid_weight:
+        return "A sampling weight is a finite number from 0 up."
+    if low == high and abs(low) in (1, 9, 99, 999, 9999):
+        return "That looks like a code for a missing score: store it as null, or set --tolerance."
+    if low < -1e-6:
+        return f"If they are logits, apply 1 / (1 + exp(-x)). {_NOT_A_RISK}"
+    if 1.001 < high <= 100:
+        return f"If they are percentages, divide them by 100. {_NOT_A_RISK}"
+    if high > 100 and low < high:
+        return _NOT_A_RISK
+    return "A model's column holds predicted risks. To leave out a few bad rows, set --tolerance."
