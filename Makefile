@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Tests run side by side, so numpy's own threads would only wait for each other.
+test integration: export OMP_NUM_THREADS = 1
 
 .PHONY: demo test lint integration bench simulate clean
 
@@ -8,7 +10,7 @@ demo: $(READY)
 	$(BIN)/netbenefit demo
 
 test: $(READY)
-	$(BIN)/pytest -q --numprocesses 2
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,10 +22,10 @@ lint: $(READY)
 integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/ready
 	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py crashes.py install.py airflow.py)
 	$(BIN)/pytest -q tests/integration/test_connect.py
-	TZ=America/New_York $(BIN)/pytest -q --numprocesses 2 tests/differential --seeds 1:4
+	TZ=America/New_York $(BIN)/pytest -q --numprocesses 2 tests/differential --seeds 0:3
 	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py lakehouse_differential.py out_table.py released_out_table.py s3.py)
 	.envs/lakehouse/bin/pytest -q tests/spark/test_tasks.py
-	.envs/oldest/bin/pytest -q --ignore tests/analysis/test_peers.py
+	.envs/oldest/bin/pytest -q --numprocesses 2 --dist worksteal --seeds 0:1 --ignore tests/analysis/test_peers.py
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.counting

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import netbenefit_spark as nb
 from netbenefit_spark.analysis.alerts import credible_harm
@@ -60,9 +60,9 @@ def by_site(rows: pd.DataFrame, threshold: float, **settings: object) -> pd.Data
     return run(rows, threshold, **settings).curves.query("by == 'site' and model == 'p'")
 
 
-def patients(sites: int, each: int, logit: float, rng: np.random.Generator) -> pd.DataFrame:
+def patients(sites: int, each: int, mean_logit: float, rng: np.random.Generator) -> pd.DataFrame:
     """Calibrated risks, so that the model is useful at every site and threshold."""
-    p = expit(rng.normal(logit, 1.2, sites * each))
+    p = expit(rng.normal(mean_logit, 1.2, sites * each))
     number = np.arange(len(p))
     return pd.DataFrame(
         {"p": p, "y": rng.random(len(p)) < p, "site": number // each, "key": number}
@@ -110,6 +110,21 @@ def follow_up(rng: np.random.Generator) -> Iterator[Line]:
                 f"`harmful`{how}",
                 (verdict == "harmful").mean(),
             )
+
+
+def weak_scores(rng: np.random.Generator) -> Iterator[Line]:
+    rows = patients(200, 20_000, -2.5, rng)
+    hazards = -np.log1p(-rows.p), 0.1 + 2 * expit(-2 * (logit(rows.p) + 2.5))
+    event, lost = rng.exponential(1 / np.array(hazards))
+    noisy = expit(logit(rows.p) + rng.normal(0, 1.5, len(rows)))
+    rows = rows.assign(p=noisy, y=event < lost, t=np.ceil(20 * np.minimum(event, lost)))
+    for bands, how in ((None, ""), (True, " with `--risk-bands`")):
+        verdict = by_site(rows, 0.1, time="t", horizon=20, risk_bands=bands).verdict
+        yield (
+            "A weak but useful model, low risks leave early",
+            f"`harmful`{how}",
+            (verdict == "harmful").mean(),
+        )
 
 
 def shuffled_sites_called_useful(ist: pd.DataFrame, by: str, sites: int, times: int) -> float:
@@ -203,7 +218,7 @@ def main() -> None:
     for tie in TIES:
         print("| {} | {:.1%} | {:.1%} |".format(tie.name, *false_verdicts(tie, 20_000)), flush=True)
     print("\n| Case | Counted | Share |\n|---|---|---|")
-    cases = unscored, follow_up, lambda rng: pooling(ist, rng), rare_events, headlines
+    cases = unscored, follow_up, weak_scores, lambda rng: pooling(ist, rng), rare_events, headlines
     for lines in (*cases, late_alerts, inputs):
         for line in lines(rng):
             print("| {} | {} | {:.1%} |".format(*line), flush=True)

@@ -181,7 +181,7 @@ def comparisons(counts: Counts, **settings: Any) -> pd.DataFrame:
     return _analysed(counts, settings).table("comparisons")
 
 
-@takes(Options, only=["prevalence", "level"])
+@takes(Options, only=["prevalence", "level", "independent"])
 def calibration(counts: Counts, **settings: Any) -> pd.DataFrame:
     """Return predicted against observed risk, in bins of each model's score.
 
@@ -200,7 +200,7 @@ def calibration(counts: Counts, **settings: Any) -> pd.DataFrame:
     return _analysed(counts, settings).table("calibration")
 
 
-@takes(Options, only=["harm", "thresholds", "level", "seed", "missing_score"])
+@takes(Options, only=["harm", "thresholds", "level", "seed", "missing_score", "independent"])
 def pool(counts: Counts, by: str, **settings: Any) -> Pooling:
     """Pool net benefit across sites, with random effects.
 
@@ -234,5 +234,5 @@ def _analysed(counts: Counts, settings: dict[str, Any]) -> analysis.Result:
 
 
 def _warn(result: analysis.Result, stacklevel: int) -> None:
-    for caution in result.data_cautions:
+    for caution in result.data_cautions():
         warnings.warn(caution, Caution, stacklevel=stacklevel)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from netbenefit_spark.engines.java import java_fault
+from tests.jobs import QUICK_JAVA
 
 settings.register_profile(
     "seeded",
@@ -21,7 +22,8 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seeds", default="0:1", help="the differential test's seeds, as START:STOP")
+    about = "the differential test's seeds, as START:STOP. Without it, Spark reads a few writers"
+    parser.addoption("--seeds", help=about)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -32,7 +34,13 @@ def pytest_terminal_summary(terminalreporter):
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames and metafunc.definition.path.parent.name == "differential":
-        metafunc.parametrize("seed", range(*map(int, metafunc.config.option.seeds.split(":"))))
+        seeds = metafunc.config.option.seeds or "0:1"
+        metafunc.parametrize("seed", range(*map(int, seeds.split(":"))))
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.seeds:
+        items[:] = [item for item in items if not item.get_closest_marker("with_seeds")]
 
 
 def skip_except_in_ci(reason):
@@ -75,9 +83,7 @@ def engine(request):
 def spark(java):
     from netbenefit_spark.engines.spark.session import spark_session
 
-    # The tables are tiny, so Java's second compiler costs more time than it saves.
-    quick = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
-    with spark_session({"spark.master": "local[2]"} | quick) as session:
+    with spark_session({"spark.master": "local[2]"} | QUICK_JAVA) as session:
         yield session
 
 

@@ -11,6 +11,8 @@ from netbenefit_spark.pipeline.settings import CountSettings
 from tests.tables import random_table
 
 FLAGS = ["--outcome", "y", "--model", "p", "--model", "q", "--by", "site", "--by", "sex,site"]
+# The tables are tiny, so Java's second compiler costs more time than it saves.
+QUICK_JAVA = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 FEEDS = ["auto", "dataframe", "local"]
 
 

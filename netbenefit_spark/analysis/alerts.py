@@ -15,6 +15,7 @@ from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.strategies import Strategy
 from netbenefit_spark.analysis.unscored import left_out_in_use
+from netbenefit_spark.analysis.verdicts import judge
 from netbenefit_spark.arrays import Array, Bools
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import label_of
@@ -40,7 +41,7 @@ class Findings:
     breaches: list[Breach]
     tests: int
     unjudged: int  # pairs of stratum and model that have no interval
-    disputed: int  # pairs that are in breach under just one reading of their unscored rows
+    disputed: int  # pairs that are in breach under just one reading of the data
 
 
 def credible_harm(result: Result, tally: Tally, thresholds: Sequence[float]) -> Bools:
@@ -120,8 +121,11 @@ def _contrasts(context: Context, tally: Tally, tail: float, everywhere: bool = T
     def columns(strategy: Strategy, model: int) -> dict[str, Array]:
         found = limits(strategy)
         harmed = other = found["harmed"]
-        if strategy.other_reading:
-            other = limits(strategy.other_reading)["harmed"]
+        if strategy.no_alert:
+            other = limits(strategy.no_alert)["harmed"]
+        if strategy.left_well:
+            other = other & ~(judge(strategy.left_well).gain.low > 0)
+        other = other & np.logical_not(strategy.only_events)
         disputed = (harmed != other) & (strategy.proportions.n > 0)
         return found | {"harmed": (harmed & other).astype(int), "disputed": disputed.astype(int)}
 
@@ -132,7 +136,7 @@ def _exclusions(
     result: Result, tally: Tally, models: list[str], most: float, tail: float
 ) -> Iterator[Breach]:
     numbers = map(result.study.model_names.index, models)
-    excluded, used = left_out_in_use(tally, result.options, numbers)
+    excluded, used = left_out_in_use(result.context, tally, numbers)
     lowest = np.where(excluded > 0, special.betaincinv(excluded, used + 1, tail), 0)
     for at in np.flatnonzero(lowest > most):
         stratum = dict(zip(tally.columns, tally.keys[at], strict=True))

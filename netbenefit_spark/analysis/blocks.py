@@ -8,7 +8,7 @@ import numpy as np
 
 from netbenefit_spark.analysis.clusters import hashed_groups
 from netbenefit_spark.analysis.context import Context
-from netbenefit_spark.analysis.follow_up import Bands, bands_of
+from netbenefit_spark.analysis.follow_up import Bands
 from netbenefit_spark.analysis.states import States
 from netbenefit_spark.analysis.survival import pseudo_values
 from netbenefit_spark.analysis.unscored import no_alert_table, with_no_alerts
@@ -76,6 +76,11 @@ class Block:
         """Return a column that says in which strata this table is split into bands."""
         bands = self._bands.get(table or "")
         return (bands.used if bands else np.zeros(len(self.tally.keys), bool))[:, None]
+
+    def trend(self, table: str) -> Floats:
+        """Return a column with the trend in censoring that brought in this table's bands, or 0."""
+        bands = self._bands.get(table)
+        return (bands.trend if bands else np.zeros(len(self.tally.keys)))[:, None]
 
     def within_bands(self, table: str) -> "Block":
         """Return a block whose states have this table's bands of risk, if it needs any."""
@@ -153,7 +158,7 @@ class Block:
 def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
     study, bands = context.study, {}
     if model_table(0) in tally.tables:  # calibration's tallies have only a population
-        tally = with_no_alerts(tally, study, context.options)
+        tally = with_no_alerts(context, tally)
         bands = _bands(context, tally)
     layouts = [States(tally.tables[POPULATION], study)]
     layouts += [States(tally.tables[table], study, its) for table, its in bands.items()]
@@ -170,7 +175,7 @@ def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
             stop, widest = stop + 1, max(widest, sizes[stop])
         step, strata = max(4 * _BLOCK_SIZE // widest, 1), slice(first, stop)
         some = tally.between(first, stop)
-        its = {name: Bands(b.used[strata], b.of_bucket[strata]) for name, b in bands.items()}
+        its = {name: one.of(strata) for name, one in bands.items()}
         for start in range(0, thresholds, step):
             yield Block(context, some, strata, grid, slice(start, start + step), its)
         first = stop
@@ -178,13 +183,10 @@ def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
 
 def _bands(context: Context, tally: Tally) -> dict[str, Bands]:
     """Return the bands of the tables that need them in some stratum."""
-    bands = {}
+    found = {}
     for model in range(len(context.study.models)):
         scored, no_alert = model_table(model), no_alert_table(model)
-        if (used := context.needs_bands(tally, scored, model)).any():
-            bands[scored] = bands_of(tally, scored, used)
+        found[scored] = found[no_alert] = context.bands(tally, scored, model)
         if tally.tables[no_alert] is not tally.tables[scored]:
-            used = used | context.needs_bands(tally, no_alert, model)
-        if used.any():
-            bands[no_alert] = bands_of(tally, no_alert, used)
-    return bands
+            found[no_alert] = context.bands(tally, no_alert, model)
+    return {table: bands for table, bands in found.items() if bands}

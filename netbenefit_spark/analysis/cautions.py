@@ -1,27 +1,33 @@
-"""What a reader must know before trusting the curves, in plain words."""
+"""What a reader must know of the rows before trusting the curves, in plain words."""
 
 from collections.abc import Iterator
-from itertools import combinations, product
+from itertools import combinations
 from unicodedata import normalize
 
 import numpy as np
 
-from netbenefit_spark.analysis.grid import Grid, estimator
+from netbenefit_spark.analysis.clusters import by_group, fewest_patients
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.unscored import (
-    in_use_table,
     left_out_in_use,
     rows_left_out,
     rows_of_unknown_outcome,
 )
 from netbenefit_spark.arrays import Bools
+from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.row_counts import Reason
-from netbenefit_spark.counting.tally import POPULATION, Tally, model_table, unscored_table
+from netbenefit_spark.counting.tally import (
+    POPULATION,
+    Tally,
+    in_use_table,
+    model_table,
+    unscored_table,
+)
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.options import Options
-from netbenefit_spark.study.study import Study
 
-_NOTABLE = 30  # rows
+NOTABLE = 30  # rows
 _MOST_NAMED = 5
 _WHY = {
     Reason.missing_outcome: "with no outcome yet",
@@ -38,9 +44,9 @@ _WHY = {
 }
 
 
-def data_cautions(counts: Counts, options: Options) -> list[str]:
+def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
     """Signs that the rows are not all there, or not what they were taken for."""
-    study, rows = counts.study, counts.row_counts.by_reason()
+    study, options = counts.study, context.options
     cautions, by_name = [], rows_left_out(counts, options)
     if left_out := {why: by_name[one.name] for one, why in _WHY.items() if one.name in by_name}:
         total = sum(left_out.values())
@@ -59,28 +65,29 @@ def data_cautions(counts: Counts, options: Options) -> list[str]:
         )
     elif 1 not in statuses:
         cautions.append(f'No row has the event: check how "{study.outcome}" is coded.')
-    elif statuses == {1} and not study.time:
-        cautions.append("Every row has the event: the non-events may still be pending.")
     if study.per_patient:
         which = {"max": "highest score"}.get(study.per_patient, f"{study.per_patient} row")
-        kept = counts.rows_used
+        kept = context.overall.rows_of_model(0).sums[ROWS].sum()
+        usable = (
+            context.overall.rows()[0] + context.overall.rows_excluded(Reason.repeated_patient)[0]
+        )
         cautions.append(
-            f"{kept + rows[Reason.repeated_patient]:,} rows were taken as {kept:,} "
+            f"{usable:,} rows were taken as {kept:,} "
             f"patients, each counted once, by their {which}. "
             "That needs ids that are unique across hospitals."
         )
     return [
         *cautions,
-        *unscored_rows(counts, options),
+        *unscored_rows(counts, options, fewest),
         *gaps(counts),
         *_lookalikes(counts),
-        *_uneven_exclusions(counts, options),
+        *_uneven_exclusions(counts, context),
         *_repeated_sources(counts),
     ]
 
 
-def unscored_rows(counts: Counts, options: Options) -> Iterator[str]:
-    """Say which rows each model is judged on, if not on all."""
+def unscored_rows(counts: Counts, options: Options, fewest: int = 0) -> Iterator[str]:
+    """Say which rows each model is judged on. Give no outcomes of under `fewest` patients."""
     some = counts.tallies[0]
     if older := rows_of_unknown_outcome(counts):
         yield (
@@ -92,13 +99,16 @@ def unscored_rows(counts: Counts, options: Options) -> Iterator[str]:
         if not (rows := some.rows(table).sum()):
             continue
         said = f"{name} did not score {rows:,} of {some.rows().sum():,} rows"
-        if rows >= _NOTABLE:  # the report must not give the outcomes of a few patients
+        sides = (by_group(some.tables[one]).sum(axis=0) for one in (table, model_table(model)))
+        if min(map(fewest_patients, sides)) >= fewest:
             events, every = (some.event_rows(one).sum() for one in (table, POPULATION))
             said += f", which hold {events:,} of the {every:,} events"
         for tally in map(counts.tally, counts.study.asked_groupings):
-            absent = (tally.rows(model_table(model)) == 0) & (tally.rows() >= _NOTABLE)
-            said += f"; none for {_named(tally, absent)}" * bool(absent.any())
-        if options.missing_score == "no-alert":
+            absent = (tally.rows(model_table(model)) == 0) & (tally.rows() >= NOTABLE)
+            said += f"; none for {named(tally, absent)}" * bool(absent.any())
+        if not len(some.tables[model_table(model)]):
+            yield f"{name} scored no usable row."
+        elif options.missing_score == "no-alert":
             yield f"{said}. They were counted as no alert."
         elif options.missing_score or not len(some.tables[in_use_table(model)]):
             yield f"{said}. It is judged on the others."
@@ -134,11 +144,11 @@ def gaps(counts: Counts) -> Iterator[str]:
             )
 
 
-def _uneven_exclusions(counts: Counts, options: Options) -> Iterator[str]:
+def _uneven_exclusions(counts: Counts, context: Context) -> Iterator[str]:
     """Warn of strata with many rows left out, as at a site that records only its events."""
     for tally in map(counts.tally, counts.study.asked_groupings):
-        excluded, used = left_out_in_use(tally, options, range(len(counts.study.models)))
-        if which := _named(tally, (excluded >= _NOTABLE) & (excluded > used / 2)):
+        excluded, used = left_out_in_use(context, tally, range(len(counts.study.models)))
+        if which := named(tally, (excluded >= NOTABLE) & (excluded > used / 2)):
             yield f"Over a third of the rows were left out for {which}. Figures there may mislead."
 
 
@@ -153,7 +163,7 @@ def _repeated_sources(counts: Counts) -> Iterator[str]:
             return
 
 
-def _named(tally: Tally, strata: Bools) -> str:
+def named(tally: Tally, strata: Bools) -> str:
     names = ["/".join(tally.keys[at]) for at in np.flatnonzero(strata)]
     more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
     return f"{label_of(tally.columns)} {', '.join(names[:_MOST_NAMED])}{more}" * bool(names)
@@ -172,78 +182,3 @@ def _lookalikes(counts: Counts) -> Iterator[str]:
                 f'Some values of "{name}" differ only in letter case, spacing or the like. '
                 "They were kept apart."
             )
-
-
-def method_cautions(counts: Counts, options: Options, overall: Grid) -> list[str]:
-    """What the figures assume. `overall` is the summary of all rows."""
-    study = counts.study
-    cautions = []
-    if not study.patient:
-        cautions.append(
-            "Rows were taken as independent. If a patient has several, the intervals are "
-            "too narrow."
-        )
-    if study.clustered:
-        cautions.append(
-            f"Rows with the same {', '.join(study.patient)} were taken as one patient's. The "
-            "intervals allow for that, and rates are per prediction."
-        )
-    if options.prevalence is not None:
-        cautions.append(
-            f"Cases and controls were reweighted to a prevalence of {options.prevalence * 100:g}%, "
-            "assuming the same sampling in every stratum."
-        )
-    if study.time:
-        cautions += _follow_up(counts.study, options, overall)
-    if study.time_step:
-        cautions.append(f"Times were rounded up to steps of {study.time_step:g}.")
-    cautions += [
-        f"Using {model} is charged a harm of {harm * 100:g} per 100 {study.unit}."
-        for model, harm in (options.harm or {}).items()
-        if harm
-    ]
-    return cautions + list(_silent_models(counts, options))
-
-
-def _follow_up(study: Study, options: Options, overall: Grid) -> Iterator[str]:
-    rows = [row for row in overall.records() if row.rows_used]
-    banded = [row for row in rows if row.estimator != estimator(study)]
-    for row in rows:
-        how = "Loss to follow-up was taken to be unrelated to the outcome"
-        if row in banded:
-            why = (
-                "Follow-up depends on the score, so loss" if options.risk_bands is None else "Loss"
-            )
-            how = f"{why} to follow-up was taken to be unrelated to the outcome only within a band"
-        yield (
-            f"Risks for {row.model} are by {row.estimator}, with {row.at_risk:,} of "
-            f"{row.rows_used:,} rows still at risk at the horizon. {how}."
-        )
-    for row, better in product(rows, banded):
-        same_rows = row.rows_used == better.rows_used
-        if (
-            same_rows
-            and abs(row.events - better.events) > 2 * better.events**0.5 + 0.1 * row.events
-        ):
-            yield (
-                f"Within bands of {better.model}, the event rate is {better.prevalence:.1%}, and "
-                f"for {row.model} it is {row.prevalence:.1%}. The score that follows risk less "
-                "well leaves bias from censoring in its figures."
-            )
-            return
-
-
-def _silent_models(counts: Counts, options: Options) -> Iterator[str]:
-    """Warn of a model that flags no one. It ties with treat-none, so no verdict shows it."""
-    if options.threshold is None:
-        return
-    for tally in map(counts.tally, counts.study.asked_groupings):
-        for model, name in enumerate(counts.study.model_names):
-            used = tally.rows(model_table(model))
-            flagged = tally.rows_flagged(model, options.threshold)
-            expected = used * flagged.sum() / max(used.sum(), 1)
-            if which := _named(tally, (flagged == 0) & (expected >= _NOTABLE)):
-                yield (
-                    f"At a threshold of {options.threshold * 100:.3g}%, {name} flags "
-                    f"nobody for {which}: check its scores there."
-                )

@@ -3,26 +3,55 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.repeats import rows_per_id
-from netbenefit_spark.counting.tally import KEYS, Tally
+from netbenefit_spark.counting.tally import KEYS, POPULATION, Tally
 from netbenefit_spark.study.study import PATIENT_GROUPS
 
 
-def with_key_as_patient(counts: Counts) -> Counts:
+def with_key_as_patient(counts: Counts, independent: bool) -> Counts:
     """Take the labels' key for the patient's id if it repeats. Otherwise drop its groups."""
     if not counts.study.label_key:
         return counts
-    repeats = rows_per_id(counts.ranks.tables[KEYS]) > 1
+    repeats = not independent and (
+        rows_per_id(counts.ranks.tables[KEYS]) > 1 or _repeats_in_a_stratum(counts)
+    )
     study = replace(counts.study, patient=counts.study.label_key * repeats, label_key=())
     return replace(counts if repeats else counts.changed(Tally.ungrouped), study=study)
+
+
+def _repeats_in_a_stratum(counts: Counts) -> bool:
+    """A small stratum's repeats are lost among all rows, but make its groups uneven."""
+    tallies = map(counts.tally, counts.study.asked_groupings)
+    rows = [by_group(tally.tables[POPULATION])[:, 1:] for tally in tallies]
+    sizes = np.concatenate([np.zeros((0, PATIENT_GROUPS)), *rows])
+    mean = sizes.mean(axis=1)
+    # With fewer rows a group, the chi-squared distribution is no guide that far out.
+    dispersion = ratio(sizes.var(axis=1), mean)[mean >= 5] * PATIENT_GROUPS
+    return bool((special.chdtrc(PATIENT_GROUPS - 1, dispersion) * len(dispersion) < 1e-7).any())
+
+
+def by_group(cells: Cells) -> Floats:
+    """Return the rows by (stratum, group of patients)."""
+    stratum, group, *_ = cells.coordinates()
+    strata, groups = cells.shape.strata, cells.shape.groups
+    rows = np.bincount(stratum * groups + group, cells.sums.get(ROWS), strata * groups)
+    return rows.astype(float).reshape(strata, groups)
 
 
 def hashed_groups(groups: int) -> slice:
     """Return which of a table's groups hold hashed patients. Any before them is of single rows."""
     return slice(groups % PATIENT_GROUPS, None)
+
+
+def fewest_patients(rows: Floats) -> Floats:
+    """Return a lower bound on the patients, given rows by group on the last axis."""
+    hashed = hashed_groups(rows.shape[-1])
+    return np.asarray(rows[..., : hashed.start].sum(axis=-1) + (rows[..., hashed] > 0).sum(axis=-1))
 
 
 def design_effects(successes: Floats, trials: Floats) -> Floats:

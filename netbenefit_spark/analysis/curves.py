@@ -56,7 +56,6 @@ def estimates(context: Context, tally: Tally) -> Grid:
             "rows": strategy.everyone.rows.sum(axis=-1).astype(np.int64),
             **_follow_up(strategy),
             "verdict": judged.verdict,
-            "disputed": judged.disputed.astype(int),
             "reason": first_of(_reasons(strategy, judged)),
         }
 
@@ -83,11 +82,15 @@ def strategy_grid(context: Context, tally: Tally, names: list[str], columns: Col
 
 
 def _default_columns(block: Block, treat: bool, columns: Columns) -> dict[str, Any]:
-    """In each stratum, follow the model that scored most; of equals, one with bands of risk."""
+    """In each stratum, follow the model that scored most.
+
+    Of equals, take the one whose score tells most about who leaves early.
+    """
     context = block.context
     tables = [judged_table(context.options, model) for model in range(len(context.study.models))]
-    claims = [2 * block.tally.rows(table) + block.uses_bands(table)[:, 0] for table in tables]
-    leader = np.argmax(claims, axis=0)[:, None]
+    rows = np.array([block.tally.rows(table) for table in tables])
+    trends = np.abs([block.trend(table)[:, 0] for table in tables])
+    leader = np.where(rows == rows.max(axis=0), trends, -1).argmax(axis=0)[:, None]
     found: dict[str, Any] = {}
     for model in np.unique(leader).tolist():
         own = columns(default_strategy(block, tables[model], treat), model)
@@ -102,7 +105,7 @@ def _cost_ratios(thresholds: Floats) -> Floats:
 def _reasons(strategy: Strategy, judged: Judgement) -> dict[str, Bools]:
     known = strategy.block, strategy.proportions
     unknown = reasons.unknown_estimate(*known) | reasons.unknown_interval(*known)
-    return unknown | {reasons.DISPUTED: judged.disputed}
+    return unknown | judged.doubts
 
 
 def _count_type(context: Context) -> type:

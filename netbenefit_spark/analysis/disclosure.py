@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netbenefit_spark.analysis.clusters import hashed_groups
+from netbenefit_spark.analysis.clusters import by_group, fewest_patients
 from netbenefit_spark.arrays import Bools, Floats, Ints
-from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import POPULATION, Key, Tally, model_table, score_table
+from netbenefit_spark.counting.tally import (
+    POPULATION,
+    Key,
+    Tally,
+    model_table,
+    score_table,
+    unscored_table,
+)
 from netbenefit_spark.study.study import Grouping
 
 SMALL = "(small strata)"
@@ -47,10 +53,10 @@ class _Nest(NamedTuple):
     parents: Ints  # of each inner stratum
 
 
-def protect(counts: Counts, fewest: int, by_model: bool = True) -> Disclosure:
+def protect(counts: Counts, fewest: int) -> Disclosure:
     """Merge strata of under `fewest` patients, and any others needed to prevent subtraction.
 
-    `by_model`: do the same for the patients that each model scored, by withholding its figures.
+    Do the same for the patients that each model scored, by withholding its figures.
     """
     groupings = counts.study.groupings
     levels = {g: _level(counts.tally(g), fewest) for g in [*groupings, *_implied(groupings)]}
@@ -63,20 +69,22 @@ def protect(counts: Counts, fewest: int, by_model: bool = True) -> Disclosure:
         for g in groupings
     }
     withheld = {}
-    for model in range(len(counts.study.models) * by_model):
+    for model in range(len(counts.study.models)):
         if tallies[0].rows(model_table(model)) == tallies[0].rows():
             continue
-        own = {g: _level(level.tally, fewest, model_table(model)) for g, level in levels.items()}
+        own = {g: _level(level.tally, fewest, model) for g, level in levels.items()}
         for grouping, level in own.items():
             level.hidden |= levels[grouping].hidden
         _hide_enough(own, fewest)
         for at, grouping in enumerate(groupings):
-            withheld[grouping, model] = strata = _more(own[grouping], levels[grouping], tallies[at])
+            withheld[grouping, model] = strata = _withheld_strata(
+                own[grouping], levels[grouping], tallies[at]
+            )
             tallies[at] = _without_model(tallies[at], model, strata)
     return Disclosure(tallies, joined, withheld)
 
 
-def _more(own: _Level, level: _Level, shown: Tally) -> Bools:
+def _withheld_strata(own: _Level, level: _Level, shown: Tally) -> Bools:
     """Return the shown strata that a model must hide. The joined one goes with any other."""
     keys = {own.tally.keys[at] for at in np.flatnonzero(own.unknown & ~level.hidden)}
     if keys or not own.rows[~own.hidden].any():
@@ -85,7 +93,8 @@ def _more(own: _Level, level: _Level, shown: Tally) -> Bools:
 
 
 def _without_model(tally: Tally, model: int, strata: Bools) -> Tally:
-    tables = {name: tally.tables[name] for name in (model_table(model), score_table(model))}
+    names = model_table(model), score_table(model), unscored_table(model)
+    tables = {name: tally.tables[name] for name in names}
     return tally.with_tables({n: t.where(~strata[t.coordinates()[0]]) for n, t in tables.items()})
 
 
@@ -112,15 +121,12 @@ def _implied(groupings: list[Grouping]) -> list[Grouping]:
     return sorted(tuple(sorted(columns)) for columns in every - given)
 
 
-def _level(tally: Tally, fewest: int, table: str = POPULATION) -> _Level:
-    cells = tally.tables[table]
-    stratum, group, *_ = cells.coordinates()
-    strata, groups = cells.shape.strata, cells.shape.groups
-    rows = np.bincount(stratum * groups + group, cells.sums.get(ROWS), strata * groups)
-    by_group = rows.astype(float).reshape(strata, groups)
+def _level(tally: Tally, fewest: int, model: int | None = None) -> _Level:
+    """Size the strata by the patients that `model` scored, or by all."""
+    rows = by_group(tally.tables[POPULATION if model is None else model_table(model)])
     # A stratum that really has this name could not be told from the joined one.
     clashes = np.array([set(key) == {SMALL} for key in tally.keys], bool)
-    return _Level(tally, by_group, (_patients(by_group) < fewest) | clashes)
+    return _Level(tally, rows, (fewest_patients(rows) < fewest) | clashes)
 
 
 def _joined(level: _Level) -> Tally:
@@ -130,12 +136,6 @@ def _joined(level: _Level) -> Tally:
     small = (SMALL,) * len(tally.columns) if level.unknown.any() else None
     keys = [small if hidden else key for key, hidden in zip(tally.keys, level.hidden, strict=True)]
     return tally.relabelled(tally.columns, keys)
-
-
-def _patients(rows: Floats) -> Floats:
-    """Return a lower bound on patients: single rows, and non-empty groups of patients."""
-    hashed = hashed_groups(rows.shape[-1])
-    return np.asarray(rows[..., : hashed.start].sum(axis=-1) + (rows[..., hashed] > 0).sum(axis=-1))
 
 
 def _parents(outer: Tally, inner: Tally) -> Ints:
@@ -157,7 +157,7 @@ def _cover(nest: _Nest, fewest: int) -> bool:
     rows = np.zeros_like(outer.rows)
     np.add.at(rows, parents[unknown], inner.rows[unknown])
 
-    exposed = ~outer.hidden & (number > 0) & ((number == 1) | (_patients(rows) < fewest))
+    exposed = ~outer.hidden & (number > 0) & ((number == 1) | (fewest_patients(rows) < fewest))
     for stratum in inner.smallest_first(np.flatnonzero(exposed[parents] & ~inner.hidden)).tolist():
         # A shown stratum is not small, so one is cover enough.
         if exposed[parents[stratum]]:

@@ -19,17 +19,22 @@ _MIDDLES = np.convolve([0, *BAND_EDGES, 1], [0.5, 0.5], "valid")
 
 class Bands(NamedTuple):
     used: Bools  # by stratum
+    trend: Floats  # by stratum, from `censoring_trend`. 0 where the bands were asked for.
     of_bucket: Ints  # by (stratum, bucket), numbered from 0 in each stratum
 
+    def of(self, strata: slice) -> "Bands":
+        return Bands(self.used[strata], self.trend[strata], self.of_bucket[strata])
 
-def depends_on_score(tally: Tally, table: str, stepped: bool) -> Bools:
-    """Test each stratum by the log-rank test for a trend in censoring over the score.
 
-    Each time is weighted by the share of events still to come, as the bias from censoring is.
+def censoring_trend(tally: Tally, table: str, stepped: bool) -> Floats:
+    """Return each stratum's log-rank z for a trend in censoring over the score, or 0 for none.
+
+    Below 0, low scores leave sooner. Each time is weighted by the share of events still to come, as
+    the bias from censoring is.
     """
     cells, strata = tally.tables[table], len(tally.keys)
     if not len(cells):
-        return np.zeros(strata, bool)
+        return np.zeros(strata)
     stratum, _, slot, status, bucket = cells.coordinates()
     weight = cells.sums.get(WEIGHT, cells.sums[ROWS])
     squared = cells.sums.get(WEIGHT_SQUARED, cells.sums[ROWS])
@@ -63,10 +68,11 @@ def depends_on_score(tally: Tally, table: str, stepped: bool) -> Bools:
         to_come**2 * now(squared * censored) * (1 - ratio(lost, at_risk)) * spread, owner
     )
     least = _LEAST_SHIFT**2 * total(squared * score**2)
-    return np.asarray(excess**2 > np.maximum(_CRITICAL_Z**2 * variance, least) + (1e-9 * n) ** 2)
+    found = excess**2 > np.maximum(_CRITICAL_Z**2 * variance, least) + (1e-9 * n) ** 2
+    return np.where(found, ratio(excess, np.sqrt(variance)), 0)
 
 
-def bands_of(tally: Tally, table: str, used: Bools) -> Bands:
+def bands_of(tally: Tally, table: str, used: Bools, trend: Floats) -> Bands:
     """A band in which nobody reached the horizon joins a neighbour, if that may be chance.
 
     Otherwise it stays apart, and its risk is unknown: the neighbour's patients are another kind.
@@ -89,6 +95,6 @@ def bands_of(tally: Tally, table: str, used: Bools) -> Bands:
     )
     chance = (1 - ratio(joining, own_followed + own_lost + joining)) ** own_followed
     notable = joining >= _NOTABLE_SHARE * tally.rows(table)[:, None]
-    apart = np.take_along_axis((chance < _BY_CHANCE) & notable, band, 1) & ~has
-    band = np.where(apart, band.max(axis=1, keepdims=True) + 1, band)
-    return Bands(used, band[:, fine] * used[:, None])
+    unknown = np.take_along_axis((chance < _BY_CHANCE) & notable, band, 1) & ~has
+    band = np.where(unknown, band.max(axis=1, keepdims=True) + 1, band)
+    return Bands(used, trend, band[:, fine] * used[:, None])

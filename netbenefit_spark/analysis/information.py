@@ -80,7 +80,7 @@ def value_of_information(
         return dict.fromkeys(Information._fields, np.nan)
     priors = _neutral_prior(np.array([threshold])) if prior is None else np.full((4, 1), prior)
     drawn = _dirichlet(cells, priors, np.array([weight]), harm, seed, prior is None)
-    if prior is None and _rests_on_prior(drawn.p_useful, cells[TP] + cells[FN], cells.sum(axis=0)):
+    if prior is None and rests_on_prior(drawn.p_useful, cells[TP] + cells[FN], cells.sum(axis=0)):
         return dict.fromkeys(Information._fields, np.nan)
     return {name: float(value[0]) for name, value in drawn._asdict().items()}
 
@@ -91,7 +91,7 @@ def information(strategy: Strategy, judged: Judgement) -> tuple[Information, Boo
     options, shape = block.context.options, proportions.totals.shape[1:]
     weights = np.broadcast_to(block.odds, shape)
     rows, flagged = strategy.everyone.rows.sum(axis=-1), strategy.flagged.rows.sum(axis=-1)
-    known = ~np.isnan(proportions.p).any(axis=0) & ~judged.disputed
+    known = ~np.isnan(proportions.p).any(axis=0) & ~judged.unsettled
     is_default = known & ((flagged == 0) | (flagged == rows))
     enough = known & (np.minimum(flagged, rows - flagged) >= FEWEST_ROWS)
     p_useful, evpi = np.full(shape, np.nan), np.full(shape, np.nan)
@@ -114,12 +114,12 @@ def information(strategy: Strategy, judged: Judgement) -> tuple[Information, Boo
 
     p_useful[is_default] = 0
     events = block.by_status(strategy.everyone.rows)[..., 1]
-    thin = _rests_on_prior(p_useful, events, rows)
+    thin = rests_on_prior(p_useful, events, rows)
     p_useful[thin] = evpi[thin] = np.nan
     return Information(p_useful, evpi), known & np.isnan(evpi)
 
 
-def _rests_on_prior(p_useful: Floats, events: Floats, rows: Floats) -> Bools:
+def rests_on_prior(p_useful: Floats, events: Floats, rows: Floats) -> Bools:
     """One or two events can tell against a model, but are too few to make it likely useful."""
     return np.asarray((p_useful > 0.5) & (np.minimum(events, rows - events) < FEWEST_EVENTS))
 

@@ -73,9 +73,13 @@ class Intervals:
         return Estimate(value, se, np.maximum(value - down, least), np.minimum(value + up, most))
 
     def standard_score(self, coefficients: Coefficients) -> Floats:
-        """Return how many standard errors the sum of coefficient x proportion lies from 0."""
-        se = self._spread({cell: c * self._sd[cell] for cell, c in coefficients.items()})
-        return ratio(self._value(coefficients, 0), se)
+        """Return how many standard errors the sum of coefficient x proportion lies from 0.
+
+        NaN if the sum is fixed by design, so that its terms' errors cancel but for rounding.
+        """
+        terms = {cell: c * self._sd[cell] for cell, c in coefficients.items()}
+        se, scale = self._spread(terms), sum(map(np.abs, terms.values()))
+        return ratio(self._value(coefficients, 0), np.where(se > 1e-6 * scale, se, 0))
 
     def ratio(self, top: Coefficients, less: float, bottom: Coefficients) -> Estimate:
         """Fieller's interval: the ratios r for which top - r * bottom could be 0."""

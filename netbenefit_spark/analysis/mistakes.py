@@ -3,23 +3,35 @@
 import math
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 
 from netbenefit_spark.analysis.accuracy import score_sums
 from netbenefit_spark.analysis.auroc import auroc
+from netbenefit_spark.analysis.cautions import named
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid
-from netbenefit_spark.counting.tally import SCORE_SQUARED, model_table
+from netbenefit_spark.arrays import ratio
+from netbenefit_spark.counting.tally import POPULATION, SCORE, SCORE_SQUARED, Tally, model_table
 
 _BACKWARDS = 0.4  # AUROC
 _FAR_OFF = 5  # times as many events as predicted, or as few
+_FAR_OFF_IN_A_STRATUM = 20
+_LARGE = 200  # rows
+_STRATA_AT_ONCE = 5000
 _A_RANGE = 5  # thresholds. Fewer were picked one by one, and are meant
 _CREDIBLE = 20  # events, whether seen or predicted
 
 
 def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
     """`overall` is the summary of all rows."""
+    usable = context.overall.rows()[0]
+    if context.overall.event_rows(POPULATION)[0] == usable and not context.study.time:
+        yield (
+            "Every row has the event, which is likely a mistake in the input. The non-events may "
+            "still be pending, or a join may have dropped them: see --unmatched."
+        )
     for model, row in enumerate(overall.records()):
         table, tally = model_table(model), context.overall
         rows, events = int(tally.rows(table)[0]), int(tally.event_rows(table)[0])
@@ -27,8 +39,7 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
             continue
         ranking = float(auroc(context, tally, model).value[0])
         chance = math.sqrt((1 / events + 1 / (rows - events)) / 12)  # its standard error
-        total = score_sums(tally, model, context).sum()
-        is_test = np.isclose(total, score_sums(tally, model, context, SCORE_SQUARED).sum())
+        is_test = _is_test(context, model)
         observed, lead = row.observed_expected, f"Likely mistake in the input: {row.model}"
         if ranking < min(_BACKWARDS, 0.5 - 3 * chance):
             shown = f" (AUROC {ranking:.2f})" * (not context.study.time)
@@ -37,7 +48,7 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
                 "probability of surviving, or of no event: give 1 minus it. Or the outcome may be "
                 "coded the other way round: check --event."
             )
-        elif not is_test and observed < 1 / _FAR_OFF and events >= _CREDIBLE * observed:
+        elif not is_test and 0 < observed < 1 / _FAR_OFF and events >= _CREDIBLE * observed:
             yield (
                 f"{lead} predicts {1 / observed:,.0f} times as many events as there are (O:E "
                 f"{observed:.2g}). Its scores may be percentages, rescaled points, or risks of "
@@ -49,6 +60,38 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
                 f"{observed:.3g}). Its scores may be rescaled points, or risks of another outcome "
                 "or horizon; or the rows may be a case-control sample, which needs --prevalence."
             )
+
+
+def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[str]:
+    """A stratum must be much further off than all rows: miscalibration there is a finding."""
+    for whole, (model, name) in product(tallies, enumerate(context.study.model_names)):
+        table = model_table(model)
+        large = whole.rows(table) >= _LARGE
+        if not large.any():
+            continue
+        keys = [key if kept else None for key, kept in zip(whole.keys, large, strict=True)]
+        tally = whole.relabelled(whole.columns, keys)
+        for first in range(0, len(tally.keys), _STRATA_AT_ONCE):
+            some = tally.between(first, first + _STRATA_AT_ONCE)
+            rows, events = some.rows(table), some.event_rows(table)
+            chance = np.sqrt((ratio(1, events) + ratio(1, rows - events)) / 12)
+            backwards = auroc(context, some, model).value < np.minimum(_BACKWARDS, 0.5 - 4 * chance)
+            if which := named(some, backwards):
+                yield f"Check the input for {which}: {name} gives events the lower scores there."
+            plain = not (context.study.time or context.study.weight or context.reweighting)
+            expected = score_sums(some, model, context).sum(axis=(1, 2))
+            far_off = plain & (expected > _FAR_OFF_IN_A_STRATUM * (events + 1))
+            if (which := named(some, far_off)) and not _is_test(context, model):
+                yield (
+                    f"Check the input for {which}: {name} predicts over {_FAR_OFF_IN_A_STRATUM} "
+                    "times the events there. Labels may be missing, or scores be in percent."
+                )
+
+
+def _is_test(context: Context, model: int) -> bool:
+    """Whether all scores are 0 or 1."""
+    sums = (score_sums(context.overall, model, context, n).sum() for n in (SCORE, SCORE_SQUARED))
+    return bool(np.isclose(*sums))
 
 
 def missed_range(context: Context, overall: Grid) -> Iterator[str]:

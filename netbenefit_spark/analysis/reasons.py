@@ -12,10 +12,20 @@ NO_FLAGGED_FOLLOW_UP = (
     "too little follow-up: nobody at or above this threshold was followed to the horizon"
 )
 NO_BAND_FOLLOW_UP = "too little follow-up: in a band of risk, nobody was followed to the horizon"
-DISPUTED = (
+UNSCORED = (
     "the verdict depends on the rows that this model did not score: give --missing-score drop to "
     "leave them out, or --missing-score no-alert if those patients got no alert"
 )
+LEFT_EARLY = (
+    "patients at low risk left early, and the verdict would be the opposite if they stayed well: "
+    "give --risk-bands if the score explains who left"
+)
+ONLY_EVENTS = (
+    "nearly all labels here are events, and many rows have none: wait for the rest, or give "
+    "--unmatched non-event if no label means no event"
+)
+# Each of those three, with the setting that settles it.
+UNSETTLED = {UNSCORED: "--missing-score", LEFT_EARLY: "--risk-bands", ONLY_EVENTS: "--unmatched"}
 
 
 def unknown_estimate(block: Block, proportions: Proportions) -> dict[str, Bools]:

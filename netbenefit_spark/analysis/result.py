@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from netbenefit_spark.analysis.assumptions import method_cautions
 from netbenefit_spark.analysis.calibration import calibration
-from netbenefit_spark.analysis.cautions import data_cautions, method_cautions
+from netbenefit_spark.analysis.cautions import data_cautions
 from netbenefit_spark.analysis.clusters import with_key_as_patient
 from netbenefit_spark.analysis.comparisons import comparisons
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid, as_arrow
-from netbenefit_spark.analysis.mistakes import likely_mistakes, missed_range
+from netbenefit_spark.analysis.mistakes import likely_mistakes, missed_range, suspect_strata
 from netbenefit_spark.analysis.pooling.pool import Pooling
 from netbenefit_spark.analysis.remembered import recall, remember
 from netbenefit_spark.analysis.sites import pool_sites
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.analysis.unscored import check_no_alert, with_rows_in_use
-from netbenefit_spark.counting.acceptance import check_follow_up, check_usable
+from netbenefit_spark.counting.acceptance import check_follow_up, check_unused_ids, check_usable
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.tally import Tally, model_table
 from netbenefit_spark.errors import LimitError, UsageError
@@ -72,8 +73,10 @@ class Result:
         check_usable(counts)
         check_follow_up(counts)
         check_no_alert(counts, self.options)
+        if not self.options.independent:
+            check_unused_ids(counts)
         # What is decided from the data is decided here, so that `counts` still add to others.
-        self.analysed = with_rows_in_use(with_key_as_patient(counts))
+        self.analysed = with_rows_in_use(with_key_as_patient(counts, self.options.independent))
         self.study = self.analysed.study
         self.tallies = [self.analysed.tally(grouping) for grouping in self.study.groupings]
         self.context = Context.of(self.analysed, self.tallies[0], self.options)
@@ -82,29 +85,35 @@ class Result:
         self._frames: dict[str, pd.DataFrame] = {}
 
     @cached_property
-    def _overall(self) -> Grid:
+    def overall(self) -> Grid:
         """Each model's summary over all rows. Its ranges of thresholds are not filled in."""
         return self.grid(summary, self.context.overall, self.context.thresholds[:1].tolist())
 
     @cached_property
     def mistakes(self) -> list[str]:
         """The signs that a score is no risk of this outcome. They lead every summary."""
-        return list(likely_mistakes(self.context, self._overall))
+        return list(likely_mistakes(self.context, self.overall))
+
+    @cached_property
+    def suspect_strata(self) -> list[str]:
+        """The same signs, in single strata."""
+        asked = [tally for tally in self.tallies if tally.columns in self.study.asked_groupings]
+        return [] if self.mistakes else list(suspect_strata(self.context, asked))
 
     @cached_property
     def missed_range(self) -> list[str]:
         """A caution, if the thresholds miss the range that matters for this outcome."""
-        return list(missed_range(self.context, self._overall))
+        return list(missed_range(self.context, self.overall))
 
-    @cached_property
-    def data_cautions(self) -> list[str]:
-        """The cautions about the input, which Python also gives as warnings."""
-        return [*self.mistakes, *self.missed_range, *data_cautions(self.analysed, self.options)]
+    def data_cautions(self, fewest: int = 0) -> list[str]:
+        """Return the cautions about the input, with no outcomes of under `fewest` patients."""
+        first = *self.mistakes, *self.suspect_strata, *self.missed_range
+        return [*first, *data_cautions(self.analysed, self.context, fewest)]
 
     @cached_property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        return self.data_cautions + method_cautions(self.analysed, self.options, self._overall)
+        return self.data_cautions() + method_cautions(self.analysed, self.options, self.overall)
 
     def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
         """Pool across the options' column. It takes long, so `progress` is told how far it is."""

@@ -11,9 +11,10 @@ from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
 from netbenefit_spark.analysis.pooling.tables import SiteCounts, check_sites
-from netbenefit_spark.analysis.unscored import in_use_table, judged_table, with_no_alerts
+from netbenefit_spark.analysis.unscored import judged_table, with_no_alerts
+from netbenefit_spark.counting.acceptance import lists_only_events
 from netbenefit_spark.counting.cells import ROWS
-from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.counting.tally import Tally, in_use_table
 from netbenefit_spark.study.names import MISSING, SITE
 
 
@@ -26,13 +27,13 @@ def pool_sites(
         tally.columns, [None if key == (MISSING,) else key for key in tally.keys]
     )
     (column,), models = tally.columns, range(len(study.models))
-    judged = with_no_alerts(tally, study, options)
+    judged = with_no_alerts(context, tally)
     counts = [one for model in models for one in _site_counts(context, judged, model)]
     check_sites(max(len(one.sites) for one in counts), f'in "{column}"')
     pooling = pool_counts(counts, options.level, options.seed, progress)
-    if not options.missing_score and any(len(tally.tables[in_use_table(m)]) for m in models):
-        _withhold_disputed(context, context.overall, pooling.pooled, "p_useful_new_site")
-        _withhold_disputed(context, tally, pooling.sites, "p_useful")
+    if any(len(tally.tables[in_use_table(m)]) or lists_only_events(tally, m).any() for m in models):
+        _withhold_unsettled(context, context.overall, pooling.pooled, "p_useful_new_site")
+        _withhold_unsettled(context, tally, pooling.sites, "p_useful")
     labels = {name: pooling.sites[SITE] if name == column else None for name in study.stratum_names}
     shrunken = pd.DataFrame({"by": column, **labels}).join(pooling.sites.drop(columns=SITE))
     return Pooling(pooling.pooled, shrunken)
@@ -58,12 +59,11 @@ def _site_counts(context: Context, tally: Tally, model: int) -> Iterator[SiteCou
         yield SiteCounts(name, threshold, context.options.harm_of(name), sites, totals, effects)
 
 
-def _withhold_disputed(context: Context, tally: Tally, table: pd.DataFrame, column: str) -> None:
-    """Null P(useful) where the unpooled verdict depends on the reading of unscored rows."""
-    verdicts = estimates(context, tally).frame().query("disputed > 0")
-    disputed = verdicts.set_index(["model", "threshold", *tally.columns]).index
-    keys = ["model", "threshold", *[SITE] * len(tally.columns)]
-    table.loc[table.set_index(keys).index.isin(disputed), [column, "reason"]] = (
-        np.nan,
-        reasons.DISPUTED,
-    )
+def _withhold_unsettled(context: Context, tally: Tally, table: pd.DataFrame, column: str) -> None:
+    """Null P(useful) where the unpooled verdict depends on how the data are read."""
+    verdicts = estimates(context, tally).frame().set_index(["model", "threshold", *tally.columns])
+    rows = table.set_index(["model", "threshold", *[SITE] * len(tally.columns)]).index
+    why = verdicts["reason"].reindex(rows).to_numpy()
+    unsettled = pd.Series(why).isin(reasons.UNSETTLED).to_numpy()
+    table.loc[unsettled, column] = np.nan
+    table.loc[unsettled, "reason"] = why[unsettled]

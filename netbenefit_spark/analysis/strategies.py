@@ -8,9 +8,10 @@ from netbenefit_spark.analysis.blocks import Block, RowSums
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.proportions import Parts, Proportions, proportions
 from netbenefit_spark.analysis.survival import censoring_weight
-from netbenefit_spark.analysis.unscored import in_use_table, judged_table, no_alert_table
-from netbenefit_spark.arrays import Floats, ratio
-from netbenefit_spark.counting.tally import only_table, pair_table
+from netbenefit_spark.analysis.unscored import judged_table, no_alert_table
+from netbenefit_spark.arrays import Bools, Floats, ratio
+from netbenefit_spark.counting.acceptance import lists_only_events
+from netbenefit_spark.counting.tally import in_use_table, only_table, pair_table
 
 TP, FP, FN, TN = range(4)
 _OF_EVENTS = (True, False, True, False)
@@ -26,8 +27,10 @@ class Strategy:
     proportions: Proportions
     is_model: bool = False
     harm: float = 0
-    # The same model with its unscored rows as no alert, until --missing-score says which is meant.
-    other_reading: "Strategy | None" = None
+    only_events: Bools | bool = False  # where the labels seem to list only events
+    # The same model under other readings of the data, which no setting has ruled out.
+    no_alert: "Strategy | None" = None  # unscored rows were not flagged
+    left_well: "Strategy | None" = None  # rows that were censored early had no event
 
     def net_benefit(self, intervals: Intervals) -> Estimate:
         return intervals.of({TP: 1, FP: -self.block.odds}, self.harm)
@@ -52,10 +55,23 @@ def model_strategy(block: Block, model: int) -> Strategy:
         everyone, flagged = own.everyone(table), own.flagged(table)
         return Strategy(own, everyone, flagged, _confusion(own, everyone, flagged), True, harm)
 
-    judged = strategy(judged_table(options, model))
-    if options.missing_score or not len(block.tally.tables[in_use_table(model)]):
-        return judged
-    return replace(judged, other_reading=strategy(no_alert_table(model)))
+    table = judged_table(options, model)
+    judged = replace(strategy(table), only_events=lists_only_events(block.tally, model)[:, None])
+    if not options.missing_score and len(block.tally.tables[in_use_table(model)]):
+        judged = replace(judged, no_alert=strategy(no_alert_table(model)))
+    if (block.trend(table) < 0).any():
+        judged = replace(judged, left_well=_left_well(block, table, harm))
+    return judged
+
+
+def _left_well(block: Block, table: str, harm: float) -> Strategy:
+    """Take censored rows for non-events. It is null in strata where low scores leave no sooner."""
+    everyone, flagged = block.everyone(table), block.flagged(table)
+    case = np.arange(everyone.rows.shape[-1]) % block.context.study.statuses == 1
+    case = np.where(block.trend(table)[..., None] < 0, case, np.nan)
+    parts: Parts = [(flagged, (case, 1 - case, 0, 0)), (everyone - flagged, (0, 0, case, 1 - case))]
+    cells = proportions(block, everyone, parts, _OF_EVENTS, np.ones(1))
+    return Strategy(block, everyone, flagged, cells, True, harm)
 
 
 def default_strategy(block: Block, table: str, treat: bool) -> Strategy:
@@ -98,13 +114,13 @@ def disagreements(block: Block, model: int, versus: int) -> tuple[Proportions, R
     shared = np.nan_to_num(block.pseudo_values(both))
     a_shared, b_shared = a - shared, b - shared
     tables = (judged_table(block.context.options, m) for m in (model, versus))
-    if (apart := np.logical_or(*map(block.uses_bands, tables))[..., None]).any():
+    if (dependent := np.logical_or(*map(block.uses_bands, tables))[..., None]).any():
         # Follow-up depends on risk, so the rows that only one model flags speak for themselves.
         a, b = (
-            np.where(apart & ~np.isnan(own := block.pseudo_values(only)), own, whole)
+            np.where(dependent & ~np.isnan(own := block.pseudo_values(only)), own, whole)
             for only, whole in ((only_one, a), (only_other, b))
         )
-        a_shared, b_shared = np.where(apart, 0, a_shared), np.where(apart, 0, b_shared)
+        a_shared, b_shared = np.where(dependent, 0, a_shared), np.where(dependent, 0, b_shared)
     parts: Parts = [
         (both, (a_shared, -a_shared, b_shared, -b_shared)),
         (only_one, (a, 1 - a, 0, 0)),

@@ -33,7 +33,7 @@ def summary(context: Context, tally: Tally) -> Grid:
         reasons.NO_ROWS: n == 0,
         reasons.NO_BAND_FOLLOW_UP: curves["reason"][..., 0] == reasons.NO_BAND_FOLLOW_UP,
         reasons.NO_FOLLOW_UP: np.isnan(events),
-        reasons.DISPUTED: curves["disputed"].any(axis=-1),
+        **{why: (curves["reason"] == why).any(axis=-1) for why in reasons.UNSETTLED},
         "AUROC and the Brier score are not computed for a time-to-event outcome": bool(study.time),
         "AUROC needs both events and non-events": np.isnan(measures["auroc_bound"]),
         "the scores lie too close together for an AUROC from counts": np.isnan(measures["auroc"]),

@@ -4,21 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.arrays import Floats, Ints, ratio
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.row_counts import Reason
-from netbenefit_spark.counting.tally import Tally, model_table, unscored_table
+from netbenefit_spark.counting.tally import Tally, in_use_table, model_table, unscored_table
 from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.names import MISSING, PERIOD
 from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.study import Study
 
 _FEWEST_UNSCORED = 10  # a smaller stratum may lack every score by chance
-
-
-def in_use_table(model: int) -> str:
-    """The unscored rows that lie where the model is in use."""
-    return f"unscored_in_use:{model}"
 
 
 def no_alert_table(model: int) -> str:
@@ -30,45 +27,73 @@ def judged_table(options: Options, model: int) -> str:
     return no_alert_table(model) if options.missing_score == "no-alert" else model_table(model)
 
 
-def with_no_alerts(tally: Tally, study: Study, options: Options) -> Tally:
+def with_no_alerts(context: Context, tally: Tally) -> Tally:
     """Add each model's `no_alert_table`. By default it takes only rows where it is in use."""
-    added = unscored_table if options.missing_score == "no-alert" else in_use_table
-    for model in range(len(study.models)):
-        cells = tally.tables[model_table(model)].plus(tally.tables[added(model)])
+    for model in range(len(context.study.models)):
+        added = tally.tables[unscored_table(model)]
+        if context.options.missing_score != "no-alert":
+            added = _in_use_at_most(context, tally, model)
+        cells = tally.tables[model_table(model)].plus(added)
         tally = tally.with_tables({no_alert_table(model): cells}, like=model_table(model))
     return tally
 
 
 def with_rows_in_use(counts: Counts) -> Counts:
-    """Add each model's `in_use_table`. It is not in use in a stratum where it scored no row."""
+    """Add each model's `in_use_table`."""
     for model in range(len(counts.study.models)):
         counts = _with_rows_in_use(counts, model)
     return counts
 
 
 def _with_rows_in_use(counts: Counts, model: int) -> Counts:
+    """One grouping can show where a model is not in use, as hospitals do, and another cannot.
+
+    The other's strata then keep the same share of their unscored non-events, so that the totals
+    agree. They keep all their unscored events, which `_in_use_at_most` bounds.
+    """
     in_use = {tally.columns: _in_use(tally, counts.study, model) for tally in counts.tallies}
-    # Age bands do not show which hospitals lack the model, but the hospitals bound the total.
-    most = np.min([_by_status(cells) for cells in in_use.values()], axis=0)
+    fewest = np.min([_by_status(cells) for cells in in_use.values()], axis=0)
 
     def added(tally: Tally) -> Tally:
-        cells = _thinned(in_use[tally.columns], most)
+        cells = in_use[tally.columns]
+        shares = np.nan_to_num(ratio(fewest, _by_status(cells)))
+        shares[1] = 1
+        cells = _thinned(cells, shares[cells.coordinates()[3]])
         return tally.with_tables({in_use_table(model): cells}, like=unscored_table(model))
 
     return counts.changed(added)
 
 
+def _in_use_at_most(context: Context, tally: Tally, model: int) -> Cells:
+    """No stratum has more unscored events where the model is in use than all strata together."""
+    cells, most = tally.tables[in_use_table(model)], context.unscored_events[model]
+    stratum, _, _, status, _ = cells.coordinates()
+    shares = np.fmin(ratio(most, tally.event_rows(in_use_table(model))), 1)
+    return _thinned(cells, np.where(status == 1, shares[stratum], 1))
+
+
 def _in_use(tally: Tally, study: Study, model: int) -> Cells:
+    """Leave out the strata in which the model scored no row, and the periods before it began.
+
+    A later period with no score is an outage, and rows of no known stratum may be from anywhere.
+    """
     cells = tally.tables[unscored_table(model)]
     if not len(cells):
         return cells
     scored, unscored = tally.rows(model_table(model)), tally.rows(unscored_table(model))
+    values = np.array(tally.keys, object).reshape(len(tally.keys), -1)
+    by_column = dict(zip(tally.columns, values.T, strict=True))
+    _, period = np.unique(by_column.get(PERIOD, scored * 0), return_inverse=True)
     absent = np.zeros(len(tally.keys), bool)
-    for grouping in study.groupings:
+    for grouping in [(), *study.asked_groupings]:
         if set(grouping) <= set(tally.columns):
             parent = _parents(tally, grouping)
-            none, many = np.bincount(parent, scored) == 0, np.bincount(parent, unscored)
-            absent |= (none & (many >= _FEWEST_UNSCORED))[parent]
+            began = np.full(parent.max() + 1, np.inf)
+            np.minimum.at(began, parent[scored > 0], period[scored > 0])
+            before = period < began[parent]
+            known = np.all([by_column[column] != MISSING for column in grouping], axis=0)
+            many = np.bincount(parent, unscored * before)[parent] >= _FEWEST_UNSCORED
+            absent |= before & known & many
     return cells.where(~absent[cells.coordinates()[0]])
 
 
@@ -83,15 +108,14 @@ def _by_status(cells: Cells) -> Floats:
     return np.bincount(cells.coordinates()[3], rows, cells.shape.statuses).astype(float)
 
 
-def _thinned(cells: Cells, most: Floats) -> Cells:
-    """Keep the same share of the rows everywhere, so that each status has the `most` given."""
-    if (_by_status(cells) <= most).all():
+def _thinned(cells: Cells, shares: Floats) -> Cells:
+    """Keep a share of each cell's rows, rounded so that each status's total comes out right."""
+    if (shares == 1).all():
         return cells
     status, rows = cells.coordinates()[3], cells.sums[ROWS]
     kept = np.zeros_like(rows)
-    for one, share in enumerate(np.nan_to_num(ratio(most, _by_status(cells)))):
-        its = status == one
-        kept[its] = np.diff(np.rint(rows[its].cumsum() * share), prepend=0)
+    for its in (status == one for one in range(cells.shape.statuses)):
+        kept[its] = np.diff(np.rint((rows * shares)[its].cumsum()), prepend=0)
     sums = {name: values * kept / rows for name, values in cells.sums.items()} | {ROWS: kept}
     return Cells(cells.shape, cells.index, sums).where(kept > 0)
 
@@ -131,14 +155,17 @@ def unscored_columns(tally: Tally, options: Options, model: int) -> dict[str, In
     }
 
 
-def left_out_in_use(tally: Tally, options: Options, models: Iterable[int]) -> tuple[Ints, Ints]:
+def left_out_in_use(context: Context, tally: Tally, models: Iterable[int]) -> tuple[Ints, Ints]:
     """Return the rows left out and the rows used, by stratum, for the model that lost most.
 
     A model's absence from a whole stratum is no loss, unless every one of the `models` is absent.
     """
     usable, unscored = tally.rows(), np.zeros(len(tally.keys), np.int64)
-    if options.missing_score != "no-alert":
+    if context.options.missing_score != "no-alert":
         scored = {model: tally.rows(model_table(model)) > 0 for model in models}
+        tally = tally.with_tables(
+            {in_use_table(m): _in_use_at_most(context, tally, m) for m in scored}
+        )
         lost = np.max([tally.rows(in_use_table(m)) * some for m, some in scored.items()], axis=0)
         unscored = np.where(np.any(list(scored.values()), axis=0), lost, usable)
     return tally.rows_excluded() + unscored, usable - unscored

@@ -1,10 +1,12 @@
 """A strategy's gain over the better default, and the verdict that its interval gives."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.grid import first_of
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.strategies import FN, FP, TN, TP, Strategy
@@ -19,7 +21,11 @@ class Judgement(NamedTuple):
     over_treat_all: Estimate
     gain: Estimate
     verdict: Array
-    disputed: Bools  # the verdict would be another if unscored rows counted as no alert
+    doubts: dict[str, Bools]  # by reason: where another reading of the data leaves it uncertain
+
+    @property
+    def unsettled(self) -> Bools:
+        return np.asarray(reduce(np.logical_or, self.doubts.values(), np.array(False)))
 
     @property
     def contrasts(self) -> tuple[Estimate, Estimate]:
@@ -31,15 +37,19 @@ def judge(strategy: Strategy) -> Judgement:
     intervals = Intervals(strategy.proportions, strategy.block.context.options.level)
     contrasts = strategy.net_benefit(intervals), strategy.over_treat_all(intervals)
     gain = _gain(strategy, intervals, *contrasts)
-    verdict, disputed = np.array(None), np.array(False)
-    if strategy.is_model:
-        known = ~np.isnan(gain.low)
-        verdict = first_of({"useful": gain.low > 0, "harmful": gain.high < 0, "uncertain": known})
-        if strategy.other_reading:
-            other = judge(strategy.other_reading)
-            disputed = known & ~np.isnan(other.gain.low) & (verdict != other.verdict)
-            verdict[disputed] = "uncertain"
-    return Judgement(intervals, *contrasts, gain, verdict, disputed)
+    if not strategy.is_model:
+        return Judgement(intervals, *contrasts, gain, np.array(None), {})
+    useful, harmful, known = gain.low > 0, gain.high < 0, ~np.isnan(gain.low)
+    verdict = first_of({"useful": useful, "harmful": harmful, "uncertain": known})
+    doubts = {reasons.ONLY_EVENTS: known & strategy.only_events}
+    if strategy.no_alert:
+        doubts[reasons.UNSCORED] = known & (verdict != judge(strategy.no_alert).verdict)
+    if strategy.left_well:
+        other = judge(strategy.left_well).gain
+        doubts[reasons.LEFT_EARLY] = (useful & (other.high < 0)) | (harmful & (other.low > 0))
+    for where in doubts.values():
+        verdict[where] = "uncertain"
+    return Judgement(intervals, *contrasts, gain, verdict, doubts)
 
 
 def _gain(strategy: Strategy, intervals: Intervals, one: Estimate, other: Estimate) -> Estimate:
@@ -51,8 +61,8 @@ def _gain(strategy: Strategy, intervals: Intervals, one: Estimate, other: Estima
     stretch: Array | float = 0
     if strategy.is_model:
         w, tail = strategy.block.odds, (1 - strategy.block.context.options.level) / 2
-        apart = intervals.standard_score({TP: 1, FP: -w, FN: 1, TN: -w}) / _CLEARLY_APART
-        nearness = np.nan_to_num(1 - apart**2).clip(0)
+        treat_all = intervals.standard_score({TP: 1, FP: -w, FN: 1, TN: -w})
+        nearness = np.nan_to_num(1 - (treat_all / _CLEARLY_APART) ** 2).clip(0)
         stretch = nearness * (special.ndtri(tail / 2) / special.ndtri(tail) - 1)
     high = np.minimum(*(c.high + stretch * (c.high - c.value) for c in (one, other)))
     value = np.minimum(one.value, other.value)

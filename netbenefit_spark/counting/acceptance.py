@@ -1,9 +1,8 @@
 """Deciding whether finished counts may be used, and saying why not."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from netbenefit_spark.arrays import Bools, Floats
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.invalid_values import explain
@@ -15,7 +14,7 @@ from netbenefit_spark.counting.tally import (
     POPULATION,
     SCORE,
     WEIGHT,
-    id_table,
+    Tally,
     model_table,
     score_table,
 )
@@ -25,6 +24,7 @@ from netbenefit_spark.study.names import quoted
 
 _MANY = 10  # rows
 _SLACK = 0.05  # a linear model, or rounding, can stray this far out of 0 to 1
+_STRAY_SHARE = 0.005
 _NEARLY_THE_KEY = 1.1
 
 
@@ -54,22 +54,54 @@ def check_values(counts: Counts, tolerance: float = 0) -> None:
 
 
 def _is_another_scale(counts: Counts, column: str, fault: Fault) -> bool:
-    """Stray values are few, or are a code or two. A scale has many, and misleads inside 0 to 1."""
+    """Stray values are rare, or are a code or two. A scale has many, or misleads inside 0 to 1."""
     beyond = {value for value in fault.extremes if not -_SLACK < value < 1 + _SLACK}
-    if fault.rows >= _MANY and (len(beyond) >= EXTREMES or {2, 3} <= beyond):
-        return True
     model = [its for _, its in counts.study.models].index(column)
-    scored, scores = (counts.tallies[0].tables[name(model)] for name in (model_table, score_table))
-    if not len(scored) or not any(1 < value < 99 for value in beyond):
-        return False
-    events = scored.sums.get(WEIGHT, scored.sums[ROWS])[scored.coordinates()[3] == 1].sum()
-    return bool(scores.sums.get(SCORE, np.zeros(0)).sum() > 20 * (events + 1))
+    events, expected = (by_stratum.sum() for by_stratum in _events_seen(counts.tallies[0], model))
+    overstated = expected / (events + 1)
+    if fault.rows >= _MANY and (len(beyond) >= EXTREMES or {2, 3} <= beyond):
+        return bool(fault.rows >= _STRAY_SHARE * counts.rows_read or overstated > 3)
+    return any(1 < value < 99 for value in beyond) and bool(overstated > 20)
 
 
-def check_non_events(counts: Counts, fewest: int) -> None:
-    """Refuse outcomes that list only events, given at least `fewest` of them."""
-    pending = counts.row_counts.by_reason()[Reason.missing_outcome]
-    if pending and counts.row_counts.events.total() == counts.rows_used >= fewest:
+def _events_seen(tally: Tally, model: int) -> tuple[Floats, Floats]:
+    """Return, by stratum, the events among a model's scored rows, and the sum of its scores."""
+    scored, scores = tally.tables[model_table(model)], tally.tables[score_table(model)]
+    stratum, _, _, status, _ = scored.coordinates()
+    weights = scored.sums.get(WEIGHT, scored.sums.get(ROWS, np.zeros(0)))
+    return (
+        np.bincount(stratum, weights * (status == 1), len(tally.keys)).astype(float),
+        np.bincount(scores.coordinates()[0], scores.sums.get(SCORE), len(tally.keys)).astype(float),
+    )
+
+
+def lists_only_events(tally: Tally, model: int) -> Bools:
+    """Return the strata in which many rows have no label, and nearly all labels are events.
+
+    That many may truly have the event, if the model's scores say so.
+    """
+    rows, events = tally.rows(), tally.event_rows(POPULATION)
+    unlabelled = tally.rows_excluded(Reason.missing_outcome)
+    suspect = (events >= np.maximum(_MANY, 0.9 * rows)) & (unlabelled >= rows / 2)
+    if not suspect.any():
+        return np.asarray(suspect)
+    seen, expected = _events_seen(tally, model)
+    return np.asarray(suspect & (seen >= 1.5 * expected))
+
+
+def check_non_events(counts: Counts, fewest: int = _MANY) -> None:
+    """Refuse labels that list only events, given at least `fewest` of them; or hardly any else."""
+    pending, events = (
+        counts.row_counts.by_reason()[Reason.missing_outcome],
+        counts.row_counts.events,
+    )
+    if not pending:
+        return
+    overall, models = counts.tally(()), range(len(counts.study.models))
+    labelled = counts.rows_used
+    if events.total() == labelled >= fewest or all(
+        lists_only_events(overall, m)[0] for m in models
+    ):
         way_out = (
             "Add a row for each patient with no event, with the time to the end of follow-up: "
             "--unmatched cannot supply that."
@@ -77,33 +109,26 @@ def check_non_events(counts: Counts, fewest: int) -> None:
             else "If no label means no event, give --unmatched non-event with --labels, or fill "
             "in the outcome."
         )
+        found = events.total() or overall.event_rows(POPULATION)[0]
         raise InputError(
-            f"all {counts.rows_used:,} rows with a label are events, and {pending:,} rows have "
-            f"none. The labels seem to list only events, so the prevalence would be 100%.\n"
-            f"{way_out}"
+            f"{found:,} of the {labelled:,} rows with a label are events, and {pending:,} rows "
+            f"have none. The labels seem to list only events.\n{way_out}"
         )
 
 
 def check_unused_ids(counts: Counts) -> None:
     """Refuse to take rows for patients, if an id repeats more than the labels' key allows for."""
     allowed = rows_per_id(counts.ranks.tables[KEYS])
-    for column in counts.study.unused_ids:
-        rows = rows_per_id(counts.ranks.tables[id_table(column)])
+    for column, histogram in counts.ranks.unused_ids().items():
+        rows = rows_per_id(histogram)
         if rows > (1 if allowed == 1 else _NEARLY_THE_KEY * allowed):
             raise UsageError(
-                f'column "{column}" looks like the id of a patient or a stay, and its values '
-                f"repeat: a row's id is on about {rows:,.{1 if rows < 10 else 0}f} rows. Taken "
+                f'column "{column}" is named like the id of a patient or a stay, and its values '
+                f"repeat: a row's value is on about {rows:,.{1 if rows < 10 else 0}f} rows. Taken "
                 "for independent patients, such rows give false verdicts.\n"
-                f'Give --patient "{column}" (with the hospital\'s column too, if each numbers its '
-                "own), or --independent if each row is a patient of its own."
+                "Count with --patient, naming the patient's id (and the hospital's column, if each "
+                "numbers its own). Or give --independent if each row is a patient of its own."
             )
-
-
-def without_unused_ids(counts: Counts) -> Counts:
-    """Drop the histograms that `check_unused_ids` reads: they depend on how ids were stored."""
-    ranks = counts.ranks.without_tables(list(map(id_table, counts.study.unused_ids)))
-    study = replace(counts.study, unused_ids=())
-    return replace(counts.changed(lambda tally: tally, ranks), study=study)
 
 
 def check_labels(counts: Counts) -> None:
@@ -137,7 +162,7 @@ def check_usable(counts: Counts) -> None:
             "no prediction matched a label: check --labels-on, --labels-partition and the "
             "keys' spelling."
         )
-    check_non_events(counts, _MANY)
+    check_non_events(counts, 1 if counts.study.label_key else _MANY)
     if not counts.rows_used:
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in counts.rows_excluded.items())
         raise InputError(f"no usable row: all {counts.rows_read:,} were left out ({reasons}).")

@@ -15,7 +15,7 @@ from netbenefit_spark.counting.origins import Origin, check_disjoint
 from netbenefit_spark.counting.repeats import of_site
 from netbenefit_spark.counting.row_counts import Reason, RowCounts
 from netbenefit_spark.counting.size_limits import check_size
-from netbenefit_spark.counting.tally import KEYS, Key, Tally
+from netbenefit_spark.counting.tally import KEYS, Key, Tally, id_table
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study import limits
@@ -129,17 +129,19 @@ class Counts:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Counts):
             return NotImplemented
-        ours, theirs = self, other
-        if bool(self.study.label_key) != bool(other.study.label_key):
-            ours, theirs = (
-                one.changed(Tally.ungrouped, one.ranks.without_tables([KEYS]))
-                for one in (self, other)
-            )
+        keyed = bool(self.study.label_key) == bool(other.study.label_key)
+        ours, theirs = (one._comparable(keyed) for one in (self, other))
         return (
             self.study == other.study
             and +self.row_counts.rows == +other.row_counts.rows
             and all(map(Tally.matches, ours._total, theirs._total))
         )
+
+    def _comparable(self, keyed: bool) -> "Counts":
+        """Drop the histograms of unused ids, which depend on their type, and perhaps the key."""
+        dropped = [*map(id_table, self.ranks.unused_ids()), *[KEYS] * (not keyed)]
+        change = (lambda tally: tally) if keyed else Tally.ungrouped
+        return self.changed(change, self.ranks.without_tables(dropped))
 
     def __repr__(self) -> str:
         groupings = [label_of(grouping) for grouping in self.study.groupings]
@@ -212,7 +214,8 @@ class Counts:
             for t in self.tallies
         )
         origins = tuple(replace(origin, site=site) for origin in self.origins)
-        ranks = self.ranks.with_tables({KEYS: of_site(self.ranks.tables[KEYS], site)})
+        hashed = (name for name, binning in self.ranks.binnings.items() if binning.hashed)
+        ranks = self.ranks.with_tables({n: of_site(self.ranks.tables[n], site) for n in hashed})
         return Counts(study, _in_order(study, tallies, ranks), self.row_counts, origins)
 
     @checked

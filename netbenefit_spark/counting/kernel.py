@@ -91,7 +91,7 @@ class Kernel:
         present = np.flatnonzero(np.bincount(reason)).tolist() if reason.any() else [0]
         for one in map(Reason, present):
             row_counts.rows.update({(day, one): n for day, n in by_day(reason == one).items()})
-        row_counts.events.update(by_day((rows.status > 0) & (reason == Reason.used)))
+        row_counts.events.update(by_day((rows.status == 1) & (reason == Reason.used)))
         if rows.invalid_score.any():
             row_counts.invalid.update(by_day(rows.invalid_score & ~np.isin(reason, TOLERABLE)))
 
@@ -192,10 +192,10 @@ def _count_unscored(
         if own is None:
             continue
         index = cells[model] // builder.tables[tally.model_table(model)].shape.buckets
-        unscored = ~own & ~rows.elsewhere[model] if rows.elsewhere else ~own
+        unscored = ~own & ~rows.for_other_models[model] if rows.for_other_models else ~own
         _add(builder.tables[tally.unscored_table(model)], index, each, unscored)
-        if model == 0 and rows.elsewhere:  # `with_population` adds the rest
-            _add(builder.tables[tally.POPULATION], index, each, rows.elsewhere[0])
+        if model == 0 and rows.for_other_models:  # `with_population` adds the rest
+            _add(builder.tables[tally.POPULATION], index, each, rows.for_other_models[0])
 
 
 def _count_pair(
@@ -243,5 +243,5 @@ def _taken(rows: Rows, some: Ints) -> Rows:
         weight=None if rows.weight is None else rows.weight[some],
         patient=rows.patient and rows.patient[some],
         unused_ids={name: buckets[some] for name, buckets in rows.unused_ids.items()},
-        elsewhere=[mask[some] for mask in rows.elsewhere],
+        for_other_models=[mask[some] for mask in rows.for_other_models],
     )

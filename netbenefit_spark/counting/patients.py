@@ -65,7 +65,7 @@ def keep_first_or_last(rows: Rows, patient: Coded, rule: str) -> None:
         values[candidates[first]] = np.nan
         values[counted_as[own]] = score.values[own]
         rows.scores[model] = replace(score, values=values)
-        rows.elsewhere.append(np.bincount(counted_as[own], minlength=len(usable)) == 0)
+        rows.for_other_models.append(np.bincount(counted_as[own], minlength=len(usable)) == 0)
     _keep(rows, usable, candidates[first])
 
 

@@ -74,7 +74,7 @@ class RowCounts:
     other_labels: set[tuple[Day, str]] = field(default_factory=set)
     # Rows with no label, taken as non-events.
     unmatched: Counter[Day] = field(default_factory=Counter)
-    # Used rows with an event of any kind, at any time.
+    # Used rows with the event, at any time.
     events: Counter[Day] = field(default_factory=Counter)
     # Rows with an invalid score that are used for another model, or left out for another reason.
     invalid: Counter[Day] = field(default_factory=Counter)

@@ -52,8 +52,8 @@ class Rows:
     patient: Coded | None = None  # or the labels' key
     order: Floats | None = None
     unused_ids: dict[str, Ints] = field(default_factory=dict)  # as buckets of their histograms
-    # With --per-patient: for each model, the rows of patients who count for it on another row.
-    elsewhere: list[Bools] = field(default_factory=list)
+    # With --per-patient: for each model, the rows that only other models have chosen.
+    for_other_models: list[Bools] = field(default_factory=list)
 
 
 class RowValidator:

@@ -33,6 +33,11 @@ def unscored_table(model: int) -> str:
     return f"unscored:{model}"
 
 
+def in_use_table(model: int) -> str:
+    """The analysis adds this one: the unscored rows that lie where the model is in use."""
+    return f"unscored_in_use:{model}"
+
+
 def only_table(model: int, versus: int) -> str:
     return f"only:{model}:{versus}"
 
@@ -102,11 +107,19 @@ class Tally:
             binnings={name: self.binnings[name] for name in kept},
         )
 
+    def unused_ids(self) -> dict[str, Cells]:
+        """Return the histogram of each column that is named like an id."""
+        start = id_table("")
+        return {n.removeprefix(start): t for n, t in self.tables.items() if n.startswith(start)}
+
+    def rows_of_model(self, model: int) -> Cells:
+        """Return the rows that a model could have scored, whether or not it did."""
+        scored = self.tables[model_table(model)].collapsed("buckets")
+        return scored.plus(self.tables[unscored_table(model)])
+
     def with_population(self) -> "Tally":
-        """Add the rows that the first model scored, or did not, to the table of all rows."""
-        scored = self.tables[model_table(0)].collapsed("buckets")
-        population = scored.plus(self.tables[unscored_table(0)]).plus(self.tables[POPULATION])
-        return self.with_tables({POPULATION: population})
+        """Add the first model's rows to the table of all rows."""
+        return self.with_tables({POPULATION: self.rows_of_model(0).plus(self.tables[POPULATION])})
 
     def ungrouped(self) -> "Tally":
         """Sum over the groups of patients."""

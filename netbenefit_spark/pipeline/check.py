@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
+from netbenefit_spark.analysis.assumptions import unequal_event_rates
 from netbenefit_spark.analysis.cautions import gaps, unscored_rows
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.counting.counts import from_bytes
@@ -44,11 +45,13 @@ def check(settings: CheckSettings) -> tuple[str, bool]:
         current, baseline, models, threshold, settings.false_alarm, settings.max_excluded
     )
     notes = [*current.mistakes, *current.missed_range, *gaps(current.counts)]
-    notes += unscored_rows(current.analysed, current.options)
+    notes += [*current.suspect_strata, *unscored_rows(current.analysed, current.options)]
+    notes += unequal_event_rates(current.overall) if current.study.time else ()
     if found.disputed:
         notes.append(
-            f"{found.disputed:,} pairs of a stratum and a model are in breach only if unscored "
-            "rows are left out, or only if they count as no alert. Run with --missing-score."
+            f"Pairs of a stratum and a model that are in breach under just one reading of the "
+            f"data: {found.disputed:,}. Their `reason` in curves.csv names the setting that "
+            "settles it."
         )
     notes += _absent(current, baseline) if baseline else ()
     if settings.json:

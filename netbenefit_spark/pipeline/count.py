@@ -9,7 +9,6 @@ from netbenefit_spark.counting.acceptance import (
     check_non_events,
     check_unused_ids,
     check_values,
-    without_unused_ids,
 )
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.origins import origin_of
@@ -133,11 +132,11 @@ def _count(
             counted = count_with_store(scan, inputs, window, Location.of(execution.store), advance)
         else:
             counted = Counted(scan.count(window), len(scan.partitions(window)), 0)
-    check_values(counted.counts, execution.tolerance)
+    counts = counted.counts
+    check_values(counts, execution.tolerance)
     if labels:
-        check_non_events(counted.counts, fewest=1)
-    check_unused_ids(counted.counts)
-    counts = without_unused_ids(counted.counts)
+        check_non_events(counts)
+    check_unused_ids(counts)
     origin = origin_of(counts.row_counts, execution.source or source.name, window, inputs.where)
     if not execution.source and (identity := source.identity()) is not None:
         origin = replace(

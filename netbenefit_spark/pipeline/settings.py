@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.inputs import DAY, DAYS, Dates, Execution, Inputs, TextFormat
+from netbenefit_spark.study.names import is_id_name, spellings
 from netbenefit_spark.study.options import (
     FALSE_ALARM,
     Estimation,
@@ -41,12 +42,20 @@ class CountSettings(Command):
     def study(self) -> Study:
         """The study as asked, with the user's own threshold and the labels' key."""
         asked = self.asked
-        key = () if asked.patient or asked.independent else self.inputs.labels_on
         return replace(
             asked,
             thresholds=self.options.with_own(asked.thresholds),
-            label_key=tuple(ours for ours, _ in key),
+            label_key=() if asked.patient or asked.independent else self._label_key(),
         )
+
+    def _label_key(self) -> tuple[str, ...]:
+        """The part of the key that names a patient: a stay's rows are alike on every day."""
+        key = [ours for ours, _ in self.inputs.labels_on]
+        if any(map(is_id_name, key)):
+            strata = [stratum.column for stratum in self.asked.strata]
+            return tuple(part for part in key if is_id_name(part) or spellings(part, strata))
+        undated = [part for part in key if not spellings(part, [self.asked.date or ""])]
+        return tuple(undated or key)
 
     def faults(self) -> Iterator[str]:
         dates, non_event = self.dates, self.inputs.unmatched == "non-event"

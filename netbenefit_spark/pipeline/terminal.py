@@ -12,7 +12,7 @@ import pandas as pd
 from netbenefit_spark.analysis.alerts import credible_harm
 from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.grid import Grid
-from netbenefit_spark.analysis.reasons import DISPUTED
+from netbenefit_spark.analysis.reasons import UNSETTLED
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.counting.tally import Tally
@@ -101,8 +101,8 @@ def _ranges(row: SimpleNamespace) -> str:
         else "Not shown to be useful at any threshold."
     )
     said += f" Harmful at {harmful}." * bool(harmful)
-    if row.reason == DISPUTED:
-        said += " At some thresholds the verdict waits for --missing-score."
+    if row.reason in UNSETTLED:
+        said += f" At some thresholds the verdict waits for {UNSETTLED[row.reason]}."
     return said
 
 
@@ -115,8 +115,11 @@ def _at_threshold(
         yield f"{at} there is no estimate: {overall.reason}."
         return
     meaning = sentences.meaning(overall.net_benefit, nouns)
-    yield f"{at}, using it is {meaning}. {_VERDICTS.get(overall.verdict, '')}"
-    if overall.disputed or overall.verdict is None:
+    verdict = _VERDICTS.get(overall.verdict, "")
+    if overall.verdict == "harmful" and overall.net_benefit > 0:
+        verdict = "But it does worse than treating everyone."
+    yield f"{at}, using it is {meaning}. {verdict}"
+    if overall.reason in UNSETTLED or overall.verdict is None:
         yield f"{overall.reason[0].upper()}{overall.reason[1:]}."
     for grouping in result.study.asked_groupings:
         yield from _by_stratum(list(grids[grouping].sel(model=[model]).records()), grouping)
@@ -144,5 +147,6 @@ def _by_stratum(strata: list[SimpleNamespace], grouping: Grouping) -> Iterator[s
     )
     if suspects := [stratum for stratum in others if stratum.verdict == "harmful"]:
         yield f"  Worth a look, though among so many strata it may be chance: {named(suspects)}."
-    if disputed := [stratum for stratum in others if stratum.disputed]:
-        yield f"  Uncertain until --missing-score is given: {named(disputed)}."
+    for reason, flag in UNSETTLED.items():
+        if waiting := [stratum for stratum in others if stratum.reason == reason]:
+            yield f"  Uncertain until {flag} is given: {named(waiting)}."

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from importlib.resources import files
-from types import SimpleNamespace
 from typing import Any
 
 import jinja2
 
+from netbenefit_spark.analysis.assumptions import method_cautions
 from netbenefit_spark.analysis.disclosure import Disclosure, protect
+from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
+from netbenefit_spark.analysis.unscored import rows_left_out
 from netbenefit_spark.report.overall import overall_data
 from netbenefit_spark.report.packing import Json, pack
 from netbenefit_spark.report.sentences import percent
@@ -44,15 +46,13 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     }
     disclosure = Disclosure(list(result.tallies), {})
     if min_patients > 1:
-        disclosure = protect(
-            result.analysed, min_patients, result.options.missing_score != "no-alert"
-        )
+        disclosure = protect(result.analysed, min_patients)
     if not disclosure.tallies:
         return templates.get_template("withheld.html").render(common)
     overall = result.grid(summary, disclosure.tallies[0])
     data = overall_data(result, disclosure.tallies[0], overall, presentation)
     return templates.get_template("report.html").render(
-        common | _facts(result, max(overall.records(), key=lambda row: row.rows_used)),
+        common | _facts(result, overall, min_patients),
         data=data,
         packed=_packed(result, disclosure, data),
         pool=result.options.pool,
@@ -62,14 +62,17 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     )
 
 
-def _facts(result: Result, everyone: SimpleNamespace) -> dict[str, Any]:
+def _facts(result: Result, overall: Grid, fewest: int) -> dict[str, Any]:
     study, options = result.study, result.options
-    cautions = [caution for caution in result.cautions if caution not in result.mistakes]
+    everyone = max(overall.records(), key=lambda row: row.rows_used)
+    cautions = result.data_cautions(fewest) + method_cautions(result.analysed, options, overall)
+    cautions = [caution for caution in cautions if caution not in result.mistakes]
+    used = result.counts.rows_read - sum(rows_left_out(result.counts, options).values())
     if study.weight:
         cautions.append(f'Rates are weighted by "{study.weight}"; numbers of {study.unit} are not.')
     known = everyone.prevalence >= 0
     return {
-        "rows": f"{everyone.rows_used:,}",
+        "rows": f"{used:,}",
         "prevalence": percent(everyone.prevalence) if known else None,
         "mistakes": result.mistakes,
         "cautions": cautions,

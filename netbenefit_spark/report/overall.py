@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from netbenefit_spark.analysis.clusters import by_group, fewest_patients
 from netbenefit_spark.analysis.comparisons import comparisons
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.arrays import ratio
-from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.counting.tally import Tally, pair_table
 from netbenefit_spark.report import verdicts
 from netbenefit_spark.report.baselines import baseline
 from netbenefit_spark.report.packing import Json, numbers, places_for
@@ -90,10 +91,11 @@ def _pairs(result: Result, nouns: Nouns, fewest: int) -> list[Json]:
     if not result.study.pairs:
         return []
     grid = result.grid(comparisons, result.context.overall)
-    few = (grid["rows"] > 0) & (grid["rows"] < fewest)
-    for name in _DIFFERENCE:
-        grid[name][few] = np.nan
-    grid["reason"][few] = "too few patients were scored by both"
+    for pair, models in enumerate(result.study.pairs):
+        both = by_group(result.context.overall.tables[pair_table(*models)])
+        if 0 < fewest_patients(both)[0] < fewest:
+            reason = np.array("too few patients were scored by both", object)
+            grid.put(dict.fromkeys(_DIFFERENCE, np.nan) | {"reason": reason}, pair=pair)
     pairs = []
     for pair, (model, versus) in enumerate(zip(*grid.axes["pair"].values(), strict=True)):
         line = grid.isel(pair=[pair])

@@ -10,6 +10,7 @@ from netbenefit_spark.analysis.calibration import calibration
 from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.disclosure import SMALL, Disclosure
 from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.reasons import LEFT_EARLY, ONLY_EVENTS, UNSCORED
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.arrays import Bools, ratio
@@ -91,7 +92,9 @@ def _curves(grid: Grid, dated: bool, decimals: int) -> Json:
     verdict = pd.Index(_VERDICTS).get_indexer(grid["verdict"].ravel())
     # The reason is told only in place of a verdict.
     why = np.where(verdict < 0, grid["reason"].ravel(), np.array(None))
-    why[grid["disputed"].ravel() > 0] = "uncertain: it depends on the unscored rows"
+    doubts = {UNSCORED: "were not scored", LEFT_EARLY: "left early", ONLY_EVENTS: "have no label"}
+    for doubt, rows in doubts.items():
+        why[grid["reason"].ravel() == doubt] = f"uncertain: it depends on those who {rows}"
     reason, reasons = pd.factorize(why)
     return {
         "verdict": numbers(verdict, 0),

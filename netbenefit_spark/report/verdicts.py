@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from netbenefit_spark.analysis.reasons import DISPUTED
+from netbenefit_spark.analysis.reasons import UNSETTLED
 from netbenefit_spark.report.sentences import (
     Nouns,
     meaning,
@@ -38,7 +38,7 @@ def ranges(summary: Row) -> str:
 
 def model_at(curve: Row, nouns: Nouns, level: float) -> dict[str, str]:
     verdict = curve.verdict if isinstance(curve.verdict, str) else "unknown"
-    why = _why(curve.reason) if verdict == "unknown" or curve.reason == DISPUTED else ""
+    why = _why(curve.reason) if verdict == "unknown" or curve.reason in UNSETTLED else ""
     return {
         "verdict": verdict,
         "answer": f"{_ANSWERS[verdict]} at a threshold of {percent(curve.threshold)}",

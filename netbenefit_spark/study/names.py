@@ -36,12 +36,13 @@ OUTPUT_COLUMNS = frozenset(
 )
 
 _WHOSE = (
-    "patient|pat|pt|person|subject|u?subj|member|participant|encounter|enc|visit|admission|h?adm|"
+    "patient|pat|pt|person|subject|u?subj|member|bene(ficiary)?|participant|encounter|enc|visit|admission|h?adm|"
     "(icu_?|hosp_?|patient_?unit_?)?stay|episode|spell|hospitali[sz]ation"
 )
-_ID = "id|identifier|key|sk|uid|[gu]uid|no|nr|num|number|ref|hash|pseudonym"
+_ID = "id|identifier|key|sk|uid|[gu]uid|no|nb?r|num|number|ref|hash|pseudonym|source_value"
 _ID_NAME = re.compile(
-    rf"(patient|encounter)|(\w+_)?(({_WHOSE})_?(occurrence_)?({_ID})|mrn|csn|empi|"
+    rf"((deid|anon|hashed)_)?(patient|encounter|subject)|(unique)?pid|"
+    rf"(\w+_)?(({_WHOSE})_?(occurrence_)?({_ID})|mrn|csn|empi|"
     r"(nhs|medical_?record)_?(no|num|number))(_(id|hash|hashed|anon|deid|coded))*"
 )
 

@@ -74,6 +74,9 @@ class Options(Estimation):
         "estimate risk over time within bands of the score; by default, if follow-up depends on it",
         accepts=bool,
     )
+    independent: bool = setting(
+        "", "each row is a patient of its own, whatever ids or keys suggest", False
+    )
     missing_score: Literal["drop", "no-alert"] | None = setting(
         "AS", "drop or no-alert: a row that a model did not score"
     )

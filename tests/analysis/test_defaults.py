@@ -45,6 +45,32 @@ def test_one_lucky_event_does_not_make_a_model_likely_useful():
     assert np.isnan(nb.value_of_information(tp=1, fp=40, fn=0, tn=259, threshold=0.01)["p_useful"])
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda t: t.assign(p=t.p.mask(t.site == 2, 1 - t.p)), "site 2: p gives events the lower"),
+        (lambda t: t.assign(y=t.y & (t.site != 2)), "site 2: p predicts over 20 times"),
+    ],
+)
+def test_a_mistake_at_one_site_is_named(change, words):
+    assert words in run(change(risks(8000, -2)), by="site", thresholds=0.1).cautions[0]
+
+
+def test_events_that_all_weigh_nothing_give_figures():
+    assert (
+        run(copies((1, 1, 0.5), (3, 0, 0.2)).assign(w=[0, 1, 1, 1]), weight="w").curves.tp[0] == 0
+    )
+
+
+def test_a_prevalence_at_the_threshold_gives_one_interval_in_any_order_of_rows():
+    table = risks(400, -1).assign(w=np.random.default_rng(0).lognormal(size=400))
+    shuffled = (table.sample(frac=1, random_state=seed) for seed in range(8))
+    highs = [
+        run(t, weight="w", prevalence=0.1, thresholds=0.1).curves.gain_high[0] for t in shuffled
+    ]
+    assert np.ptp(highs) < 1e-9
+
+
 def test_the_prior_is_the_same_with_events_and_non_events_swapped():
     low = nb.value_of_information(tp=1, fp=30, fn=2, tn=400, threshold=0.02)
     high = nb.value_of_information(tp=400, fp=2, fn=30, tn=1, threshold=0.98)
@@ -113,7 +139,9 @@ def test_a_tolerance_does_not_cover_another_scale(score):
         run(risks(20_000, -7).assign(p=score), tolerance=0.2)
 
 
-@pytest.mark.parametrize("strays", [[-1, 999] * 50, 1 + np.arange(1, 50) / 1e4, [1.5, 7, 40]])
+@pytest.mark.parametrize(
+    "strays", [[-1, 999] * 50, 1 + np.arange(1, 50) / 1e4, [1.5, 7, 40], np.arange(2, 22)]
+)
 def test_a_tolerance_still_covers_codes_and_strays(strays):
     table = risks(5000, -2)
     table.loc[: len(strays) - 1, "p"] = strays

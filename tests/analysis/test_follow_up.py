@@ -69,6 +69,27 @@ def test_a_difference_is_right_and_has_an_interval():
     assert "for everyone it is 27.3%" in said(result)
 
 
+def test_a_weak_score_that_leaves_the_bias_in_is_not_called_harmful(netbenefit, tmp_path):
+    """It flags 20% of the low risks and 70% of the high, for a true gain of 0.024."""
+    table = pd.concat([discharged()] * 10, ignore_index=True)
+    copy = table.index // 1200
+    table["p"] = 1.0 * np.where(table.p > 0.1, copy < 7, copy < 2)
+    counts = nb.count(table, **STUDY, thresholds=0.1)
+    row = nb.analyze(counts, cost_ratio=9, out=tmp_path).curves.iloc[0]
+    assert (row.gain_high < 0, row.verdict, "--risk-bands" in row.reason) == (
+        True,
+        "uncertain",
+        True,
+    )
+    assert netbenefit("check", tmp_path).status == 0
+    assert nb.curves(counts, risk_bands=True).verdict[0] == "harmful"
+
+
+def test_a_model_that_flags_too_many_is_still_harmful():
+    row = row_at(nb.curves(nb.count(discharged(0.55, 0.9), **STUDY)), 0.6)
+    assert (row.verdict, row.gain) == ("harmful", pytest.approx((80 - 180) / 1200))
+
+
 def test_no_verdict_is_given_if_no_low_risk_patient_reached_the_horizon():
     row = row_at(nb.curves(nb.count(discharged(stay=0), **STUDY)), 0.1)
     assert (row.verdict, row.net_benefit) == (None, pytest.approx(1 / 18))

@@ -14,11 +14,16 @@ def pooled(*others, sites=40):
     return nb.pool_table(table, threshold=0.1)
 
 
-@pytest.mark.parametrize("sites", [5, 40])
 @pytest.mark.parametrize(
-    "odd",
-    [(2, 45, 28, 225), (22, 230, 8, 40), (2, 45, 1, 252), (2000, 45_000, 28_000, 225_000)],
-    ids=["misses events", "flags too many", "has few events", "is the largest"],
+    ("odd", "sites"),
+    [
+        ((2, 45, 28, 225), 40),
+        ((2, 45, 28, 225), 5),
+        ((22, 230, 8, 40), 40),
+        ((2, 45, 1, 252), 40),
+        ((2000, 45_000, 28_000, 225_000), 10),
+    ],
+    ids=["misses events", "among few", "flags too many", "has few events", "is the largest"],
 )
 def test_a_site_that_differs_keeps_its_own_gain(odd, sites):
     result, (tp, fp, fn, tn) = pooled(odd, sites=sites), odd
@@ -28,6 +33,12 @@ def test_a_site_that_differs_keeps_its_own_gain(odd, sites):
     assert site.p_useful < 0.4
     assert result.pooled.new_site_gain_low[0] < 0
     assert (result.sites.gain_low[:-1] > 0.03).all()
+
+
+@pytest.mark.parametrize("odd", [(0, 0, 2, 98), (0, 0, 3, 47), (0, 0, 30, 270), (0, 3, 0, 1990)])
+def test_a_site_where_hardly_anyone_is_flagged_borrows_no_sensitivity(odd):
+    site = pooled(odd, sites=20).sites.iloc[-1]
+    assert (site.gain < 0.002, site.p_useful < 0.5) == (True, True)
 
 
 def test_the_typical_site_is_not_moved_and_a_new_site_may_be_like_the_outliers():

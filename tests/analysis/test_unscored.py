@@ -106,6 +106,42 @@ def test_a_challenger_at_two_sites_is_judged_there_and_treat_all_follows_the_cha
     assert set(result.curves.query("model == 'new' and n > 0").verdict) == {"useful"}
 
 
+def test_a_site_without_the_model_does_not_dilute_the_missed_events_of_an_age_band():
+    young = network(A=cells(60, 100, 10, 830), B=copies((2000, 1, np.nan), (18_000, 0, np.nan)))
+    old = network(A=pd.concat([cells(60, 100, 10, 830), copies((120, 1, np.nan))]))
+    table = pd.concat([young.assign(age="young"), old.assign(age="old")])
+    curves = nb.run(table, outcome="y", models="p", by=["site", "age"], thresholds=0.1).curves
+    assert "--missing-score" in row_at(curves, 0.1, by="age", age="old").reason
+
+
+@pytest.mark.parametrize(
+    ("grouping", "where", "verdict"),
+    [
+        ({"by": "site"}, {"site": None}, "uncertain"),
+        ({"by": "site"}, {"site": "not yet live"}, "useful"),
+        ({"date": "day", "period": "day"}, {"day": "2024-01-01"}, "useful"),
+        ({"date": "day", "period": "day"}, {"day": "2024-01-03"}, "uncertain"),
+        ({"date": "day", "period": "day", "by": "site"}, {"day": "2024-01-03"}, "uncertain"),
+    ],
+)
+def test_an_outage_or_an_unknown_site_is_no_place_where_the_model_is_not_in_use(
+    grouping, where, verdict
+):
+    table = FLATTERED.assign(site="A", day="2024-01-02")
+    table.loc[table.p.isna(), list(where)] = list(where.values())
+    result = nb.run(table, outcome="y", models="p", thresholds=0.03, **grouping)
+    assert result.curves.verdict[0] == verdict
+
+
+def test_a_patient_counts_once_towards_a_given_prevalence_though_models_choose_other_rows():
+    first = GOOD.assign(id=GOOD.index, turn=1, ward="a", q=np.nan)
+    table = pd.concat([first, first.assign(turn=2, q=GOOD.p, ward=np.where(GOOD.y, "b", "a"))])
+    study = {"by": "ward", "patient": "id", "per_patient": "first", "order_by": "turn"}
+    result = nb.run(table, outcome="y", models=["q", "p"], **study, prevalence=0.05, thresholds=0.1)
+    assert result.curves.prevalence[:2].tolist() == pytest.approx([0.05, 0.05])
+    assert "2,000 rows were taken as 1,000 patients" in said(result)
+
+
 def test_treat_all_follows_the_model_that_scored_most_in_each_stratum():
     table = network(A=GOOD, B=GOOD[:400]).assign(q=lambda t: t.p.where(t.site == "B"))
     table.loc[table.index[-100:], "p"] = None
@@ -142,7 +178,7 @@ def test_check_raises_no_breach_on_one_reading_alone(netbenefit, tmp_path):
         return netbenefit("check", tmp_path / "o")
 
     unsettled, settled = check(), check("--missing-score=no-alert")
-    assert (unsettled.status, "Run with --missing-score" in unsettled.out) == (0, True)
+    assert (unsettled.status, "just one reading of the data: 1." in unsettled.out) == (0, True)
     assert (settled.status, "worse than treating everyone" in settled.out) == (3, True)
 
 

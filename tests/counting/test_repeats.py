@@ -50,6 +50,11 @@ def assert_same_figures(one, other):
         "patient",
         "Patient.No",
         "mrn_hash",
+        "patient_nbr",
+        "uniquepid",
+        "bene_id",
+        "person_source_value",
+        "deid_patient",
     ],
 )
 def test_names_of_ids(name):
@@ -99,6 +104,28 @@ def test_keys_that_repeat_only_across_nights_are_seen_in_the_sum():
     assert nb.curves(nights[0]).uncertainty[0] == "rows taken as independent"
     assert sum(nights) == joined(table)
     assert_same_figures(sum(nights), nb.count(table, **STUDY, patient="key"))
+
+
+@pytest.mark.parametrize(("name", "more"), [("stay_id", {}), ("key", {"date": "day"})])
+def test_a_day_in_the_key_does_not_make_a_stay_s_rows_independent(name, more):
+    table = visits(4).rename(columns={"key": name})
+    labels = {"labels": table[[name, "day", "y"]], "labels_on": [name, "day"]}
+    counts = nb.count(table.drop(columns="y"), **labels, **STUDY, **more)
+    assert_same_figures(counts, nb.count(table, **STUDY, patient=name))
+
+
+def test_repeats_in_one_small_stratum_are_seen_among_many_single_rows():
+    table = pd.concat([visits(8, patients=40).assign(site="ICU"), visits(1, 1, 200_000)])
+    assert nb.summary(joined(table)).uncertainty[0] == "clustered by patient"
+
+
+def test_an_unused_id_that_repeats_only_across_nights_stops_their_analysis():
+    table = visits(3).assign(mrn=lambda t: t.key)
+    nights = [nb.count(own, **STUDY | {"by": "sex"}, source=d) for d, own in table.groupby("day")]
+    with pytest.raises(nb.UsageError, match=r'"mrn".*about 3.0 rows'):
+        nb.analyze(nights)
+    assert nb.analyze(nights, independent=True).curves.n[0] == 900
+    assert nb.analyze(dict(enumerate(nights))).curves.n[0] == 900  # as hospitals, each has its own
 
 
 def test_counts_with_a_key_add_to_counts_with_none(tmp_path):

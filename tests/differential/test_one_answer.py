@@ -12,9 +12,14 @@ from tests.differential.ways import STUDY, check_every_way, found
 from tests.differential.writers import WRITERS, as_spark_frame, typed
 
 LOCAL_WRITERS = [write for write in WRITERS if "orc" not in write.__name__]
+ALWAYS = "pyarrow_partitioned", "spark_orc", "spreadsheet_csv"
+ON_SPARK = [
+    pytest.param(write, marks=() if write.__name__ in ALWAYS else pytest.mark.with_seeds)
+    for write in WRITERS
+]
 
 
-@pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
+@pytest.mark.parametrize("write", ON_SPARK, ids=lambda write: write.__name__)
 def test_stored_tables(spark, tmp_path, write, seed):
     seed = seed * len(WRITERS) + WRITERS.index(write)
     write_labels = random.Random(seed).choice([w for w in WRITERS if "duckdb" not in w.__name__])

@@ -8,6 +8,7 @@ import pytest
 
 from netbenefit_spark.engines.spark.session import spark_session
 from tests.integration.processes import ROOT, free_port, is_open, running, wait_until
+from tests.jobs import QUICK_JAVA
 from tests.tables import random_table
 
 ROWS = random_table(0, 600, 0.05).assign(key=np.arange(600))
@@ -71,7 +72,7 @@ def lake(s3, warehouse):
         "spark.hadoop.fs.s3a.endpoint.region": "us-east-1",
         "spark.hadoop.fs.s3a.aws.credentials.provider": CREDENTIALS,
     }
-    with spark_session(conf) as session:
+    with spark_session(conf | QUICK_JAVA) as session:
         yield session
 
 

@@ -1,5 +1,6 @@
 """The report in headless Chromium: what a reader sees is what the tables hold."""
 
+import json
 import os
 import re
 import shutil
@@ -108,10 +109,18 @@ def test_the_slider_moves_the_sentences_the_tables_and_the_plots(show, demo, net
         list(1000 * overall[["tp", "fn", "fp"]] / overall["n"]), abs=0.5
     )
     shown = table(page, "#group-1-table")
+    checked = netbenefit("check", tmp_path, "--decision-threshold=0.3", "--json").out
+    breaches = [b for b in json.loads(checked)["breaches"] if b["by"] == "hospital"]
+    named = {breach["stratum"]["hospital"] for breach in breaches if breach["model"] == "vendor"}
     for _, row in at.query("by == 'hospital'").iterrows():
         own = shown.loc[row["hospital"]]
         assert numbers(own["Gain"]) == pytest.approx(list(100 * row[GAIN]), abs=ROUNDING)
-        assert (own["Verdict"].lower(), numbers(own["Patients"])) == (row["verdict"], [row["n"]])
+        found = (
+            row["verdict"]
+            if row["hospital"] in named
+            else row["verdict"].replace("harmful", "worth a look")
+        )
+        assert (own["Verdict"].lower(), numbers(own["Patients"])) == (found, [row["n"]])
     assert settled(page).locator("#curve").evaluate("chart => chart.layout.shapes[0].x0") == 30
     assert trace(page, "trend", "vendor") == pytest.approx(
         100 * at.query("by == 'period'")["gain"], abs=ROUNDING
@@ -223,9 +232,9 @@ DESIGNS = {
     "one model, no grouping": {"models": "vendor_score", "by": ()},
     "a yes/no test with a harm": {"models": "test", "options": {"harm": {"test": 0.01}}},
     "weights": {"weight": "weight"},
-    "clusters": {"patient": "patient"},
+    "clusters": {"patient": "pair"},
     "case-control": {"options": {"prevalence": 0.005}},
-    "no intervals": {"patient": "patient", "options": {"prevalence": 0.05}},
+    "no intervals": {"patient": "pair", "options": {"prevalence": 0.05}},
     "time to event": {"time": "time", "horizon": 29, "thresholds": "0.1:0.9:0.1"},
     "only threshold 0": {"thresholds": [0]},
     "from threshold 0": {"thresholds": [0, 0.1, 0.99]},
@@ -241,7 +250,7 @@ def test_every_design_reads_cleanly_at_both_ends_of_the_slider(show, rows, desig
     few = few.assign(
         test=few["vendor_score"] > 0.1,
         weight=rng.uniform(0.5, 3, len(few)),
-        patient=np.arange(len(few)) // 2,
+        pair=np.arange(len(few)) // 2,
         time=rng.integers(1, 31, len(few)),
     )
     page = show(analysed(few, **DESIGNS[design]))
@@ -254,3 +263,24 @@ def test_every_design_reads_cleanly_at_both_ends_of_the_slider(show, rows, desig
     assert ("AUROC" in text) == (
         design not in ("time to event", "periods alone", "one model, no grouping")
     )
+
+
+def test_a_model_with_gaps_has_its_own_patients_and_only_findings_are_named(show, rows):
+    lacking = rows.hospital.isin(["Alder Bay", "Birchfield"])
+    suspect = pd.DataFrame(
+        {"sepsis": [True] * 9 + [False] * 31, "vendor_score": 0.01, "hospital": "X"}
+    )
+    gappy = pd.concat([rows.assign(in_house_score=rows.in_house_score.mask(lacking)), suspect])
+    page = show(analysed(gappy, {"decision_threshold": 0.1}))
+    assert re.fullmatch(
+        r"Harmful for hospital Eastgate \(1 of 13\)\.\s+1 group below is worth a look.*",
+        page.inner_text(".harms"),
+    )
+    shown = table(page, "#group-1-table")
+    assert shown.Verdict[:2].to_dict() == {"Eastgate": "Harmful", "X": "Worth a look"}
+    assert "scored different patients" in page.inner_text("#curves")
+    own = rows.sepsis[~lacking].mean()
+    line = trace(page, "curve", "Treat everyone, for in_house")
+    assert line[1] == pytest.approx(100 * (own - (1 - own) / 9), abs=0.01)
+    page.check("#models input[value='1']")
+    assert table(page, "#group-1-table").loc["Alder Bay", "Patients"] == "0"

@@ -189,4 +189,4 @@ def test_curves_of_different_patients_get_a_note_and_their_own_treat_all(make_ro
         assert "per 100 predictions" in texts
     lines = {line.get_label(): line.get_ydata()[9] for line in nb.plot(curves).axes[0].lines[:3]}
     prevalence = rows.ill[300:].mean()
-    assert lines["Treat all that b scored"] == pytest.approx(prevalence - (1 - prevalence) / 9)
+    assert lines["Treat everyone, for b"] == pytest.approx(prevalence - (1 - prevalence) / 9)

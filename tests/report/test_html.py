@@ -172,6 +172,21 @@ def test_models_with_different_patients_are_marked_and_each_has_its_own_treat_al
     assert data["curves"][1]["treat_all"][1] == pytest.approx(benefit(own, "b", 0.1))
 
 
+def test_the_page_is_the_same_whatever_befell_the_few_patients_that_a_model_scored(make_rows):
+    rows = make_rows({"A": 400}).assign(id=np.arange(400) // 4)
+    rows.loc[:23, "ill"], rows.loc[:23, "a"] = [0] * 12 + [1] * 12, 0.3
+    rows["id"] = rows.id.mask(rows.index < 24, -1 - rows.index % 3)
+    for missing_score in (None, "no-alert"):
+        pages = set()
+        for scored in (rows.index < 12, (rows.index >= 12) & (rows.index < 24)):
+            table = rows.assign(b=np.where(scored, 0.02, np.nan))
+            study = {"outcome": "ill", "models": ["a", "b"], "patient": "id", "thresholds": 0.1}
+            pages.add(
+                rendered(Result(nb.count(table, **study), Options(missing_score=missing_score)))
+            )
+        assert len(pages) == 1
+
+
 @pytest.mark.parametrize("elsewhere", [["B", "C"], []])
 def test_nothing_is_shown_of_a_model_s_few_patients_in_a_large_stratum(make_rows, elsewhere):
     rows = make_rows({"A": 400, "B": 300, "C": 200})

@@ -141,3 +141,35 @@ def test_times_of_events_alone_are_refused_though_some_lie_past_the_horizon(join
 def test_a_table_that_was_joined_to_such_labels_beforehand_is_refused_too():
     with pytest.raises(nb.InputError, match="only events"):
         nb.run(TABLE.assign(y=TABLE.y.where(TABLE.y == 1)), **BINARY)
+
+
+def test_labels_with_hardly_any_non_event_are_refused():
+    table = random_table(0, 2000)
+    table.loc[(table.index > 5) & (table.y == 0), "y"] = None
+    with pytest.raises(nb.InputError, match=r"\d+ of the \d+ rows with a label are events"):
+        nb.run(table, **BINARY)
+
+
+def test_a_site_that_lists_only_events_is_not_called_harmful(netbenefit, tmp_path):
+    table = random_table(0, 5000)
+    table.loc[(table.site == "7") & (table.y == 0), "y"] = None
+    result = nb.run(table, **BINARY, thresholds=0.3, decision_threshold=0.3, out=tmp_path)
+    row = result.curves.query("site == '7'").iloc[0]
+    assert (row.gain_high < 0, row.verdict, "--unmatched" in row.reason) == (
+        True,
+        "uncertain",
+        True,
+    )
+    assert "Uncertain until --unmatched is given: 7." in str(result)
+    assert "site=7: p is worse" not in netbenefit("check", tmp_path).out
+
+
+def test_one_early_label_can_be_counted_but_not_analysed(joined):
+    counts = joined(TABLE[TABLE.y == 1][:1])
+    with pytest.raises(nb.InputError, match="only events"):
+        nb.curves(counts)
+
+
+def test_stays_that_all_end_in_some_event_are_no_list_of_events():
+    table = TABLE.assign(status=TABLE.status.replace(0, 2).mask(TABLE.index == 0))
+    assert nb.run(table, **TIMED, thresholds=0.1).manifest["rows_used"] == 399

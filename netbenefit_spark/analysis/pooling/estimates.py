@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from netbenefit_spark.analysis.information import rests_on_prior
 from netbenefit_spark.analysis.pooling.convergence import converged, diagnose
 from netbenefit_spark.analysis.pooling.model import covariance_factor
 from netbenefit_spark.analysis.pooling.outliers import Outliers
@@ -14,7 +15,8 @@ from netbenefit_spark.arrays import Array, Floats
 
 MIN_PATIENTS_EACH_SIDE = 10
 NEW_SITES_PER_DRAW = 4
-OUTLIER = "unlike the other sites, so what differs rests on its own data alone"
+_TIE = 1e-12
+OUTLIER = "unlike the other sites, so its figures rest on its own data alone"
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,11 @@ def estimate(
     caveat = _default_strategy(counts) or _thin_side(counts)
     sites["reason"] = np.where(outliers.unshrunken, OUTLIER, np.array(caveat))
     if _thin_side(counts) is None:
-        pooled["p_useful_new_site"] = (new_gain > 0).mean()
-        sites["p_useful"] = (site_gain > 0).mean(axis=-1)
+        pooled["p_useful_new_site"] = (new_gain > _TIE).mean()
+        p_useful = (site_gain > _TIE).mean(axis=-1)
+        tp, _, fn, _ = counts.cells
+        thin = outliers.unshrunken & rests_on_prior(p_useful, tp + fn, counts.cells.sum(axis=0))
+        sites["p_useful"] = np.where(thin, np.nan, p_useful)
     return Estimates(pooled, sites, caveat)
 
 

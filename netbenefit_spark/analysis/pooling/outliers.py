@@ -7,7 +7,7 @@ site's three proportions may instead be anything at all, and its scores may be m
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln, logit, xlogy
+from scipy.special import betaln, expit, logit, xlogy
 
 from netbenefit_spark.analysis.pooling.model import VARIANCE_PRIOR_SD, softplus
 from netbenefit_spark.arrays import Array, Bools, Floats
@@ -24,37 +24,46 @@ _LOG_PRIOR = 2 * np.log(_SDS) - (_SDS**2 / VARIANCE_PRIOR_SD) ** 2 / 2
 
 
 class Outliers(NamedTuple):
-    """Posterior chances. One that passes a half is made 1: the site is then left unshrunken."""
+    """Each site's posterior chances."""
 
-    own: Floats  # by (proportion, site): that it is unlike the others'
-    noise: Floats  # by site: that its scores tell nothing
+    own: Floats  # by (proportion, site): of being unlike the others, and so resting on own counts
+    noise: Floats  # that its scores tell nothing
 
     @classmethod
     def among(cls, binomials: Floats) -> "Outliers":
-        """`binomials` is by (successes or trials, proportion, site)."""
+        """`binomials` is by (successes or trials, proportion, site).
+
+        A site at which any chance passes a half is left unshrunken in all its proportions.
+        """
         own = np.array([_outlier_chances(*counts) for counts in binomials.swapaxes(0, 1)])
+        # Sensitivity and specificity trade off, so neither may be borrowed without the other.
+        own[1:] = own[1:].max(axis=0)
         (_, tp, tn), (_, events, others) = binomials
-        noise = _noise_chances(np.array([tp, others - tn, events - tp, tn]))
-        own[1:, noise > 0.5] = 1
-        return cls(np.where(own > 0.5, 1, own), np.where((own[1:] > 0.5).any(axis=0), 0, noise))
+        fp, fn = others - tn, events - tp
+        noise = _noise_chances(np.array([tp, fp, fn, tn]))
+        broken = np.maximum(own[1], noise) > 0.5
+        unshrunken = broken | (own[0] > 0.5)
+        # A model that behaves unlike elsewhere is as likely noise as not, before its site's data.
+        odds = _any_proportion(tp + fp, fn + tn) - _any_proportion(tp, fn) - _any_proportion(fp, tn)
+        return cls(np.where(unshrunken, 1, own), np.where(broken, expit(odds), noise))
 
     @property
     def unshrunken(self) -> Bools:
-        return np.asarray((self.own == 1).any(axis=0))
+        return np.asarray(self.own[0] == 1)
 
     def site_draws(self, logits: Array, binomials: Floats, rng: np.random.Generator) -> Array:
         """Replace each site's due share of the draws of the normal model."""
-        logits = logits.copy()
-        proportion, site, draw = np.nonzero(rng.random(logits.shape) < self.own[..., None])
+        logits, uniform = logits.copy(), rng.random((2, *logits.shape[1:]))
+        proportion, site, draw = np.nonzero(uniform[[0, 1, 1]] < self.own[..., None])
         successes, trials = binomials[:, proportion, site]
         own = rng.beta(successes + _JEFFREYS, trials - successes + _JEFFREYS)
         logits[proportion, site, draw] = logit(own.clip(1e-12, 1 - 1e-12))
         return _as_noise(logits, rng.random(logits.shape[1:]) < self.noise[:, None])
 
     def new_site_draws(self, logits: Floats, sites: Array, rng: np.random.Generator) -> Floats:
-        """Make new sites like the outliers as often as those were seen, and noise for half a site.
+        """Make new sites like the outliers as often as those were seen.
 
-        That half follows the rule of succession: a broken site may not have turned up yet.
+        A broken site may not have turned up yet, so count half of one more, whose scores are noise.
         """
         logits, seen = logits.copy(), np.flatnonzero(self.unshrunken)
         place = rng.uniform(0, sites.shape[1] + 1, logits.shape[1])
@@ -74,8 +83,13 @@ def _outlier_chances(successes: Floats, trials: Floats) -> Floats:
     logits = _GRID + logit((successes.sum() + 0.5) / (trials.sum() + 1))
     (s, failures), which, sites = _distinct(np.array([successes, trials - successes]))
     typical = np.outer(s, logits) - np.outer(s + failures, softplus(logits))
-    anything = betaln(s + _JEFFREYS, failures + _JEFFREYS) - betaln(_JEFFREYS, _JEFFREYS)
-    return _chances(typical - anything[:, None], OUTLIER_PRIOR, sites)[which]
+    return _chances(typical - _any_proportion(s, failures)[:, None], OUTLIER_PRIOR, sites)[which]
+
+
+def _any_proportion(successes: Floats, failures: Floats) -> Floats:
+    """Return the log likelihood of the counts, averaged over Jeffreys' prior."""
+    prior = betaln(_JEFFREYS, _JEFFREYS)
+    return np.asarray(betaln(successes + _JEFFREYS, failures + _JEFFREYS) - prior)
 
 
 def _noise_chances(cells: Floats) -> Floats:

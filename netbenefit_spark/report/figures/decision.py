@@ -121,7 +121,7 @@ def _lines(ax: Axes, rows: pd.DataFrame, models: list[str]) -> dict[str, Artist]
             style = series_style(models.index(name))
             keys[name] = curve(ax, line, "net_benefit", label=literal(name), zorder=3, **style)
             if baseline(line, rows[rows["model"] == TREAT_ALL]).own:
-                label = f"Treat all that {name} scored"
+                label = f"Treat everyone, for {name}"
                 style |= {"label": literal(label), "linestyle": ":", "linewidth": 1.4}
                 keys[label] = curve(ax, line[["threshold", "treat_all"]], "treat_all", **style)
     return keys

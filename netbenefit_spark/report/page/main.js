@@ -55,9 +55,9 @@ function onChange(id, action) {
 
 // The most harmed stratum, or else the one with most to show.
 function chooseFirst(grouping) {
-  const size = (stratum) => (stratum === grouping.small ? 0 : grouping.rows[stratum]);
+  const size = (stratum) => (stratum === grouping.small ? 0 : ownOf(grouping.rows, stratum));
   const biggest = indices(grouping.keys.length).reduce((best, s) => (size(s) > size(best) ? s : best));
-  choose(grouping, harmedIn(grouping, state.model)[0] ?? biggest);
+  choose(grouping, strataWith("harmful", grouping, state.model)[0] ?? biggest);
 }
 
 function setPrinting(printing) {
