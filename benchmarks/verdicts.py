@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 
 import netbenefit_spark as nb
 from netbenefit_spark.analysis.alerts import credible_harm
@@ -113,18 +113,18 @@ def follow_up(rng: np.random.Generator) -> Iterator[Line]:
 
 
 def weak_scores(rng: np.random.Generator) -> Iterator[Line]:
-    rows = patients(200, 20_000, -2.5, rng)
-    hazards = -np.log1p(-rows.p), 0.1 + 2 * expit(-2 * (logit(rows.p) + 2.5))
-    event, lost = rng.exponential(1 / np.array(hazards))
-    noisy = expit(logit(rows.p) + rng.normal(0, 1.5, len(rows)))
-    rows = rows.assign(p=noisy, y=event < lost, t=np.ceil(20 * np.minimum(event, lost)))
-    for bands, how in ((None, ""), (True, " with `--risk-bands`")):
-        verdict = by_site(rows, 0.1, time="t", horizon=20, risk_bands=bands).verdict
-        yield (
-            "A weak but useful model, low risks leave early",
-            f"`harmful`{how}",
-            (verdict == "harmful").mean(),
-        )
+    """A test that flags 70% of the high risks and 20% of the low, so it hides who leaves."""
+    size = 12_000 * 200
+    high = rng.random(size) < 1 / 6
+    leaves = ~high & (rng.random(size) < 0.9)
+    y = (rng.random(size) < np.where(high, 0.4, 0.02)) & ~leaves
+    flagged, time = rng.random(size) < np.where(high, 0.7, 0.2), np.select([leaves, y], [1, 5], 10)
+    rows = pd.DataFrame({"p": 1.0 * flagged, "y": y, "t": time, "site": np.arange(size) // 12_000})
+    case, truth = "A weak but useful test, low risks leave early", 0.7 / 18 + (0.02 - 0.98 / 9) / 6
+    for bands, how in ((True, " with `--risk-bands`"), (None, "")):
+        found = by_site(rows, 0.1, time="t", horizon=10, risk_bands=bands)
+        yield case, f"`harmful`{how}", (found.verdict == "harmful").mean()
+    yield case, "intervals that miss", ((found.gain_low > truth) | (found.gain_high < truth)).mean()
 
 
 def shuffled_sites_called_useful(ist: pd.DataFrame, by: str, sites: int, times: int) -> float:

@@ -124,7 +124,7 @@ def _contrasts(context: Context, tally: Tally, tail: float, everywhere: bool = T
         if strategy.no_alert:
             other = limits(strategy.no_alert)["harmed"]
         if strategy.left_well:
-            other = other & ~(judge(strategy.left_well).gain.low > 0)
+            other = other & ~(judge(strategy.left_well).gain.value > 0)
         other = other & np.logical_not(strategy.only_events)
         disputed = (harmed != other) & (strategy.proportions.n > 0)
         return found | {"harmed": (harmed & other).astype(int), "disputed": disputed.astype(int)}

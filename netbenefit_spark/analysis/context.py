@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from netbenefit_spark.analysis.follow_up import Bands, bands_of, censoring_trend
-from netbenefit_spark.arrays import Floats
+from netbenefit_spark.arrays import Bools, Floats
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.events_only import lists_only_events
 from netbenefit_spark.counting.tally import (
+    POPULATION,
     WEIGHT,
     WEIGHT_SQUARED,
     Tally,
@@ -17,7 +19,9 @@ from netbenefit_spark.counting.tally import (
 )
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.options import Options
-from netbenefit_spark.study.study import Study
+from netbenefit_spark.study.study import Grouping, Study
+
+_NOTABLE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,13 @@ class Context:
     reweighting: Reweighting | None
     trends: tuple[float, ...]  # by model: `censoring_trend` over all rows
     unscored_events: tuple[int, ...]  # by model: those where it is in use
+    # By model: the groupings in which strata whose labels are only events hold 5% of all events.
+    only_events_in: tuple[list[Grouping], ...]
 
     @classmethod
-    def of(cls, counts: Counts, overall: Tally, options: Options) -> "Context":
-        study, models = counts.study, range(len(counts.study.models))
+    def of(cls, counts: Counts, tallies: list[Tally], options: Options) -> "Context":
+        """`tallies` has one for each grouping, starting with that of all rows."""
+        study, models, overall = counts.study, range(len(counts.study.models)), tallies[0]
         trends = tuple(
             censoring_trend(overall, model_table(m), bool(study.time_step))[0] if study.time else 0
             for m in models
@@ -53,7 +60,14 @@ class Context:
         )
         thresholds, ranks = np.array(options.thresholds_for(study)), counts.ranks.grouped(())
         reweighting = _reweighting(overall, options.prevalence)
-        return cls(study, options, thresholds, overall, ranks, reweighting, trends, unscored_events)
+        only_events_in = tuple(_only_events_in(tallies, model) for model in models)
+        by_model = trends, unscored_events, only_events_in
+        return cls(study, options, thresholds, overall, ranks, reweighting, *by_model)
+
+    def only_events(self, tally: Tally, model: int) -> Bools:
+        """Return the strata whose labels seem to be only events, or that may hold such strata."""
+        holds = any(not set(by) <= set(tally.columns) for by in self.only_events_in[model])
+        return lists_only_events(tally, model) | holds
 
     def bands(self, tally: Tally, table: str, model: int) -> Bands | None:
         """Return the bands of risk for one of a model's tables, if any stratum needs them.
@@ -70,6 +84,17 @@ class Context:
     @property
     def factor(self) -> Floats:
         return self.reweighting.factor if self.reweighting else np.ones(self.study.statuses)
+
+
+def _only_events_in(tallies: list[Tally], model: int) -> list[Grouping]:
+    notable = max(_NOTABLE_SHARE * tallies[0].event_rows(POPULATION)[0], 1)
+    found = [
+        tally.columns
+        for tally in tallies[1:]
+        if tally.event_rows(POPULATION)[lists_only_events(tally, model)].sum() >= notable
+    ]
+    # A hospital's wards show the same fault again, and must not put other hospitals in doubt.
+    return [by for by in found if not any(set(other) < set(by) for other in found)]
 
 
 def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:

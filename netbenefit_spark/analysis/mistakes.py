@@ -54,6 +54,12 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
                 f"{observed:.2g}). Its scores may be percentages, rescaled points, or risks of "
                 "another outcome or horizon; or events may be missing from the labels."
             )
+        elif not is_test and observed > 2 and row.rows_pending > rows and events >= _CREDIBLE:
+            yield (
+                f"{lead} predicts far fewer events than the labels show (O:E {observed:.3g}), and "
+                "most rows have no label. The labels may favour events: see --unmatched and "
+                "--maturity."
+            )
         elif not is_test and observed > _FAR_OFF and events >= _CREDIBLE:
             yield (
                 f"{lead} predicts one event for every {observed:,.0f} that there are (O:E "

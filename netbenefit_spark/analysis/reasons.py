@@ -21,8 +21,8 @@ LEFT_EARLY = (
     "give --risk-bands if the score explains who left"
 )
 ONLY_EVENTS = (
-    "nearly all labels here are events, and many rows have none: wait for the rest, or give "
-    "--unmatched non-event if no label means no event"
+    "in these rows, or a part of them, nearly all labels are events and many rows have none: wait "
+    "for the rest, or give --unmatched non-event if no label means no event"
 )
 # Each of those three, with the setting that settles it.
 UNSETTLED = {UNSCORED: "--missing-score", LEFT_EARLY: "--risk-bands", ONLY_EVENTS: "--unmatched"}

@@ -79,7 +79,7 @@ class Result:
         self.analysed = with_rows_in_use(with_key_as_patient(counts, self.options.independent))
         self.study = self.analysed.study
         self.tallies = [self.analysed.tally(grouping) for grouping in self.study.groupings]
-        self.context = Context.of(self.analysed, self.tallies[0], self.options)
+        self.context = Context.of(self.analysed, self.tallies, self.options)
         self.table_names = table_names(self.study, options)
         self.pooling: Pooling | None = None
         self._frames: dict[str, pd.DataFrame] = {}

@@ -12,7 +12,6 @@ from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
 from netbenefit_spark.analysis.pooling.tables import SiteCounts, check_sites
 from netbenefit_spark.analysis.unscored import judged_table, with_no_alerts
-from netbenefit_spark.counting.acceptance import lists_only_events
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.tally import Tally, in_use_table
 from netbenefit_spark.study.names import MISSING, SITE
@@ -31,7 +30,9 @@ def pool_sites(
     counts = [one for model in models for one in _site_counts(context, judged, model)]
     check_sites(max(len(one.sites) for one in counts), f'in "{column}"')
     pooling = pool_counts(counts, options.level, options.seed, progress)
-    if any(len(tally.tables[in_use_table(m)]) or lists_only_events(tally, m).any() for m in models):
+    if any(
+        len(tally.tables[in_use_table(m)]) or context.only_events(tally, m).any() for m in models
+    ):
         _withhold_unsettled(context, context.overall, pooling.pooled, "p_useful_new_site")
         _withhold_unsettled(context, tally, pooling.sites, "p_useful")
     labels = {name: pooling.sites[SITE] if name == column else None for name in study.stratum_names}

@@ -10,7 +10,6 @@ from netbenefit_spark.analysis.proportions import Parts, Proportions, proportion
 from netbenefit_spark.analysis.survival import censoring_weight
 from netbenefit_spark.analysis.unscored import judged_table, no_alert_table
 from netbenefit_spark.arrays import Bools, Floats, ratio
-from netbenefit_spark.counting.acceptance import lists_only_events
 from netbenefit_spark.counting.tally import in_use_table, only_table, pair_table
 
 TP, FP, FN, TN = range(4)
@@ -56,7 +55,8 @@ def model_strategy(block: Block, model: int) -> Strategy:
         return Strategy(own, everyone, flagged, _confusion(own, everyone, flagged), True, harm)
 
     table = judged_table(options, model)
-    judged = replace(strategy(table), only_events=lists_only_events(block.tally, model)[:, None])
+    only_events = block.context.only_events(block.tally, model)[:, None]
+    judged = replace(strategy(table), only_events=only_events)
     if not options.missing_score and len(block.tally.tables[in_use_table(model)]):
         judged = replace(judged, no_alert=strategy(no_alert_table(model)))
     if (block.trend(table) < 0).any():

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from netbenefit_spark.analysis.context import Context
-from netbenefit_spark.arrays import Floats, Ints, ratio
+from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.tally import Tally, in_use_table, model_table, unscored_table
 from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.names import MISSING, PERIOD
 from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.study import Study
@@ -91,10 +92,16 @@ def _in_use(tally: Tally, study: Study, model: int) -> Cells:
             began = np.full(parent.max() + 1, np.inf)
             np.minimum.at(began, parent[scored > 0], period[scored > 0])
             before = period < began[parent]
-            known = np.all([by_column[column] != MISSING for column in grouping], axis=0)
+            known = np.all([_is_known(by_column[column]) for column in grouping], axis=0)
             many = np.bincount(parent, unscored * before)[parent] >= _FEWEST_UNSCORED
             absent |= before & known & many
     return cells.where(~absent[cells.coordinates()[0]])
+
+
+def _is_known(values: Array) -> Bools:
+    """Strata stay as written, so an unknown hospital may be called NA or UNKNOWN."""
+    unknown = {MISSING, *missing_ids(1)}
+    return np.array([value.strip().casefold() not in unknown for value in values], bool)
 
 
 def _parents(tally: Tally, grouping: tuple[str, ...]) -> Ints:

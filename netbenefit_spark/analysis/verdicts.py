@@ -46,7 +46,7 @@ def judge(strategy: Strategy) -> Judgement:
         doubts[reasons.UNSCORED] = known & (verdict != judge(strategy.no_alert).verdict)
     if strategy.left_well:
         other = judge(strategy.left_well).gain
-        doubts[reasons.LEFT_EARLY] = (useful & (other.high < 0)) | (harmful & (other.low > 0))
+        doubts[reasons.LEFT_EARLY] = (useful & (other.high < 0)) | (harmful & (other.value > 0))
     for where in doubts.values():
         verdict[where] = "uncertain"
     return Judgement(intervals, *contrasts, gain, verdict, doubts)

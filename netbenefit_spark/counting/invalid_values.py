@@ -1,9 +1,16 @@
-"""Saying what is wrong with a column's invalid values, and what the cause may be."""
+"""Refusing invalid values, with what is wrong and what the cause may be."""
 
-from netbenefit_spark.counting.row_counts import Fault, Reason
+import numpy as np
+
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.row_counts import EXTREMES, TOLERABLE, Fault, Reason
+from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.names import quoted
 from netbenefit_spark.study.study import Study
 
+_MANY = 10  # rows
+_SLACK = 0.05  # a linear model, or rounding, can stray this far out of 0 to 1
+_STRAY_SHARE = 0.005
 _NOT_A_RISK = (
     "Points or a lab value, such as NEWS, are no risk, and rescaling them gives wrong verdicts. "
     "Such a score needs --marker, which is not in this release: give a 0/1 test, as NEWS >= 5, or "
@@ -11,7 +18,44 @@ _NOT_A_RISK = (
 )
 
 
-def explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
+def check_values(counts: Counts, tolerance: float = 0) -> None:
+    """`tolerance`: how many rows may hold an invalid value; under 1, what share of those read."""
+    faults: dict[tuple[Reason, str], Fault] = {}
+    for (_, reason, column), fault in counts.row_counts.faults.items():
+        faults[reason, column] = faults.get((reason, column), Fault()) + fault
+    invalid = sum(counts.row_counts.by_reason()[reason] for reason in TOLERABLE)
+    invalid += counts.row_counts.invalid.total()
+    tolerated = invalid <= (tolerance * counts.rows_read if tolerance < 1 else tolerance)
+    messages = []
+    for (reason, column), fault in sorted(faults.items(), key=lambda item: item[0]):
+        said = _explain(counts.study, reason, column, fault)
+        if not (tolerated and reason in TOLERABLE):
+            messages.append(said)
+        elif reason == Reason.invalid_score and _is_another_scale(counts, column, fault):
+            messages.append(
+                f"{said}\nThe whole column seems to be on another scale, which --tolerance does "
+                "not cover: it would drop the most extreme scores and misread the rest."
+            )
+    if tolerance and not tolerated:
+        messages.append(f"{invalid:,} invalid rows are more than --tolerance {tolerance:g} allows.")
+    if messages:
+        raise InputError("\n".join(messages))
+
+
+def _is_another_scale(counts: Counts, column: str, fault: Fault) -> bool:
+    """Stray values are rare, or are a code or two. A scale has many, or misleads inside 0 to 1."""
+    if fault.rows < _MANY:
+        return False
+    beyond = {value for value in fault.extremes if not -_SLACK < value < 1 + _SLACK}
+    model = [its for _, its in counts.study.models].index(column)
+    events, expected = map(np.sum, counts.tallies[0].observed_and_expected(model))
+    overstated = expected / (events + 1)
+    if len(beyond) >= EXTREMES or {2, 3} <= beyond:
+        return bool(fault.rows >= _STRAY_SHARE * counts.rows_read or overstated > 3)
+    return any(1 < value < 99 for value in beyond) and bool(overstated > 20)
+
+
+def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
     has = f'column "{column}" has {fault.rows:,}'
     s = "s" * (fault.rows > 1)
     if reason == Reason.duplicate_label:

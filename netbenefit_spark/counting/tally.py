@@ -84,6 +84,15 @@ class Tally:
         rows = cells.sums.get(ROWS, np.zeros(0)) * (status == 1)
         return np.bincount(stratum, rows, len(self.keys)).astype(np.int64)
 
+    def observed_and_expected(self, model: int) -> tuple[Floats, Floats]:
+        """Return, by stratum, the events seen among a model's rows, and the sum of its scores."""
+        scored, scores = self.tables[model_table(model)], self.tables[score_table(model)]
+        stratum, _, _, status, _ = scored.coordinates()
+        weights = scored.sums.get(WEIGHT, scored.sums.get(ROWS, np.zeros(0)))
+        observed = np.bincount(stratum, weights * (status == 1), len(self.keys))
+        expected = np.bincount(scores.coordinates()[0], scores.sums.get(SCORE), len(self.keys))
+        return observed.astype(float), expected.astype(float)
+
     def rows_flagged(self, model: int, threshold: float) -> Ints:
         table = model_table(model)
         return self.rows(table, self.binnings[table].edges_below([threshold]) > 0)

@@ -5,12 +5,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from netbenefit_spark.counting.acceptance import (
-    check_non_events,
-    check_unused_ids,
-    check_values,
-)
+from netbenefit_spark.counting.acceptance import check_labels, check_unused_ids
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.events_only import check_non_events
+from netbenefit_spark.counting.invalid_values import check_values
 from netbenefit_spark.counting.origins import origin_of
 from netbenefit_spark.engines.choice import why_spark
 from netbenefit_spark.engines.local import LocalEngine
@@ -134,6 +132,7 @@ def _count(
             counted = Counted(scan.count(window), len(scan.partitions(window)), 0)
     counts = counted.counts
     check_values(counts, execution.tolerance)
+    check_labels(counts)
     if labels:
         check_non_events(counts)
     check_unused_ids(counts)

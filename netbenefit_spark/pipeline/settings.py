@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.inputs import DAY, DAYS, Dates, Execution, Inputs, TextFormat
-from netbenefit_spark.study.names import is_id_name, spellings
+from netbenefit_spark.study.names import is_id_name, names_a_person, spellings
 from netbenefit_spark.study.options import (
     FALSE_ALARM,
     Estimation,
@@ -51,9 +51,10 @@ class CountSettings(Command):
     def _label_key(self) -> tuple[str, ...]:
         """The part of the key that names a patient: a stay's rows are alike on every day."""
         key = [ours for ours, _ in self.inputs.labels_on]
-        if any(map(is_id_name, key)):
+        if ids := list(filter(is_id_name, key)):
+            widest = next(filter(names_a_person, ids), ids[0])
             strata = [stratum.column for stratum in self.asked.strata]
-            return tuple(part for part in key if is_id_name(part) or spellings(part, strata))
+            return tuple(part for part in key if part == widest or spellings(part, strata))
         undated = [part for part in key if not spellings(part, [self.asked.date or ""])]
         return tuple(undated or key)
 

@@ -50,9 +50,12 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     if not disclosure.tallies:
         return templates.get_template("withheld.html").render(common)
     overall = result.grid(summary, disclosure.tallies[0])
+    # Beside a withheld stratum, the events of a model's unscored rows would give it back.
+    withholds = any(strata.any() for strata in disclosure.withheld.values())
+    fewest = result.counts.rows_read + 1 if withholds else min_patients
     data = overall_data(result, disclosure.tallies[0], overall, presentation)
     return templates.get_template("report.html").render(
-        common | _facts(result, overall, min_patients),
+        common | _facts(result, overall, fewest),
         data=data,
         packed=_packed(result, disclosure, data),
         pool=result.options.pool,

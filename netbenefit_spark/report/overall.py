@@ -9,7 +9,7 @@ from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.arrays import ratio
-from netbenefit_spark.counting.tally import Tally, pair_table
+from netbenefit_spark.counting.tally import Tally, model_table, pair_table
 from netbenefit_spark.report import verdicts
 from netbenefit_spark.report.baselines import baseline
 from netbenefit_spark.report.packing import Json, numbers, places_for
@@ -34,6 +34,9 @@ def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Pres
     nouns = Nouns(presentation.event_name, result.study.unit)
     names, options, grid = result.study.model_names, result.options, result.context.thresholds
     every = result.grid(curves, tally)
+    for model in range(len(names)):
+        if result.context.overall.rows(model_table(model)) > tally.rows(model_table(model)):
+            every["reason"][:, model] = "it scored too few patients to show"
     lines = {name: every.sel(model=[name]) for name in (*names, TREAT_ALL, TREAT_NONE)}
     benefit, own = every["net_benefit"][0], options.threshold
     prevalence = float(lines[TREAT_ALL]["prevalence"].flat[0])

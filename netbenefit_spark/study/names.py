@@ -53,6 +53,13 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch("_".join(words)))
 
 
+def names_a_person(id_name: str) -> bool:
+    """Whether an id is a patient's, and not that of one of their stays."""
+    person = "pat|pt|person|subj|member|bene|participant|pid|mrn|empi|nhs|medical"
+    stay = "enc|csn|visit|adm|stay|episode|spell"
+    return bool(re.search(person, id_name, re.I) and not re.search(stay, id_name, re.I))
+
+
 def label_of(grouping: tuple[str, ...]) -> str:
     """The `by` value of a grouping."""
     return ",".join(grouping) or OVERALL

@@ -118,6 +118,8 @@ def test_a_site_without_the_model_does_not_dilute_the_missed_events_of_an_age_ba
     ("grouping", "where", "verdict"),
     [
         ({"by": "site"}, {"site": None}, "uncertain"),
+        ({"by": "site"}, {"site": "NA"}, "uncertain"),
+        ({"by": "site"}, {"site": "Unknown "}, "uncertain"),
         ({"by": "site"}, {"site": "not yet live"}, "useful"),
         ({"date": "day", "period": "day"}, {"day": "2024-01-01"}, "useful"),
         ({"date": "day", "period": "day"}, {"day": "2024-01-03"}, "uncertain"),

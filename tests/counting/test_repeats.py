@@ -114,6 +114,13 @@ def test_a_day_in_the_key_does_not_make_a_stay_s_rows_independent(name, more):
     assert_same_figures(counts, nb.count(table, **STUDY, patient=name))
 
 
+def test_of_a_stay_s_and_a_patient_s_id_in_the_key_the_patient_s_counts():
+    table = visits(4).assign(encounter_id=lambda t: t.index, patient_id=lambda t: t.key)
+    key = ["encounter_id", "patient_id"]
+    counts = nb.count(table.drop(columns="y"), labels=table[[*key, "y"]], labels_on=key, **STUDY)
+    assert_same_figures(counts, nb.count(table, **STUDY, patient="patient_id"))
+
+
 def test_repeats_in_one_small_stratum_are_seen_among_many_single_rows():
     table = pd.concat([visits(8, patients=40).assign(site="ICU"), visits(1, 1, 200_000)])
     assert nb.summary(joined(table)).uncertainty[0] == "clustered by patient"

@@ -64,6 +64,13 @@ def assert_holds_but_for_the_changelog(found, expected):
     assert_holds(found, expected.drop(columns=[*limits, *expected.filter(regex=others)]))
 
 
+def assert_near_with_finer_bands(found, columns):
+    expected = pd.DataFrame(columns)
+    assert_holds(found, expected.filter(regex="^(by|model|threshold|n|rows.*)$"))
+    for name in expected.filter(["net_benefit", "prevalence", "difference"]):
+        assert (found[name] - expected[name].astype(float)).abs().median() < 0.02, name
+
+
 def as_counted_then(rows):
     """Release 0.1.0 left out a row that any model did not score."""
     return rows.dropna(subset=["p", "q"])
@@ -84,7 +91,8 @@ def test_old_counts_give_the_tables_that_they_gave(name):
     tables = json.loads(gzip.decompress(Path(f"counts/{name}.json.gz").read_bytes()))
     for table, options, columns in tables:
         if options.get("risk_bands"):
-            continue  # its bands are finer now
+            assert_near_with_finer_bands(getattr(nb, table)(counts, **options), columns)
+            continue
         standard = {} if table == "calibration" else {"risk_bands": False}
         found, expected = getattr(nb, table)(counts, **options | standard), pd.DataFrame(columns)
         if name == "published" and table == "curves":

@@ -196,5 +196,6 @@ def test_nothing_is_shown_of_a_model_s_few_patients_in_a_large_stratum(make_rows
     # Site C goes with site A, or subtraction would give A's three patients back.
     assert list(sites["rows"]) == [400, 0, 300, 300 * bool(elsewhere), 200, 0]
     assert "too few scored patients to show" in sites["reasons"]
+    assert "which hold" not in visible(rendered(analysed(rows)))
     for overall in (data["curves"][1]["net_benefit"], data["pairs"][0]["difference"]):
         assert np.isnan(overall).all() == (not elsewhere)

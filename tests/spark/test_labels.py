@@ -161,7 +161,15 @@ def test_a_site_that_lists_only_events_is_not_called_harmful(netbenefit, tmp_pat
         True,
     )
     assert "Uncertain until --unmatched is given: 7." in str(result)
+    unsettled = result.curves.query("model == 'p' and reason == @row.reason")
+    assert set(unsettled.site) == {None, "7"}  # the whole too, and no other site
     assert "site=7: p is worse" not in netbenefit("check", tmp_path).out
+
+
+def test_labels_that_favour_events_lead_the_summary():
+    table = random_table(0, 3000).assign(p=lambda t: t.p / 1.2)
+    table.loc[(table.index > 300) & (table.y == 0), "y"] = None
+    assert "The labels may favour events" in nb.run(table, **BINARY, thresholds=0.1).cautions[0]
 
 
 def test_one_early_label_can_be_counted_but_not_analysed(joined):
@@ -170,6 +178,9 @@ def test_one_early_label_can_be_counted_but_not_analysed(joined):
         nb.curves(counts)
 
 
-def test_stays_that_all_end_in_some_event_are_no_list_of_events():
-    table = TABLE.assign(status=TABLE.status.replace(0, 2).mask(TABLE.index == 0))
-    assert nb.run(table, **TIMED, thresholds=0.1).manifest["rows_used"] == 399
+@pytest.mark.parametrize(
+    ("status", "known"), [(TABLE.status.replace(0, 2), 200), (TABLE.y * 0 + 1, 399)]
+)
+def test_stays_that_all_end_in_some_event_are_no_list_of_events(status, known):
+    table = TABLE.assign(status=status[:known])
+    assert nb.run(table, **TIMED, thresholds=0.1).manifest["rows_used"] == known
