@@ -95,7 +95,7 @@ def unscored_rows(counts: Counts, options: Options, fewest: int = 0) -> Iterator
             "had no score. That can flatter a model: count the table again."
         )
     for model, name in enumerate(counts.study.model_names):
-        table = unscored_table(model)
+        table, in_use = unscored_table(model), in_use_table(model)
         if not (rows := some.rows(table).sum()):
             continue
         said = f"{name} did not score {rows:,} of {some.rows().sum():,} rows"
@@ -105,12 +105,12 @@ def unscored_rows(counts: Counts, options: Options, fewest: int = 0) -> Iterator
             said += f", which hold {events:,} of the {every:,} events"
         for tally in map(counts.tally, counts.study.asked_groupings):
             absent = (tally.rows(model_table(model)) == 0) & (tally.rows() >= NOTABLE)
-            said += f"; none for {named(tally, absent)}" * bool(absent.any())
+            said += f". It scored no row for {named(tally, absent)}" * bool(absent.any())
         if not len(some.tables[model_table(model)]):
             yield f"{name} scored no usable row."
         elif options.missing_score == "no-alert":
             yield f"{said}. They were counted as no alert."
-        elif options.missing_score or not len(some.tables[in_use_table(model)]):
+        elif options.missing_score or not all(len(t.tables[in_use]) for t in counts.tallies):
             yield f"{said}. It is judged on the others."
         else:
             yield (

@@ -95,7 +95,7 @@ def _withheld_strata(own: _Level, level: _Level, shown: Tally) -> Bools:
 def _without_model(tally: Tally, model: int, strata: Bools) -> Tally:
     names = model_table(model), score_table(model), unscored_table(model)
     tables = {name: tally.tables[name] for name in names}
-    return tally.with_tables({n: t.where(~strata[t.coordinates()[0]]) for n, t in tables.items()})
+    return tally.with_tables({n: t.where(~strata[t.along("strata")]) for n, t in tables.items()})
 
 
 def _hide_enough(levels: dict[Grouping, _Level], fewest: int) -> None:

@@ -32,15 +32,15 @@ def censoring_trend(tally: Tally, table: str, stepped: bool) -> Floats:
     Below 0, low scores leave sooner. Each time is weighted by the share of events still to come, as
     the bias from censoring is.
     """
-    cells, strata = tally.tables[table], len(tally.keys)
+    cells, strata = tally.tables[table].collapsed("groups"), len(tally.keys)
     if not len(cells):
         return np.zeros(strata)
     stratum, _, slot, status, bucket = cells.coordinates()
     weight = cells.sums.get(WEIGHT, cells.sums[ROWS])
     squared = cells.sums.get(WEIGHT_SQUARED, cells.sums[ROWS])
     score = _MIDDLES[tally.binnings[table].edges_below(BAND_EDGES)][bucket]
-    moments, moment = np.unique(stratum * cells.shape.slots + slot, return_inverse=True)
-    owner = moments // cells.shape.slots
+    is_first = np.diff(stratum * cells.shape.slots + slot, prepend=-1) > 0  # cells are in order
+    moment, owner = is_first.cumsum() - 1, stratum[is_first]
     last = np.searchsorted(owner, owner, side="right") - 1
 
     def now(values: Array) -> Floats:
@@ -78,6 +78,7 @@ def bands_of(tally: Tally, table: str, used: Bools, trend: Floats) -> Bands:
     Otherwise it stays apart, and its risk is unknown: the neighbour's patients are another kind.
     """
     cells, fine = tally.tables[table], tally.binnings[table].edges_below(BAND_EDGES)
+    cells = cells.where(used[cells.along("strata")])
     stratum, _, slot, status, bucket = cells.coordinates()
     rows, shape = cells.sums.get(ROWS, np.zeros(0)), (len(tally.keys), len(_MIDDLES))
     starts = np.arange(shape[0])[:, None] * shape[1]

@@ -76,7 +76,7 @@ def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[str]:
         if not large.any():
             continue
         keys = [key if kept else None for key, kept in zip(whole.keys, large, strict=True)]
-        tally = whole.relabelled(whole.columns, keys)
+        tally = whole if large.all() else whole.relabelled(whole.columns, keys)
         for first in range(0, len(tally.keys), _STRATA_AT_ONCE):
             some = tally.between(first, first + _STRATA_AT_ONCE)
             rows, events = some.rows(table), some.event_rows(table)

@@ -59,7 +59,7 @@ def _with_rows_in_use(counts: Counts, model: int) -> Counts:
         cells = in_use[tally.columns]
         shares = np.nan_to_num(ratio(fewest, _by_status(cells)))
         shares[1] = 1
-        cells = _thinned(cells, shares[cells.coordinates()[3]])
+        cells = _thinned(cells, shares[cells.along("statuses")])
         return tally.with_tables({in_use_table(model): cells}, like=unscored_table(model))
 
     return counts.changed(added)
@@ -95,7 +95,7 @@ def _in_use(tally: Tally, study: Study, model: int) -> Cells:
             known = np.all([_is_known(by_column[column]) for column in grouping], axis=0)
             many = np.bincount(parent, unscored * before)[parent] >= _FEWEST_UNSCORED
             absent |= before & known & many
-    return cells.where(~absent[cells.coordinates()[0]])
+    return cells.where(~absent[cells.along("strata")])
 
 
 def _is_known(values: Array) -> Bools:
@@ -112,14 +112,14 @@ def _parents(tally: Tally, grouping: tuple[str, ...]) -> Ints:
 
 def _by_status(cells: Cells) -> Floats:
     rows = cells.sums.get(ROWS, np.zeros(0))
-    return np.bincount(cells.coordinates()[3], rows, cells.shape.statuses).astype(float)
+    return np.bincount(cells.along("statuses"), rows, cells.shape.statuses).astype(float)
 
 
 def _thinned(cells: Cells, shares: Floats) -> Cells:
     """Keep a share of each cell's rows, rounded so that each status's total comes out right."""
     if (shares == 1).all():
         return cells
-    status, rows = cells.coordinates()[3], cells.sums[ROWS]
+    status, rows = cells.along("statuses"), cells.sums[ROWS]
     kept = np.zeros_like(rows)
     for its in (status == one for one in range(cells.shape.statuses)):
         kept[its] = np.diff(np.rint((rows * shares)[its].cumsum()), prepend=0)

@@ -97,6 +97,16 @@ class Cells:
         kept = index >= 0
         return index[kept], {name: values[kept] for name, values in self.sums.items()}
 
+    def along(self, axis: str) -> Ints:
+        """Return each cell's coordinate on one axis, in far less time than all five take."""
+        position = Shape._fields.index(axis)
+        return self.index // math.prod(self.shape[position + 1 :]) % max(self.shape[position], 1)
+
+    def by_stratum(self, values: Array) -> Array:
+        """Add up one value for each cell, by stratum."""
+        starts = np.arange(self.shape.strata + 1) * self.shape._replace(strata=1).size
+        return np.diff(np.append(0, values.cumsum())[np.searchsorted(self.index, starts)])
+
     def where(self, kept: Array) -> "Cells":
         return Cells(self.shape, self.index[kept], {n: v[kept] for n, v in self.sums.items()})
 
@@ -104,6 +114,8 @@ class Cells:
         """Sum over the axis of this name."""
         position = Shape._fields.index(axis)
         inner, length = math.prod(self.shape[position + 1 :]), self.shape[position]
+        if length == 1:
+            return self
         index = self.index // (inner * length) * inner + self.index % inner
         return Cells.summed(self.shape._replace(**{axis: 1}), [(index, self.sums)])
 

@@ -74,15 +74,13 @@ class Tally:
     def rows(self, table: str = POPULATION, buckets: Bools | None = None) -> Ints:
         """Return each stratum's number of rows in a table, or in some of its buckets."""
         cells = self.tables[table]
-        stratum, *_, bucket = cells.coordinates()
-        rows = cells.sums.get(ROWS, np.zeros(0)) * (1 if buckets is None else buckets[bucket])
-        return np.bincount(stratum, rows, len(self.keys)).astype(np.int64)
+        rows = cells.sums.get(ROWS, np.zeros(0, np.int64))
+        return cells.by_stratum(rows if buckets is None else rows * buckets[cells.along("buckets")])
 
     def event_rows(self, table: str) -> Ints:
         cells = self.tables[table]
-        stratum, _, _, status, _ = cells.coordinates()
-        rows = cells.sums.get(ROWS, np.zeros(0)) * (status == 1)
-        return np.bincount(stratum, rows, len(self.keys)).astype(np.int64)
+        rows = cells.sums.get(ROWS, np.zeros(0, np.int64))
+        return cells.by_stratum(rows * (cells.along("statuses") == 1))
 
     def observed_and_expected(self, model: int) -> tuple[Floats, Floats]:
         """Return, by stratum, the events seen among a model's rows, and the sum of its scores."""
