@@ -57,7 +57,7 @@ def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
             f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}) "
             f"{'was' if total == 1 else 'were'} left out: {listed}."
         )
-    statuses = set(np.unique(counts.tallies[0].tables[POPULATION].coordinates()[3]).tolist())
+    statuses = set(np.unique(counts.tallies[0].tables[POPULATION].along("statuses")).tolist())
     if 1 not in statuses and study.time:
         cautions.append(
             f"No event precedes the horizon {study.horizon:g}: check the time unit of "

@@ -44,7 +44,10 @@ def by_group(cells: Cells) -> Floats:
 
 
 def hashed_groups(groups: int) -> slice:
-    """Return which of a table's groups hold hashed patients. Any before them is of single rows."""
+    """Return the groups that patients are hashed into.
+
+    A table may have one more group before them, in which each row counts as a patient.
+    """
     return slice(groups % PATIENT_GROUPS, None)
 
 

@@ -100,7 +100,7 @@ def _only_events_in(tallies: list[Tally], model: int) -> list[Grouping]:
 def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:
     """Return the weights that bring all rows to `prevalence` and keep their total, or None."""
     cells = overall.rows_of_model(0)  # each patient once, which the population may not have
-    status = cells.coordinates()[3]
+    status = cells.along("statuses")
     weight, squared = (
         np.bincount(status, cells.sums.get(name, cells.sums[ROWS]), 2)
         for name in (WEIGHT, WEIGHT_SQUARED)

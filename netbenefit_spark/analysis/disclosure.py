@@ -85,7 +85,10 @@ def protect(counts: Counts, fewest: int) -> Disclosure:
 
 
 def _withheld_strata(own: _Level, level: _Level, shown: Tally) -> Bools:
-    """Return the shown strata that a model must hide. The joined one goes with any other."""
+    """Return the shown strata in which a model's figures must be hidden.
+
+    If there are any, the stratum that joins the small ones is hidden too.
+    """
     keys = {own.tally.keys[at] for at in np.flatnonzero(own.unknown & ~level.hidden)}
     if keys or not own.rows[~own.hidden].any():
         keys |= {(SMALL,) * len(shown.columns)} - {()}

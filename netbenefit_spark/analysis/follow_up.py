@@ -10,7 +10,8 @@ from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally
 from netbenefit_spark.study.edges import BAND_EDGES
 
 _CRITICAL_Z = 2.576  # two-sided, at 1%
-# In standard errors of the mean score. A smaller shift biases risk by under a tenth of its own.
+# In standard errors of the mean score. A smaller shift biases the estimated risk by under
+# a tenth of that estimate's standard error.
 _LEAST_SHIFT = 0.25
 _BY_CHANCE = 0.001  # a rarer lack of follow-up in a band is taken to be no accident
 _NOTABLE_SHARE = 0.01

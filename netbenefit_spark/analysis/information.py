@@ -167,7 +167,10 @@ def _dirichlet(
 
 
 def _settled(lowest: Floats, highest: Floats) -> tuple[Bools, Bools]:
-    """Return where the model would win every draw, and where any strategy would: none is needed."""
+    """Return where the model is sure to be best, and where any one strategy is.
+
+    Posterior draws can be skipped there.
+    """
     useful = highest.max(axis=0) < 0
     return useful, useful | (lowest >= np.maximum(highest[::-1], 0)).any(axis=0)
 

@@ -12,7 +12,7 @@ from netbenefit_spark.analysis.auroc import auroc
 from netbenefit_spark.analysis.cautions import named
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid
-from netbenefit_spark.arrays import ratio
+from netbenefit_spark.arrays import Array, Floats, ratio
 from netbenefit_spark.counting.tally import POPULATION, SCORE, SCORE_SQUARED, Tally, model_table
 
 _BACKWARDS = 0.4  # AUROC
@@ -20,7 +20,7 @@ _FAR_OFF = 5  # times as many events as predicted, or as few
 _FAR_OFF_IN_A_STRATUM = 20
 _LARGE = 200  # rows
 _STRATA_AT_ONCE = 5000
-_A_RANGE = 5  # thresholds. Fewer were picked one by one, and are meant
+_FEWEST_IN_A_RANGE = 5  # thresholds. Fewer are taken as chosen one by one, and get no caution
 _CREDIBLE = 20  # events, whether seen or predicted
 
 
@@ -38,10 +38,9 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
         if not 0 < events < rows:
             continue
         ranking = float(auroc(context, tally, model).value[0])
-        chance = math.sqrt((1 / events + 1 / (rows - events)) / 12)  # its standard error
         is_test = _is_test(context, model)
         observed, lead = row.observed_expected, f"Likely mistake in the input: {row.model}"
-        if ranking < min(_BACKWARDS, 0.5 - 3 * chance):
+        if ranking < min(_BACKWARDS, 0.5 - 3 * float(_null_standard_error(rows, events))):
             shown = f" (AUROC {ranking:.2f})" * (not context.study.time)
             yield (
                 f"{lead} gives lower scores to those who have the event{shown}. It may be the "
@@ -68,8 +67,16 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
             )
 
 
+def _null_standard_error(rows: Array | float, events: Array | float) -> Floats:
+    """Return the standard error of the AUROC of a score that ranks at random."""
+    return np.sqrt((ratio(1, events) + ratio(1, rows - events)) / 12)
+
+
 def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[str]:
-    """A stratum must be much further off than all rows: miscalibration there is a finding."""
+    """Name strata whose scores look reversed or on another scale.
+
+    The limits are wider than for all rows, since one stratum may truly be miscalibrated.
+    """
     for whole, (model, name) in product(tallies, enumerate(context.study.model_names)):
         table = model_table(model)
         large = whole.rows(table) >= _LARGE
@@ -80,8 +87,8 @@ def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[str]:
         for first in range(0, len(tally.keys), _STRATA_AT_ONCE):
             some = tally.between(first, first + _STRATA_AT_ONCE)
             rows, events = some.rows(table), some.event_rows(table)
-            chance = np.sqrt((ratio(1, events) + ratio(1, rows - events)) / 12)
-            backwards = auroc(context, some, model).value < np.minimum(_BACKWARDS, 0.5 - 4 * chance)
+            limit = np.minimum(_BACKWARDS, 0.5 - 4 * _null_standard_error(rows, events))
+            backwards = auroc(context, some, model).value < limit
             if which := named(some, backwards):
                 yield f"Check the input for {which}: {name} gives events the lower scores there."
             plain = not (context.study.time or context.study.weight or context.reweighting)
@@ -103,7 +110,7 @@ def _is_test(context: Context, model: int) -> bool:
 def missed_range(context: Context, overall: Grid) -> Iterator[str]:
     """A model has most to add at thresholds near the prevalence."""
     grid, prevalence = context.thresholds, overall["prevalence"].flat[overall["n"].argmax()]
-    if len(grid) >= _A_RANGE and 0 < prevalence < grid[0]:
+    if len(grid) >= _FEWEST_IN_A_RANGE and 0 < prevalence < grid[0]:
         step = Decimal(10) ** math.floor(math.log10(prevalence / 2))
         yield (
             f"The outcome ({prevalence * 100:.2g}%) is rarer than the lowest threshold analysed, "

@@ -96,7 +96,7 @@ class Result:
 
     @cached_property
     def suspect_strata(self) -> list[str]:
-        """The same signs, in single strata."""
+        """Signs of a mistake in the input that show only in single strata."""
         asked = [tally for tally in self.tallies if tally.columns in self.study.asked_groupings]
         return [] if self.mistakes else list(suspect_strata(self.context, asked))
 

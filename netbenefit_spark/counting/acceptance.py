@@ -15,7 +15,8 @@ from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import quoted
 
-_NEARLY_THE_KEY = 1.1  # times its rows for each value
+# An id may have this many times the rows per value that the labels' key has, and pass.
+_REPEAT_TOLERANCE = 1.1
 
 
 def check_unused_ids(counts: Counts) -> None:
@@ -23,7 +24,7 @@ def check_unused_ids(counts: Counts) -> None:
     allowed = rows_per_id(counts.ranks.tables[KEYS])
     for column, histogram in counts.ranks.unused_ids().items():
         rows = rows_per_id(histogram)
-        if rows > (1 if allowed == 1 else _NEARLY_THE_KEY * allowed):
+        if rows > (1 if allowed == 1 else _REPEAT_TOLERANCE * allowed):
             raise UsageError(
                 f'column "{column}" is named like the id of a patient or a stay, and its values '
                 f"repeat: a row's value is on about {rows:,.{1 if rows < 10 else 0}f} rows. Taken "

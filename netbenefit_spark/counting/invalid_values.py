@@ -43,7 +43,10 @@ def check_values(counts: Counts, tolerance: float = 0) -> None:
 
 
 def _is_another_scale(counts: Counts, column: str, fault: Fault) -> bool:
-    """Stray values are rare, or are a code or two. A scale has many, or misleads inside 0 to 1."""
+    """Tell scores on another scale, such as percentages, from codes such as -1 or 999.
+
+    Another scale has many distinct values outside 0 to 1, or overstates the risk inside it.
+    """
     if fault.rows < _MANY:
         return False
     beyond = {value for value in fault.extremes if not -_SLACK < value < 1 + _SLACK}

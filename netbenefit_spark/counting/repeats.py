@@ -36,7 +36,10 @@ def bucket_of(hashed: Ints, buckets: int) -> Ints:
 
 
 def unused_id_buckets(column: pa.Array) -> Ints:
-    """Return each row's bucket, or -1 where it has no id. Nobody chose this column: never fail."""
+    """Return each row's bucket, or -1 where it has no id.
+
+    The column was picked by its name and not by the user, so an unusable type is no error.
+    """
     if not can_be_id(column.type):
         return np.full(len(column), -1)
     column = to_common_type(column)

@@ -88,7 +88,7 @@ class Tally:
         stratum, _, _, status, _ = scored.coordinates()
         weights = scored.sums.get(WEIGHT, scored.sums.get(ROWS, np.zeros(0)))
         observed = np.bincount(stratum, weights * (status == 1), len(self.keys))
-        expected = np.bincount(scores.coordinates()[0], scores.sums.get(SCORE), len(self.keys))
+        expected = np.bincount(scores.along("strata"), scores.sums.get(SCORE), len(self.keys))
         return observed.astype(float), expected.astype(float)
 
     def rows_flagged(self, model: int, threshold: float) -> Ints:
