@@ -22,6 +22,7 @@ lint: $(READY)
 integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/ready
 	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py crashes.py install.py airflow.py)
 	$(BIN)/pytest -q tests/integration/test_connect.py
+	$(BIN)/pytest -q tests/integration/test_postgres.py
 	TZ=America/New_York $(BIN)/pytest -q --numprocesses 2 tests/differential --seeds 0:3
 	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py lakehouse_differential.py out_table.py released_out_table.py s3.py)
 	.envs/lakehouse/bin/pytest -q tests/spark/test_tasks.py

@@ -16,7 +16,6 @@ from netbenefit_spark.counting.tally import (
     rank_table,
     score_table,
 )
-from netbenefit_spark.study.edges import NOISE
 
 _MOST_UNKNOWN = 0.04  # of the AUROC. Scores that spread over the buckets err by a tenth of this
 _FLOAT32 = 1 + 1e-7  # a float32 score on an edge lies just below it in float64
@@ -71,7 +70,7 @@ def _share_tied(context: Context, model: int, by_rank: bool) -> Floats:
     tied = np.flatnonzero(share > 0)
     if by_rank:
         (coarse,) = weight_by_bucket(ranks.tables[rank_table(model)], context)
-        bucket = ranks_of(means[0, tied] + NOISE)
+        bucket = ranks_of(means[0, tied])
     else:
         bucket = np.searchsorted(binning.edges, means[0, tied] * _FLOAT32, side="right")
     pairs = np.bincount(bucket, (share * fine[0] * fine[1])[tied], coarse.shape[1])

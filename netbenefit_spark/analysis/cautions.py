@@ -1,5 +1,6 @@
 """What a reader must know of the rows before trusting the curves, in plain words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 from unicodedata import normalize
@@ -16,7 +17,7 @@ from netbenefit_spark.analysis.unscored import (
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.row_counts import Reason
+from netbenefit_spark.counting.row_counts import Day, Reason
 from netbenefit_spark.counting.tally import (
     POPULATION,
     Tally,
@@ -31,6 +32,9 @@ NOTABLE = 30  # rows
 _MOST_NAMED = 5
 _WHY = {
     Reason.missing_outcome: "with no outcome yet",
+    Reason.after_event: "at or after the first event",
+    Reason.duplicate: "duplicates",
+    Reason.tied_duplicate: "duplicates that differ but tie for last (the highest score was kept)",
     Reason.missing_score: "with no score",
     Reason.missing_time: "with no follow-up time",
     Reason.missing_weight: "with no weight",
@@ -64,26 +68,37 @@ def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
             f'"{study.time}", and the value given as the event.'
         )
     elif 1 not in statuses:
-        cautions.append(f'No row has the event: check how "{study.outcome}" is coded.')
-    if study.per_patient:
-        which = {"max": "highest score"}.get(study.per_patient, f"{study.per_patient} row")
-        kept = context.overall.rows_of_model(0).sums[ROWS].sum()
-        usable = (
-            context.overall.rows()[0] + context.overall.rows_excluded(Reason.repeated_patient)[0]
-        )
         cautions.append(
-            f"{usable:,} rows were taken as {kept:,} "
-            f"patients, each counted once, by their {which}. "
-            "That needs ids that are unique across hospitals."
+            f'No row has the event: check how "{study.outcome or study.event_time}" is coded.'
+        )
+    if undated := sum(origin.undated_events for origin in counts.origins):
+        cautions.append(
+            f'{undated:,} rows of the events have no time in "{study.event_time}", and were taken '
+            "as no event. If some are events, give --outcome to say which."
         )
     return [
         *cautions,
+        *_one_row_each(counts, context.overall),
         *unscored_rows(counts, options, fewest),
         *gaps(counts),
         *_lookalikes(counts),
         *_uneven_exclusions(counts, context),
         *_repeated_sources(counts),
     ]
+
+
+def _one_row_each(counts: Counts, overall: Tally) -> Iterator[str]:
+    study = counts.study
+    if not study.per_patient:
+        return
+    which = {"max": "highest score"}.get(study.per_patient, f"{study.per_patient} row")
+    if study.model_column:
+        said = "Each model's rows were taken as one for each patient,"
+    else:
+        usable = overall.rows()[0] + overall.rows_excluded(Reason.repeated_patient)[0]
+        kept = overall.rows_of_model(0).sums[ROWS].sum()
+        said = f"{usable:,} rows were taken as {kept:,} patients, each counted once,"
+    yield f"{said} by their {which}. That needs ids that are unique across hospitals."
 
 
 def unscored_rows(counts: Counts, options: Options, fewest: int = 0) -> Iterator[str]:
@@ -98,10 +113,14 @@ def unscored_rows(counts: Counts, options: Options, fewest: int = 0) -> Iterator
         table, in_use = unscored_table(model), in_use_table(model)
         if not (rows := some.rows(table).sum()):
             continue
-        said = f"{name} did not score {rows:,} of {some.rows().sum():,} rows"
+        whole = (table, model_table(model)) if counts.study.model_column else (POPULATION,)
+        said = f"{name} did not score {rows:,} of {sum(some.rows(t).sum() for t in whole):,} rows"
         sides = (by_group(some.tables[one]).sum(axis=0) for one in (table, model_table(model)))
         if min(map(fewest_patients, sides)) >= fewest:
-            events, every = (some.event_rows(one).sum() for one in (table, POPULATION))
+            events, every = (
+                some.event_rows(table).sum(),
+                sum(some.event_rows(t).sum() for t in whole),
+            )
             said += f", which hold {events:,} of the {every:,} events"
         for tally in map(counts.tally, counts.study.asked_groupings):
             absent = (tally.rows(model_table(model)) == 0) & (tally.rows() >= NOTABLE)
@@ -129,14 +148,18 @@ def gaps(counts: Counts) -> Iterator[str]:
     if read and last and max(read) < last:
         yield f"There is no row after {max(read)}, though the dates run to {last}."
     if unmatched := row_counts.unmatched.total():
-        yield (
-            f"{unmatched:,} of {counts.rows_read:,} rows had no label, and were taken as "
-            "non-events."
-        )
-        matched = 1 - unmatched / counts.rows_read
+        matched = Counter[Day](dict(read.items())) - row_counts.unmatched
+        if counts.study.within:
+            matched = row_counts.events
+        else:
+            yield (
+                f"{unmatched:,} of {counts.rows_read:,} rows had no label, and were taken as "
+                "non-events."
+            )
         # At the usual rate such a day would have had five labels or more.
+        rate = matched.total() / counts.rows_read
         if bare := [
-            day for day, rows in read.items() if row_counts.unmatched[day] == rows >= 5 / matched
+            day for day in read if not matched[day] and row_counts.unmatched[day] * rate >= 5
         ]:
             yield (
                 f"No row has a label on {len(bare):,} of the days, the last being {bare[-1]}. "

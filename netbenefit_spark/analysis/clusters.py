@@ -9,8 +9,8 @@ from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.repeats import rows_per_id
-from netbenefit_spark.counting.tally import KEYS, POPULATION, Tally
-from netbenefit_spark.study.study import PATIENT_GROUPS
+from netbenefit_spark.counting.tally import KEYS, POPULATION, Tally, model_table
+from netbenefit_spark.study.study import PATIENT_GROUPS, Study
 
 
 def with_key_as_patient(counts: Counts, independent: bool) -> Counts:
@@ -27,12 +27,18 @@ def with_key_as_patient(counts: Counts, independent: bool) -> Counts:
 def _repeats_in_a_stratum(counts: Counts) -> bool:
     """A small stratum's repeats are lost among all rows, but make its groups uneven."""
     tallies = map(counts.tally, counts.study.asked_groupings)
-    rows = [by_group(tally.tables[POPULATION])[:, 1:] for tally in tallies]
+    tables = tables_of_patients(counts.study)
+    rows = [by_group(tally.tables[table])[:, 1:] for tally in tallies for table in tables]
     sizes = np.concatenate([np.zeros((0, PATIENT_GROUPS)), *rows])
     mean = sizes.mean(axis=1)
     # With fewer rows a group, the chi-squared distribution is no guide that far out.
     dispersion = ratio(sizes.var(axis=1), mean)[mean >= 5] * PATIENT_GROUPS
     return bool((special.chdtrc(PATIENT_GROUPS - 1, dispersion) * len(dispersion) < 1e-7).any())
+
+
+def tables_of_patients(study: Study) -> list[str]:
+    """Return tables that have each prediction once. In long format it may have a row per model."""
+    return list(map(model_table, range(len(study.models)))) if study.model_column else [POPULATION]
 
 
 def by_group(cells: Cells) -> Floats:

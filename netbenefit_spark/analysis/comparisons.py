@@ -12,6 +12,7 @@ from netbenefit_spark.analysis.intervals import Intervals
 from netbenefit_spark.analysis.strategies import disagreements
 from netbenefit_spark.arrays import ratio
 from netbenefit_spark.counting.tally import Tally, only_table, pair_table
+from netbenefit_spark.study.study import Study
 
 
 def comparisons(context: Context, tally: Tally) -> Grid:
@@ -42,7 +43,7 @@ def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
     )
     why = {
         reasons.NO_ROWS: (proportions.n == 0) & (block.tally.rows()[:, None] == 0),
-        "no row was scored by both models": proportions.n == 0,
+        _unpaired(study): proportions.n == 0,
         reasons.NO_FLAGGED_FOLLOW_UP: np.isnan(difference.value),
     }
     return {
@@ -52,3 +53,14 @@ def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
         "reason": first_of(why | reasons.unknown_interval(block, proportions)),
         "rows": compared.rows.sum(axis=-1).astype(np.int64),
     }
+
+
+def _unpaired(study: Study) -> str:
+    if not study.model_column:
+        return "no row was scored by both models"
+    if not study.row_key:
+        return "nothing tells which rows of the two models are one prediction: give --unique-on"
+    return (
+        f"no {' and '.join(study.row_key)} has just one row of each model, with the same outcome "
+        "and strata: --unique-on can name another key"
+    )

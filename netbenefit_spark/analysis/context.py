@@ -59,7 +59,7 @@ class Context:
             for m in models
         )
         thresholds, ranks = np.array(options.thresholds_for(study)), counts.ranks.grouped(())
-        reweighting = _reweighting(overall, options.prevalence)
+        reweighting = _reweighting(study, overall, options.prevalence)
         only_events_in = tuple(_only_events_in(tallies, model) for model in models)
         by_model = trends, unscored_events, only_events_in
         return cls(study, options, thresholds, overall, ranks, reweighting, *by_model)
@@ -97,9 +97,10 @@ def _only_events_in(tallies: list[Tally], model: int) -> list[Grouping]:
     return [by for by in found if not any(set(other) < set(by) for other in found)]
 
 
-def _reweighting(overall: Tally, prevalence: float | None) -> Reweighting | None:
+def _reweighting(study: Study, overall: Tally, prevalence: float | None) -> Reweighting | None:
     """Return the weights that bring all rows to `prevalence` and keep their total, or None."""
-    cells = overall.rows_of_model(0)  # each patient once, which the population may not have
+    # With --per-patient the population may have a patient twice. In long format no model has all.
+    cells = overall.tables[POPULATION] if study.model_column else overall.rows_of_model(0)
     status = cells.along("statuses")
     weight, squared = (
         np.bincount(status, cells.sums.get(name, cells.sums[ROWS]), 2)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netbenefit_spark.analysis.clusters import by_group, fewest_patients
+from netbenefit_spark.analysis.clusters import by_group, fewest_patients, tables_of_patients
 from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.tally import (
-    POPULATION,
     Key,
     Tally,
     model_table,
@@ -59,7 +58,10 @@ def protect(counts: Counts, fewest: int) -> Disclosure:
     Do the same for the patients that each model scored, by withholding its figures.
     """
     groupings = counts.study.groupings
-    levels = {g: _level(counts.tally(g), fewest) for g in [*groupings, *_implied(groupings)]}
+    tables = tables_of_patients(counts.study)
+    levels = {
+        g: _level(counts.tally(g), fewest, tables) for g in [*groupings, *_implied(groupings)]
+    }
     if levels[()].hidden.any():
         return Disclosure([], {})
     _hide_enough(levels, fewest)
@@ -72,7 +74,7 @@ def protect(counts: Counts, fewest: int) -> Disclosure:
     for model in range(len(counts.study.models)):
         if tallies[0].rows(model_table(model)) == tallies[0].rows():
             continue
-        own = {g: _level(level.tally, fewest, model) for g, level in levels.items()}
+        own = {g: _level(level.tally, fewest, [model_table(model)]) for g, level in levels.items()}
         for grouping, level in own.items():
             level.hidden |= levels[grouping].hidden
         _hide_enough(own, fewest)
@@ -124,9 +126,10 @@ def _implied(groupings: list[Grouping]) -> list[Grouping]:
     return sorted(tuple(sorted(columns)) for columns in every - given)
 
 
-def _level(tally: Tally, fewest: int, model: int | None = None) -> _Level:
-    """Size the strata by the patients that `model` scored, or by all."""
-    rows = by_group(tally.tables[POPULATION if model is None else model_table(model)])
+def _level(tally: Tally, fewest: int, tables: list[str]) -> _Level:
+    """Size each stratum by the one of these tables in which it has the most patients."""
+    each = np.array([by_group(tally.tables[table]) for table in tables])
+    rows = each[fewest_patients(each).argmax(axis=0), np.arange(len(tally.keys))]
     # A stratum that really has this name could not be told from the joined one.
     clashes = np.array([set(key) == {SMALL} for key in tally.keys], bool)
     return _Level(tally, rows, (fewest_patients(rows) < fewest) | clashes)

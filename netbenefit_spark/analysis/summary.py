@@ -43,7 +43,9 @@ def summary(context: Context, tally: Tally) -> Grid:
         {
             "rows_used": curves["rows"][..., 0],
             "rows_excluded": unscored.pop("rows_excluded"),
-            "rows_pending": tally.rows_excluded(Reason.missing_outcome)[:, None],
+            "rows_pending": np.column_stack(
+                [tally.rows_excluded(Reason.missing_outcome, model) for model in models]
+            ),
             "n": n,
             "events": events,
             "prevalence": ratio(events, n),

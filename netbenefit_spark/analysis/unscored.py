@@ -145,7 +145,10 @@ def rows_left_out(counts: Counts, options: Options) -> dict[str, int]:
     """Return the rows that no figure rests on, by reason."""
     left_out = counts.rows_excluded
     if options.missing_score == "no-alert":
-        taken = int(counts.tallies[0].rows().sum()) - counts.rows_used
+        tally, models = counts.tallies[0], range(len(counts.study.models))
+        taken = int(tally.rows().sum()) - counts.rows_used
+        if counts.study.model_column:  # each row is one model's
+            taken = sum(int(tally.rows(unscored_table(model)).sum()) for model in models)
         for reason in (Reason.invalid_score.name, Reason.missing_score.name):
             some = min(taken, left_out.get(reason, 0))
             left_out[reason], taken = left_out.get(reason, 0) - some, taken - some
@@ -156,7 +159,8 @@ def unscored_columns(tally: Tally, options: Options, model: int) -> dict[str, In
     """Return, by stratum, the rows that are left out for this model, and those that it missed."""
     unscored = tally.rows(unscored_table(model))
     return {
-        "rows_excluded": tally.rows_excluded() + unscored * (options.missing_score != "no-alert"),
+        "rows_excluded": tally.rows_excluded(model=model)
+        + unscored * (options.missing_score != "no-alert"),
         "rows_unscored": unscored,
         "events_unscored": tally.event_rows(unscored_table(model)),
     }

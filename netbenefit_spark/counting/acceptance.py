@@ -6,12 +6,13 @@ from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.events_only import FEWEST_EVENTS, check_non_events
 from netbenefit_spark.counting.origins import Origin
 from netbenefit_spark.counting.repeats import rows_per_id
-from netbenefit_spark.counting.row_counts import EXAMPLES
+from netbenefit_spark.counting.row_counts import DUPLICATES, EXAMPLES, Reason
 from netbenefit_spark.counting.tally import (
     KEYS,
     POPULATION,
 )
 from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.study.dates import shown_length
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import quoted
 
@@ -60,15 +61,37 @@ def check_usable(counts: Counts) -> None:
             origin.where
         )
         raise InputError(f"no usable row: the table has no rows{scope}.")
-    if counts.row_counts.unmatched.total() == counts.rows_read:
+    _check_matches(counts)
+    check_non_events(counts, 1 if counts.study.label_key else FEWEST_EVENTS)
+    if not counts.rows_used:
+        reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in counts.rows_excluded.items())
+        end = counts.study.follow_up_end
+        hint = f" Follow-up ends with {end}: see --as-of." * (
+            Reason.missing_outcome.name in reasons and bool(end)
+        )
+        raise InputError(
+            f"no usable row: all {counts.rows_read:,} were left out ({reasons}).{hint}"
+        )
+
+
+def _check_matches(counts: Counts) -> None:
+    study, row_counts = counts.study, counts.row_counts
+    by_reason = row_counts.by_reason()
+    if (
+        study.within
+        and counts.rows_used
+        and not (row_counts.events or by_reason[Reason.after_event])
+    ):
+        raise InputError(
+            f"no prediction has an event before it, or within {shown_length(study.within)} after: "
+            "check --labels-on, the keys' spelling, and that both tables cover the same days."
+        )
+    duplicates = sum(by_reason[reason] for reason in DUPLICATES)
+    if not study.within and row_counts.unmatched.total() == counts.rows_read - duplicates:
         raise InputError(
             "no prediction matched a label: check --labels-on, --labels-partition and the "
             "keys' spelling."
         )
-    check_non_events(counts, 1 if counts.study.label_key else FEWEST_EVENTS)
-    if not counts.rows_used:
-        reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in counts.rows_excluded.items())
-        raise InputError(f"no usable row: all {counts.rows_read:,} were left out ({reasons}).")
 
 
 def check_follow_up(counts: Counts) -> None:

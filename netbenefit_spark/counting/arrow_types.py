@@ -14,9 +14,10 @@ from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.study import Study
 
 _UUID = pa.binary(16)
+PICK_AN_ELEMENT = " Pick the event's probability, as with --column risk='probability[1]'."
 _HINTS = {
     "duration": " Store it as a number in the unit of --horizon, such as days.",
-    "list": " Select the event's probability into a column of its own.",
+    "nested": PICK_AN_ELEMENT,
 }
 
 
@@ -27,7 +28,11 @@ def check_types(study: Study, types: Mapping[Any, pa.DataType]) -> None:
     parts += [(column, "a patient id", plain[:2]) for column in study.patient]
     parts += [(column, "a number", plain) for column in study.number_columns]
     parts += [(stratum.column, "a stratum", (*plain, "date")) for stratum in study.strata]
+    parts += [(column, "a model's name", (*plain, "date")) for column in study.model_column]
+    parts += [(column, "a key", (*plain, "date")) for column in study.unique_key]
     parts += [(study.date, "a date", ("text", "number", "date"))]
+    times = study.prediction_time, study.event_time
+    parts += [(column, "a time", ("text", "number", "date")) for column in times]
     parts += [(study.order_by, "an order", ("text", "number", "date", "duration"))]
     faults = [
         f'column "{column}" has type {types[column]}, which cannot be {part}.'
@@ -53,7 +58,7 @@ def _family(kind: pa.DataType) -> str:
         "boolean": pa.types.is_boolean(kind),
         "date": pa.types.is_date(kind) or pa.types.is_timestamp(kind),
         "duration": pa.types.is_duration(kind),
-        "list": pa.types.is_list(kind) or pa.types.is_large_list(kind),
+        "nested": pa.types.is_nested(kind),
     }
     return next((family for family, fits in families.items() if fits), "other")
 
@@ -126,3 +131,12 @@ def _is_from_pandas(kind: pa.BaseExtensionType) -> bool:
 def _float16_decimals() -> Floats:
     """For each bit pattern, the shortest decimal that rounds to it: 0.1, and not 0.09998."""
     return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(str).astype(np.float64)
+
+
+def in_microseconds(values: pa.Array) -> pa.Array:
+    """Truncate timestamps and durations to microseconds, as Spark does."""
+    if pa.types.is_timestamp(values.type):
+        return values.cast(pa.timestamp("us", values.type.tz and "UTC"), safe=False)
+    return (
+        values.cast(pa.duration("us"), safe=False) if pa.types.is_duration(values.type) else values
+    )

@@ -6,23 +6,27 @@ corrects it. Nothing is multiplied or rounded, which could carry a score across 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from netbenefit_spark.arrays import Floats, Ints
+from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.counting.binning import Binning
+from netbenefit_spark.counting.compiled import compiled
+from netbenefit_spark.study.edges import CALIBRATION_EDGES, NOISE
 
 _BITS, _LOWEST_POWER = 9, -20  # scores under 2**-20 share rank 0
 RANKING = Binning(leading_bits=(_BITS, _LOWEST_POWER))
 _SHIFT, _LOWEST = 52 - _BITS, (1023 + _LOWEST_POWER) << _BITS
-_MOST_CORRECTIONS = 8
+NO_SCORE = -1
 
 
-def ranks_of(scores: Floats) -> Ints:
-    """Return each score's fine bucket, from its float's leading bits. Scores are in 0 to 1."""
-    ranks: Ints = scores.view(np.int64) >> _SHIFT
-    ranks -= _LOWEST
-    return np.maximum(ranks, 0, out=ranks)
+class Placed(NamedTuple):
+    """Where each score lies. A row with no score has NO_SCORE in all three."""
+
+    rank: Array
+    bucket: Array  # the number of edges at or below it
+    calibration_bin: Array
 
 
 class Buckets:
@@ -32,14 +36,47 @@ class Buckets:
         feet = ((np.arange(RANKING.buckets) + _LOWEST) << _SHIFT).view(np.float64)
         feet[0] = 0
         self._edges = np.append(exact, np.inf)
-        self._at_foot = np.searchsorted(exact, feet, side="right")
-        self._corrections = int(np.diff(self._at_foot).max())
+        self._at_foot = np.searchsorted(exact, feet, side="right").astype(np.uint16)
+        self._bins = Binning(tuple(edges)).edges_below(CALIBRATION_EDGES)
 
-    def of(self, scores: Floats, ranks: Ints) -> Ints:
-        """The number of edges at or below each score."""
-        if self._corrections > _MOST_CORRECTIONS:
-            return np.searchsorted(self._edges, scores, side="right")
-        buckets = self._at_foot.take(ranks, mode="wrap")
-        for _ in range(self._corrections):
-            buckets += scores >= self._edges.take(buckets, mode="wrap")
-        return buckets
+    def of(self, scores: Floats) -> Placed:
+        """The scores are NaN, or from 0 to 1."""
+        placed = Placed(*np.empty((3, len(scores)), np.int16))
+        _rank(scores, NOISE, placed.rank)
+        _place(scores, NOISE, self._edges, self._at_foot, self._bins, *placed)
+        return placed
+
+
+def ranks_of(scores: Floats) -> Array:
+    ranks = np.empty(len(scores), np.int16)
+    _rank(scores, NOISE, ranks)
+    return ranks
+
+
+@compiled
+def _rank(scores: Floats, noise: float, ranks: Array) -> None:
+    for row in range(len(scores)):
+        raised = np.float64(scores[row] + noise)
+        rank = np.maximum((raised.view(np.int64) >> _SHIFT) - _LOWEST, 0)
+        ranks[row] = NO_SCORE if np.isnan(raised) else rank
+
+
+@compiled
+def _place(
+    scores: Floats,
+    noise: float,
+    edges: Floats,
+    at_foot: Array,
+    bin_of: Ints,
+    ranks: Array,
+    buckets: Array,
+    bins: Array,
+) -> None:
+    for row in range(len(scores)):
+        if ranks[row] == NO_SCORE:
+            buckets[row] = bins[row] = NO_SCORE
+            continue
+        bucket = np.uint64(at_foot[np.uint16(ranks[row])])
+        while scores[row] + noise >= edges[bucket]:
+            bucket += np.uint64(1)
+        buckets[row], bins[row] = bucket, bin_of[bucket]

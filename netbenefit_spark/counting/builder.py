@@ -22,6 +22,8 @@ def stratum_tables(study: Study) -> dict[str, Binning]:
         binnings[tally.model_table(model)] = by_bucket
         binnings[tally.unscored_table(model)] = whole
         binnings[tally.score_table(model)] = Binning(CALIBRATION_EDGES)
+        if study.model_column:
+            binnings[tally.excluded_table(model)] = reasons
     for model, versus in study.pairs:
         binnings[tally.pair_table(model, versus)] = by_bucket
         binnings[tally.only_table(model, versus)] = by_bucket

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from netbenefit_spark.arrays import Array, Ints
+from netbenefit_spark.counting.compiled import compiled
 
 ROWS = "rows"
 DENSE_CELLS = 1 << 24
 _FULL_TABLES = 12  # with more tables than this, each one's memory allowance shrinks in proportion
 _PENDING_ROWS = 1 << 21
-# Before numpy 1.25, ufunc.at takes fifty times as long as a bincount.
-_FAST_ADD_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"
 
 Addends = Mapping[str, Array | int]
 Entries = tuple[Ints, dict[str, Array]]  # flat positions, and the values of each sum
@@ -175,16 +174,24 @@ class Accumulator:
         self._sort()
         return self.sorted_cells
 
-    def add(self, index: Ints, addends: Addends) -> None:
-        self._pending.append((index, addends))
-        self._pending_rows += len(index)
+    def add(self, index: Ints, addends: Addends, bucket: Array | None = None) -> None:
+        """Add at `index`, or at `index + bucket`. A row whose bucket is negative is passed over."""
+        bucket = np.zeros(len(index), np.int16) if bucket is None else bucket
         added = addends.get(ROWS, 0)
         self._rows_added += added * len(index) if isinstance(added, int) else int(added.sum())
-        rows = max(self._rows, self._pending_rows + self.sorted_cells)
+        rows = max(self._rows, len(index) + self._pending_rows + self.sorted_cells)
         part = min(_FULL_TABLES / self._tables, 1)
         if self._dense or self.shape.size <= min(DENSE_CELLS * part, 32 * rows):
-            self._add_in_place()
-        elif self._pending_rows > max(_PENDING_ROWS * part, self.sorted_cells // 8):
+            self._make_dense()
+            self._add_in_place(index, addends, bucket)
+            return
+        if bucket.any():
+            kept = bucket >= 0
+            index = (index + bucket)[kept]
+            addends = {name: v if isinstance(v, int) else v[kept] for name, v in addends.items()}
+        self._pending.append((index, addends))
+        self._pending_rows += len(index)
+        if self._pending_rows > max(_PENDING_ROWS * part, self.sorted_cells // 8):
             self._sort()
 
     def cells(self) -> Cells:
@@ -215,14 +222,20 @@ class Accumulator:
         fits = name == ROWS and self._rows_added <= np.iinfo(np.int32).max
         return np.int32 if fits else _type_of(name)
 
-    def _add_in_place(self) -> None:
+    def _make_dense(self) -> None:
         for index, addends in (self._sorted, *self._pending):
-            for name, values in addends.items():
-                if name not in self._dense:
-                    self._dense[name] = np.zeros(self.shape.size, self._type_of(name))
-                self._dense[name] = self._dense[name].astype(self._type_of(name), copy=False)
-                _add_at(self._dense[name], index, values)
+            self._add_in_place(index, addends, np.zeros(len(index), np.int16))
         self._pending, self._pending_rows, self._sorted = [], 0, (np.zeros(0, np.int64), {})
+
+    def _add_in_place(self, index: Ints, addends: Addends, bucket: Array) -> None:
+        for name, values in addends.items():
+            if name not in self._dense:
+                self._dense[name] = np.zeros(self.shape.size, self._type_of(name))
+            total = self._dense[name] = self._dense[name].astype(self._type_of(name), copy=False)
+            if isinstance(values, int):
+                _count_at(total, index, bucket, values)
+            else:
+                _add_at(total, index, bucket, values)
 
     def _sort(self) -> None:
         parts = [(index, addends) for index, addends in self._pending if len(index)]
@@ -259,10 +272,15 @@ def _any_held(sums: dict[str, Array]) -> Array:
     return np.asarray(np.logical_or.reduce([values != 0 for values in sums.values()]))
 
 
-def _add_at(total: Array, index: Ints, values: Array | int) -> None:
-    if _FAST_ADD_AT:
-        np.add.at(total, index, np.asarray(values, total.dtype))
-    else:
-        total += np.bincount(index, np.broadcast_to(values, len(index)), len(total)).astype(
-            total.dtype
-        )
+@compiled
+def _count_at(total: Array, index: Ints, bucket: Array, value: int) -> None:
+    for row in range(len(index)):
+        if bucket[row] >= 0:
+            total[np.uint64(index[row] + bucket[row])] += value
+
+
+@compiled
+def _add_at(total: Array, index: Ints, bucket: Array, values: Array) -> None:
+    for row in range(len(index)):
+        if bucket[row] >= 0:
+            total[np.uint64(index[row] + bucket[row])] += values[row]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date
 from decimal import Decimal
@@ -13,11 +14,13 @@ import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import Array, Bools, Floats, any_true
 from netbenefit_spark.counting.arrow_types import is_text
+from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.dates import parse_day, parse_moment
 from netbenefit_spark.study.labels import MISSING_WORDS, NO_WORDS, YES_WORDS, is_missing
 
 NUMBER_TEXT = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_ISO_CLOCK = r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}(:[0-9]{2}){1,2}(\.[0-9]{1,6})?$"
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -29,7 +32,7 @@ class Coded:
     values: list[Any]
 
     def mapped(self, convert: Callable[[Any], object], dtype: type) -> Array:
-        return np.array([convert(value) for value in self.values], dtype).take(self.codes)
+        return looked_up(np.array([convert(value) for value in self.values], dtype), self.codes)
 
     def converted(self, convert: Callable[[Any], object]) -> "Coded":
         return Coded(self.codes, [convert(value) for value in self.values])
@@ -40,6 +43,14 @@ class Coded:
 
     def __getitem__(self, rows: Array | slice) -> "Coded":
         return Coded(self.codes[rows], self.values)
+
+
+@compiled
+def looked_up(values: Array, codes: Array) -> Array:
+    found = np.empty(len(codes), values.dtype)
+    for row in range(len(codes)):
+        found[row] = values[np.uint32(codes[row])]
+    return found
 
 
 @dataclass(frozen=True)
@@ -53,14 +64,15 @@ def texts(column: pa.Array) -> Coded:
     """Values as written, with None for a missing one. The number 7 is "7" in any type."""
     if pa.types.is_integer(column.type) and len(column):
         low, high = (extreme.as_py() for extreme in pc.min_max(column).values())
-        if low is not None and low >= 0 and high < 64:  # labels: no need to hash them
-            codes = column.fill_null(high + 1) if column.null_count else column
-            values = [*map(str, range(high + 1)), *[None] * bool(column.null_count)]
-            return Coded(codes.to_numpy().astype(np.intp), values)
+        if low is not None and 0 <= low <= high < min(low + 64, 2**31 - 1):  # no need to hash them
+            codes = column.cast(pa.int32())
+            codes = codes.fill_null(high + 1) if codes.null_count else codes
+            values = [*map(str, range(low, high + 1)), *[None] * bool(column.null_count)]
+            return Coded(codes.to_numpy() - low if low else codes.to_numpy(), values)
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     values = _as_text(column.dictionary)
-    codes = column.indices.cast(pa.int64())
+    codes = column.indices.cast(pa.int32())
     if codes.null_count:
         codes, values = codes.fill_null(len(values)), [*values, None]
     return Coded(codes.to_numpy(), values)
@@ -117,16 +129,34 @@ def _parsed(column: pa.Array, risks: bool) -> Numbers:
 
 def days(column: pa.Array, time_zone: str) -> Coded:
     """Each value is a date, None if missing, or the text that could not be read."""
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        since_1970 = _wall_clock(column, time_zone).cast(pa.date32(), safe=False).view(pa.int32())
-        return texts(since_1970).converted(lambda text: text and _day_number(int(text)))
-    return texts(column).converted(lambda text: _day(text, time_zone))
+    column = iso_as_timestamps(column)
+    if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
+        return texts(column).converted(lambda text: _day(text, time_zone))
+
+    def since_1970(values: pa.Array) -> pa.Array:
+        return _wall_clock(values, time_zone).cast(pa.date32(), safe=False).view(pa.int32())
+
+    if len(column) and not column.null_count:  # a daily partition's rows need no look one by one
+        first, last = since_1970(pa.array(pc.min_max(column).values(), column.type)).to_pylist()
+        if first == last:
+            return Coded(np.zeros(len(column), np.int32), [_day_number(first)])
+    return texts(since_1970(column)).converted(lambda text: text and _day_number(int(text)))
+
+
+def iso_as_timestamps(column: pa.Array) -> pa.Array:
+    """Have Arrow parse text that is all plain ISO times, since Python is far slower."""
+    if is_text(column.type) and pc.all(pc.match_substring_regex(column, _ISO_CLOCK)).as_py():
+        with suppress(pa.ArrowInvalid):  # no such day
+            return column.cast(pa.timestamp("us"))
+    return column
 
 
 def _wall_clock(column: pa.Array, time_zone: str) -> pa.Array:
-    if pa.types.is_timestamp(column.type) and column.type.tz:
-        return pc.local_timestamp(column.cast(pa.timestamp(column.type.unit, time_zone)))
-    return column
+    if not (pa.types.is_timestamp(column.type) and column.type.tz):
+        return column
+    if time_zone == "UTC":
+        return column.view(pa.timestamp(column.type.unit))
+    return pc.local_timestamp(column.cast(pa.timestamp(column.type.unit, time_zone)))
 
 
 def _day_number(since_1970: int) -> date:

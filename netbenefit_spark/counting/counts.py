@@ -11,6 +11,7 @@ from netbenefit_spark.arguments import checked
 from netbenefit_spark.counting import file
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.encoders import check_strata
+from netbenefit_spark.counting.found_models import models_with_rows, realigned, with_models
 from netbenefit_spark.counting.origins import Origin, check_disjoint
 from netbenefit_spark.counting.repeats import of_site
 from netbenefit_spark.counting.row_counts import Reason, RowCounts
@@ -239,7 +240,12 @@ class Counts:
         study = replace(self.study, period=period)
         terms = _in_order(study, map(cut, self.tallies), cut(self.ranks))
         origins = tuple(filter(None, (origin.within(window) for origin in self.origins)))
-        return Counts(study, terms, self.row_counts.within(window), origins)
+        counts = Counts(study, terms, self.row_counts.within(window), origins)
+        return (
+            _realigned(counts, study.with_models(models_with_rows(study, terms[0][0])))
+            if study.model_column
+            else counts
+        )
 
 
 def _period_key(day: str, window: Window, period: str | None) -> Key | None:
@@ -266,6 +272,7 @@ def check_same_study(one: Study, other: Study, prefix: str = "") -> None:
 
 def _joined(parts: Sequence[Counts]) -> Counts:
     """Check that the parts may be added. Return Counts that hold them all, not yet added up."""
+    parts = _with_the_same_models(parts)
     study, origins = parts[0].study, list[Origin]()
     for part in parts:
         check_same_study(study, part.study)
@@ -275,6 +282,21 @@ def _joined(parts: Sequence[Counts]) -> Counts:
         study = replace(study, label_key=keys[0])
     terms = tuple(term for part in parts for term in part._terms)
     return Counts(study, terms, RowCounts.sum(part.row_counts for part in parts), tuple(origins))
+
+
+def _with_the_same_models(parts: Sequence[Counts]) -> Sequence[Counts]:
+    if not all(part.study.model_column for part in parts):
+        return parts
+    found = {values for part in parts for values in part.study.model_values}
+    return [_realigned(part, with_models(part.study, found)) for part in parts]
+
+
+def _realigned(counts: Counts, study: Study) -> Counts:
+    """Return counts in long format as those of a study with other models."""
+    if study.model_values == counts.study.model_values:
+        return counts
+    terms = tuple(tuple(realigned(t, counts.study, study) for t in term) for term in counts._terms)
+    return replace(counts, study=study, _terms=terms)
 
 
 def _added(study: Study, terms: Sequence[Tallies]) -> Tallies:

@@ -7,14 +7,13 @@ import pandas as pd
 
 from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.counting.columns import Coded, Numbers
+from netbenefit_spark.counting.crossing import crossed
 from netbenefit_spark.counting.tally import Key
 from netbenefit_spark.errors import LimitError
 from netbenefit_spark.study import limits
 from netbenefit_spark.study.edges import NOISE
 from netbenefit_spark.study.names import PERIOD, label_of
 from netbenefit_spark.study.study import Grouping, Study
-
-_LARGEST_TABLE = 1 << 16
 
 
 class StratumEncoder:
@@ -28,28 +27,10 @@ class StratumEncoder:
         if not columns:
             self.numbers.setdefault((), 0)
             return np.zeros(rows, np.int64)
-        crossed, size = _crossed(columns)
-        example = np.full(size, -1)
-        example[crossed] = np.arange(rows)
-        present = np.flatnonzero(example >= 0)
-        values = [[c.values[code] for code in c.codes[example[present]].tolist()] for c in columns]
         known = self.numbers
-        example[present] = [known.setdefault(key, len(known)) for key in zip(*values, strict=True)]
-        check_strata(self.grouping, self.numbers)
-        return example.take(crossed, mode="wrap")
-
-
-def _crossed(columns: list[Coded]) -> tuple[Array, int]:
-    """One code for each combination, and a bound on the codes."""
-    crossed, size = columns[0].codes, len(columns[0].values)
-    for column in columns[1:]:
-        crossed = crossed * len(column.values)
-        crossed += column.codes
-        size *= len(column.values)
-        if size > _LARGEST_TABLE:
-            crossed, present = pd.factorize(crossed)
-            size = len(present)
-    return crossed, size
+        stratum = crossed(columns).mapped(lambda key: known.setdefault(key, len(known)), np.int64)
+        check_strata(self.grouping, known)
+        return stratum
 
 
 def check_strata(grouping: Grouping, keys: dict[Key, int] | list[Key]) -> None:

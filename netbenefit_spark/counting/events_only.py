@@ -28,7 +28,7 @@ def lists_only_events(tally: Tally, model: int) -> Bools:
 def check_non_events(counts: Counts, fewest: int = FEWEST_EVENTS) -> None:
     """Refuse labels that list only events, given at least `fewest` of them; or hardly any else."""
     pending = counts.row_counts.by_reason()[Reason.missing_outcome]
-    if not pending:
+    if not pending or counts.study.within:
         return
     overall, events = counts.tally(()), counts.row_counts.events.total()
     nearly = all(lists_only_events(overall, m)[0] for m in range(len(counts.study.models)))

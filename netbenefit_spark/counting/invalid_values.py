@@ -14,7 +14,7 @@ _STRAY_SHARE = 0.005
 _NOT_A_RISK = (
     "Points or a lab value, such as NEWS, are no risk, and rescaling them gives wrong verdicts. "
     "Such a score needs --marker, which is not in this release: give a 0/1 test, as NEWS >= 5, or "
-    "risks fitted to the score."
+    "risks fitted to the score. --column can derive any of these."
 )
 
 
@@ -50,9 +50,9 @@ def _is_another_scale(counts: Counts, column: str, fault: Fault) -> bool:
     if fault.rows < _MANY:
         return False
     beyond = {value for value in fault.extremes if not -_SLACK < value < 1 + _SLACK}
-    model = [its for _, its in counts.study.models].index(column)
-    events, expected = map(np.sum, counts.tallies[0].observed_and_expected(model))
-    overstated = expected / (events + 1)
+    models = [model for model, (_, its) in enumerate(counts.study.models) if its == column]
+    totals = (map(np.sum, counts.tallies[0].observed_and_expected(model)) for model in models)
+    overstated = max(expected / (events + 1) for events, expected in totals)
     if len(beyond) >= EXTREMES or {2, 3} <= beyond:
         return bool(fault.rows >= _STRAY_SHARE * counts.rows_read or overstated > 3)
     return any(1 < value < 99 for value in beyond) and bool(overstated > 20)
@@ -67,7 +67,7 @@ def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
             "and so count twice.\nAdd a column to --labels-on, or keep one label for each key."
         )
     if reason == Reason.unordered_outcome:
-        order = study.order_by or study.date
+        order = study.order
         why = f'"{order}" is the same in all their rows' if order else "nothing orders their rows"
         return (
             f'in {fault.rows:,} rows, "{column}" varies within a patient, and {why}. So '

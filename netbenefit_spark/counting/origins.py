@@ -21,6 +21,7 @@ class Origin:
     harm: tuple[tuple[str, float], ...] = ()
     fingerprint: str | None = None  # of counts that have no source, to tell if they are met again
     identity: str | None = None  # a hash of their table, to tell if a filter took a part of it
+    undated_events: int = 0  # with --within: rows of the events' table that have no time
 
     def is_from_the_table_of(self, other: "Origin") -> bool:
         if self.source is None or other.source is None:
@@ -81,7 +82,15 @@ def check_disjoint(study: Study, these: Sequence[Origin], those: Sequence[Origin
                 "If they are different tables, give each its own source=."
             )
         unnamed = None in (one.source, other.source)
-        if study.per_patient and (unnamed or one.is_from_the_table_of(other)):
+        if not (unnamed or one.is_from_the_table_of(other)):
+            continue
+        if study.unique_on and study.moment not in study.unique_on:
+            raise InputError(
+                "counts made with unique_on add only across different sources or sites, unless the "
+                "key has the prediction's time: a key that is in both would count twice. Count the "
+                "rows together."
+            )
+        if study.per_patient:
             raise InputError(
                 "counts made with per_patient add only across different sources or sites: "
                 "a patient who is in both would count twice. Count the rows together."

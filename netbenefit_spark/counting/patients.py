@@ -13,47 +13,47 @@ from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.rows import Rows
 
 
-def unordered_outcomes(rows: Rows, patient: Coded) -> Bools:
+def unordered_outcomes(rows: Rows, patient: Array) -> Bools:
     """Return the rows of patients whose outcome varies, while nothing tells which came first."""
     usable = rows.reason == Reason.used
 
     def varies(values: Array) -> Bools:
-        highest, lowest = (_highest(sign * values, patient, usable) for sign in (1, -1))
+        highest, lowest = (highest_of(sign * values, patient, usable) for sign in (1, -1))
         return np.asarray(highest > -lowest)
 
     return np.asarray(usable & varies(rows.status) & ~varies(_order(rows)))
 
 
-def keep_highest_scores(rows: Rows, patient: Coded) -> None:
+def keep_highest_scores(rows: Rows, patient: Array) -> None:
     """Keep each patient's first row, with their outcome and each model's highest score in time."""
     usable, order, events = rows.reason == Reason.used, _order(rows), rows.status == 1
-    last_event = _highest(order, patient, usable & events)
+    last_event = highest_of(order, patient, usable & events)
     is_case = last_event > -np.inf
     # An alert after the event is no warning of it. Nor is one that may have come after it.
     in_time = usable & (events | ~is_case | (order < last_event))
-    chosen = _first_rows(patient, usable, [order, *_traits(rows), _alphabetical(rows.day)])
+    chosen = first_rows(patient, usable, [order, *traits_of(rows), alphabetical(rows.day)])
     for model, score in enumerate(rows.scores):
         values = score.values.copy()
-        peaks = _highest(values, patient, in_time & ~np.isnan(values))[chosen]
+        peaks = highest_of(values, patient, in_time & ~np.isnan(values))[chosen]
         values[chosen] = np.where(np.isinf(peaks), np.nan, peaks)
         rows.scores[model] = replace(score, values=values)
     rows.status = is_case.astype(rows.status.dtype)
     _keep(rows, usable, chosen)
 
 
-def keep_first_or_last(rows: Rows, patient: Coded, rule: str) -> None:
+def keep_first_or_last(rows: Rows, patient: Array, rule: str) -> None:
     """Keep, for each model, the first or last row that it scored of each patient."""
     usable, order = rows.reason == Reason.used, _order(rows) * (1 if rule == "first" else -1)
-    traits, day = _traits(rows), _alphabetical(rows.day)
+    traits, day = traits_of(rows), alphabetical(rows.day)
     chosen = [
-        _first_rows(patient, usable, [np.isnan(s.values), order, -s.values, *traits, day])
+        first_rows(patient, usable, [np.isnan(s.values), order, -s.values, *traits, day])
         for s in rows.scores
     ]
     # Rows that differ only in their scores are counted as one, on which the models can be compared.
     candidates = np.unique(chosen)
     candidates = candidates[np.argsort(day[candidates], kind="stable")]
     _, first, same = np.unique(
-        np.column_stack([key[candidates] for key in (patient.codes, *traits)]),
+        np.column_stack([key[candidates] for key in (patient, *traits)]),
         axis=0,
         return_index=True,
         return_inverse=True,
@@ -78,28 +78,28 @@ def _order(rows: Rows) -> Floats:
     return np.zeros(len(rows.reason)) if rows.order is None else np.nan_to_num(rows.order)
 
 
-def _highest(values: Array, patient: Coded, among: Bools) -> Floats:
+def highest_of(values: Array, patient: Array, among: Bools) -> Floats:
     """Return, for each row, the highest value of its patient's rows `among` these, or -inf."""
-    highest = np.full(len(patient.values), -np.inf)
-    np.maximum.at(highest, patient.codes[among], values[among].astype(float))
-    return highest.take(patient.codes)
+    highest = np.full(patient.max(initial=0) + 1, -np.inf)
+    np.maximum.at(highest, patient[among], values[among].astype(float))
+    return highest.take(patient)
 
 
-def _first_rows(patient: Coded, among: Bools, keys: list[Array]) -> Ints:
+def first_rows(patient: Array, among: Bools, keys: list[Array]) -> Ints:
     """Return the row of each patient that sorts first by these keys."""
     rows = np.flatnonzero(among)
-    rows = rows[np.lexsort([key[rows] for key in reversed([patient.codes, *keys])])]
-    return rows[np.flatnonzero(np.diff(patient.codes[rows], prepend=-1))]
+    rows = rows[np.lexsort([key[rows] for key in reversed([patient, *keys])])]
+    return rows[np.flatnonzero(np.diff(patient[rows], prepend=-1))]
 
 
-def _traits(rows: Rows) -> list[Array]:
+def traits_of(rows: Rows) -> list[Array]:
     """Sort keys for all that is counted of a row but its scores, so row order never matters."""
     keys: list[Array] = [rows.status != 1, rows.status]
     keys += [] if rows.time is None else [rows.time.values]
     keys += [] if rows.weight is None else [rows.weight]
-    return keys + [_alphabetical(column) for column in rows.strata.values()]
+    return keys + [alphabetical(column) for column in rows.strata.values()]
 
 
-def _alphabetical(column: Coded) -> Array:
+def alphabetical(column: Coded) -> Array:
     _, place = np.unique([str(value) for value in column.values], return_inverse=True)
     return place.take(column.codes)

@@ -4,39 +4,60 @@ The histogram holds no id, and adds across any split of the rows. Pairs of rows 
 chance at a known rate, so an excess of such pairs is the number of pairs with the same id.
 """
 
+import json
 import zlib
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from netbenefit_spark.arrays import Ints
+from netbenefit_spark.arrays import Ints, any_true
 from netbenefit_spark.counting.arrow_types import can_be_id, is_text, to_common_type
 from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import ROWS, Cells
+from netbenefit_spark.counting.columns import Coded, texts
+from netbenefit_spark.counting.hashing import crc32, hashed, mixed
+from netbenefit_spark.counting.ids import without_missing
+from netbenefit_spark.counting.key_index import with_no_null
 from netbenefit_spark.study.labels import missing_ids
 
 HISTOGRAM = Binning(hashed=1 << 14)
 _FALSE_REPEATS = 1e-6  # the chance of finding repeats among distinct ids
-_MISSING = pa.array(missing_ids(1))
+_BITS = 2**32 - 1
 
 
-def hashes(ids: Sequence[str | None]) -> Ints:
+def hashes(parts: Sequence[pa.Array]) -> Ints:
     """Return 32 bits for each id. Stored counts depend on them, so they must never change."""
-    mixed = np.array([zlib.crc32((text or "").encode()) for text in ids], np.uint32)
+    # Each part is quoted, so that no two patients' parts can join to one text.
+    whole = parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*map(_as_json, parts), ",")
+    stirred = crc32(whole)
     # CRC-32 is linear, and would deal out serial ids too evenly; the multiplications stir it.
-    mixed *= np.uint32(0x9E3779B1)
-    return ((mixed ^ mixed >> 15) * np.uint32(0x85EBCA6B)).astype(np.int64)
+    stirred *= np.uint32(0x9E3779B1)
+    return np.asarray((stirred ^ stirred >> 15) * np.uint32(0x85EBCA6B), np.int64)
 
 
-def bucket_of(hashed: Ints, buckets: int) -> Ints:
-    return hashed * buckets >> 32
+def _as_json(part: pa.Array) -> pa.Array:
+    text = part.cast(pa.string())
+    if text.null_count or any_true(pc.match_substring_regex(text, r'^$|[^ -~]|["\\]')):
+        return texts(text).converted(json.dumps).decoded()
+    return pc.binary_join_element_wise('"', text, '"', "")
 
 
-def unused_id_buckets(column: pa.Array) -> Ints:
-    """Return each row's bucket, or -1 where it has no id.
+def bucket_of(bits: Ints, buckets: int) -> Ints:
+    return bits * buckets >> 32
+
+
+def of_model(bits: Ints, model: Coded | None) -> Ints:
+    """Make the ids of each model in long format its own, or every id would seem to repeat."""
+    if model is None:
+        return bits
+    salt = model.mapped(lambda values: zlib.crc32(json.dumps(values).encode()), np.int64)
+    return np.where(bits < 0, bits, mixed(bits, salt) & _BITS)
+
+
+def unused_id_hashes(column: pa.Array) -> Ints:
+    """Return 32 bits for each row, or -1 where it has no id.
 
     The column was picked by its name and not by the user, so an unusable type is no error.
     """
@@ -45,24 +66,26 @@ def unused_id_buckets(column: pa.Array) -> Ints:
     column = to_common_type(column)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    known = pc.invert(pc.is_null(column, nan_is_null=True))
     if is_text(column.type) or pa.types.is_decimal(column.type):
-        column = pc.utf8_trim_whitespace(column.cast(pa.string()))
-        known = pc.and_(known, pc.invert(pc.is_in(pc.ascii_lower(column), _MISSING)))
-    values = column.filter(known).to_numpy(zero_copy_only=False)
-    if values.dtype != object and (values.dtype.kind != "f" or (np.abs(values) < 2.0**63).all()):
-        whole = values.astype(np.int64)  # so that 7 and 7.0 agree, in a type of any width
-        values = whole if (whole == values).all() else values
-    buckets = np.full(len(column), -1)
-    hashed = pd.util.hash_array(values, categorize=False)
-    buckets[known.to_numpy(zero_copy_only=False)] = hashed & np.uint64(HISTOGRAM.buckets - 1)
-    return buckets
+        column = without_missing(column.cast(pa.string()), missing_ids(1))
+    elif pa.types.is_floating(column.type):
+        values = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        # So that 7 and 7.0 agree.
+        whole = (np.abs(values) < 2.0**63) & (np.floor(values) == values)
+        bits = np.where(whole, np.where(whole, values, 0).astype(np.int64), values.view(np.int64))
+        column = pa.array(bits, mask=np.isnan(values))
+    elif pa.types.is_integer(column.type):
+        column = column.cast(pa.int64(), safe=False)
+    bits = hashed(column) & _BITS
+    return np.where(with_no_null([column]), bits, -1) if column.null_count else bits
 
 
 def of_site(histogram: Cells, site: str) -> Cells:
     """Shift the buckets by the site's name, since two hospitals may both number from 1."""
     shape = histogram.shape
-    shifted = np.roll(np.arange(shape.buckets), bucket_of(hashes([site]), shape.buckets)[0])
+    shifted = np.roll(
+        np.arange(shape.buckets), bucket_of(hashes([pa.array([site])]), shape.buckets)[0]
+    )
     return Cells.summed(shape, [histogram.moved(shape, np.arange(shape.strata), None, shifted)])
 
 

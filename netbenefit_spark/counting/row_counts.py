@@ -26,16 +26,22 @@ class Reason(IntEnum):
     missing_time = 4
     missing_score = 5
     missing_outcome = 6
-    missing_date = 7
-    invalid_date = 8
-    invalid_time = 9
-    invalid_score = 10
-    invalid_outcome = 11
-    invalid_weight = 12
-    duplicate_label = 13
-    unordered_outcome = 14
+    after_event = 7
+    missing_date = 8
+    invalid_date = 9
+    invalid_time = 10
+    invalid_score = 11
+    invalid_outcome = 12
+    invalid_weight = 13
+    duplicate = 14
+    tied_duplicate = 15
+    duplicate_label = 16
+    unordered_outcome = 17
 
 
+DUPLICATES = Reason.duplicate, Reason.tied_duplicate
+# Rows that the study asks to leave out, and that are no loss of data.
+BY_DESIGN = Reason.repeated_patient, Reason.after_event, *DUPLICATES
 # The invalid values that --tolerance can cover.
 TOLERABLE = (
     Reason.invalid_date,

@@ -1,20 +1,25 @@
 """One batch of a table, read and screened: each row is usable, or has the reason why not."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import Array, Bools, Floats, Ints
 from netbenefit_spark.counting import columns
 from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import Coded, Numbers
-from netbenefit_spark.counting.ids import ids
-from netbenefit_spark.counting.repeats import unused_id_buckets
+from netbenefit_spark.counting.compiled import compiled
+from netbenefit_spark.counting.crossing import crossed
+from netbenefit_spark.counting.events import Fate, fates
+from netbenefit_spark.counting.ids import comparable
+from netbenefit_spark.counting.key_index import with_no_null
+from netbenefit_spark.counting.moments import Moments, moments
+from netbenefit_spark.counting.outcomes import NO_LABEL, OTHER_LABEL, UNKNOWN_LABEL, status_of
+from netbenefit_spark.counting.repeats import hashes, unused_id_hashes
 from netbenefit_spark.counting.row_counts import (
     EXAMPLES,
     Day,
@@ -25,7 +30,7 @@ from netbenefit_spark.counting.row_counts import (
 )
 from netbenefit_spark.study.dates import Window, period_of
 from netbenefit_spark.study.edges import NOISE
-from netbenefit_spark.study.labels import MISSING_WORDS, canonical_label, missing_ids
+from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.names import MISSING, PERIOD
 from netbenefit_spark.study.study import Study
 
@@ -34,8 +39,9 @@ Batch = Mapping[str, pa.Array]
 # Columns that a join with the labels' table adds to a batch.
 DUPLICATED = "__netbenefit_duplicated"
 NON_EVENT = "__netbenefit_non_event"
+FIRST_EVENT, NEXT_EVENT = "__netbenefit_first_event", "__netbenefit_next_event"
+JOINED = DUPLICATED, NON_EVENT, FIRST_EVENT, NEXT_EVENT
 
-_MISSING, _INVALID, _OTHER = -1, -2, -3
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -49,11 +55,32 @@ class Rows:
     invalid_score: Bools
     time: Numbers | None = None
     weight: Floats | None = None
-    patient: Coded | None = None  # or the labels' key
+    unmatched: Bools | None = None  # the rows that are non-events for lack of a label
+    model: Coded | None = None  # in long format, the values that name it
+    # 32 bits of the patient's id or the labels' key, and of each unused id.
+    patient_hash: Ints | None = None
+    unused_ids: dict[str, Ints] = field(default_factory=dict)
+    # The parts of the study's `row_key` and `unique_key`, and what orders the rows that share one.
+    key: list[pa.Array] = field(default_factory=list)
+    unique_key: list[pa.Array] = field(default_factory=list)
     order: Floats | None = None
-    unused_ids: dict[str, Ints] = field(default_factory=dict)  # as buckets of their histograms
-    # With --per-patient: for each model, the rows that only other models have chosen.
+    # For each model, the rows that are other models' alone: by --per-patient, or in long format.
     for_other_models: list[Bools] = field(default_factory=list)
+
+    def taken(self, some: Ints | slice) -> "Rows":
+        """Return some of the rows, with just the columns that are counted into tables."""
+        return Rows(
+            self.reason[some],
+            self.day[some],
+            {},
+            self.status[some],
+            [replace(score, values=score.values[some]) for score in self.scores],
+            self.invalid_score[some],
+            self.time and replace(self.time, values=self.time.values[some]),
+            None if self.weight is None else self.weight[some],
+            patient_hash=None if self.patient_hash is None else self.patient_hash[some],
+            for_other_models=[mask[some] for mask in self.for_other_models],
+        )
 
 
 class RowValidator:
@@ -69,7 +96,9 @@ class RowValidator:
         study = self._study
         invalid = np.zeros(len(self._reason), bool)
         scores = [self._scores(column, invalid) for _, column in study.models]
-        rows = Rows(self._reason, self._day, self._strata(), self._status(), scores, invalid)
+        status, unmatched = self._fates() if study.within else self._status(study.outcome_name)
+        rows = Rows(self._reason, self._day, self._strata(), status, scores, invalid)
+        rows.unmatched = unmatched
         if study.date:
             self._check_dates(study.date)
         if study.time:
@@ -77,16 +106,13 @@ class RowValidator:
         if study.weight:
             reasons = Reason.missing_weight, Reason.invalid_weight
             rows.weight = self._amounts(study.weight, *reasons).values
-        if study.patient:
-            rows.patient = self._patient()
-        elif study.label_key:
-            rows.patient = _joined([self._key(name) for name in study.label_key])
-        if study.per_patient and (order := study.order_by or study.date):
-            rows.order = self._order(order)
-        for name in self._batch.keys() & study.unused_ids:
-            rows.unused_ids[name] = unused_id_buckets(self._batch[name])
+        if study.model_column:
+            rows.model = self._model()
+        if study.order:
+            rows.order = self._order(study.order)
+        self._read_ids(rows)
         if DUPLICATED in self._batch:
-            self.refuse(self._flags(DUPLICATED), Reason.duplicate_label, study.outcome)
+            self.refuse(self._flags(DUPLICATED), Reason.duplicate_label, study.outcome_name)
         return rows
 
     def _strata(self) -> dict[str, Coded]:
@@ -100,43 +126,77 @@ class RowValidator:
             strata[PERIOD] = self._day.converted(lambda d: period_of(d, period) if d else MISSING)
         return strata
 
-    def _patient(self) -> Coded:
-        names = self._study.patient
-        missing = missing_ids(len(names))
-        parts = [columns.texts(ids(self._batch[name], name, missing)) for name in names]
-        for part in parts:
-            self._mark(part.mapped(lambda text: text is None, bool), Reason.missing_patient)
-        return _joined(parts)
+    def _model(self) -> Coded:
+        parts = [
+            columns.stratum_values(self._batch[name], name, self._study.time_zone)
+            for name in self._study.model_column
+        ]
+        return crossed([part.converted(lambda text: text or MISSING) for part in parts])
 
-    def _key(self, name: str) -> Coded:
-        """A part of the labels' key. It may be a time, whose text depends on its unit."""
-        column = to_common_type(self._batch[name])
-        if pa.types.is_timestamp(column.type):
-            column = column.cast(pa.timestamp("us", column.type.tz), safe=False).view(pa.int64())
-        return columns.texts(ids(column, name, ()))
+    def _read_ids(self, rows: Rows) -> None:
+        study = self._study
+        if study.patient:
+            patient = self._ids(study.patient, missing_ids(len(study.patient)))
+            self._mark(~with_no_null(patient), Reason.missing_patient)
+            rows.patient_hash = hashes(patient) if study.clustered else None
+        elif study.label_key:
+            rows.patient_hash = hashes(self._ids(study.label_key, ()))
+        rows.key = self._key(study.row_key)
+        same = study.unique_key == study.row_key
+        rows.unique_key = rows.key if same else self._key(study.unique_key)
+        for name in self._batch.keys() & study.unused_ids:
+            rows.unused_ids[name] = unused_id_hashes(self._batch[name])
 
-    def _status(self) -> Array:
-        outcome = self._study.outcome
+    def _ids(self, names: Sequence[str], missing: Sequence[str]) -> list[pa.Array]:
+        return [comparable(self._batch[name], name, missing) for name in names]
+
+    def _key(self, names: list[str]) -> list[pa.Array]:
+        """The prediction's time is compared as a time, however it is written."""
+        others = [name for name in names if name != self._study.moment]
+        parts = self._ids(others, missing_ids(len(others)))
+        if len(others) < len(names):
+            known = self._moments.known
+            parts.append(pa.array(self._moments.values, mask=None if known.all() else ~known))
+        return parts
+
+    @cached_property
+    def _moments(self) -> Moments:
+        name = self._study.moment or ""
+        read = moments(self._batch[name], self._study.time_zone)
+        if name != self._study.date and read.unreadable.any():
+            examples = _examples(columns.texts(self._batch[name]))
+            self.refuse(read.unreadable, Reason.invalid_date, name, examples)
+        return read
+
+    def _fates(self) -> tuple[Array, Bools]:
+        """Return each row's status from the events that were joined, and the rows with none."""
+        first, following = (self._batch[name].to_numpy() for name in (FIRST_EVENT, NEXT_EVENT))
+        fate = fates(self._study, self._moments.values, first, following)
+        self._mark(fate == int(Fate.pending), Reason.missing_outcome)
+        self._mark(fate == int(Fate.after_event), Reason.after_event)
+        self._mark(~self._moments.known, Reason.missing_date)
+        return (fate == int(Fate.event)).view(np.int8), fate == int(Fate.no_event)
+
+    def _status(self, outcome: str) -> tuple[Array, Bools | None]:
+        """Return each row's status, and the rows that are non-events for lack of a label."""
         labels = columns.texts(self._batch[outcome])
-        meaning = labels.converted(lambda text: _status_of(self._study, text))
-        status = meaning.mapped(int, np.intp)
-        if NON_EVENT in self._batch:
-            status[unmatched := self._flags(NON_EVENT)] = 0
-            self._row_counts.unmatched.update(
-                {day: len(rows) for day, rows in self._by_day(unmatched)}
-            )
-        if min(meaning.values, default=0) >= 0:
-            return status
-        self._mark(status == _MISSING, Reason.missing_outcome)
-        self.refuse(status == _INVALID, Reason.invalid_outcome, outcome, _examples(labels))
-        for day, rows in self._by_day(status == _OTHER):
+        meaning = labels.converted(lambda text: status_of(self._study, text))
+        status = meaning.mapped(int, np.int8)
+        unmatched = self._flags(NON_EVENT) if NON_EVENT in self._batch else None
+        if unmatched is not None:
+            status *= ~unmatched
+        if min(meaning.values, default=0) >= 0 or status.min(initial=0) >= 0:
+            return status, unmatched
+        self._mark(status == NO_LABEL, Reason.missing_outcome)
+        self.refuse(status == UNKNOWN_LABEL, Reason.invalid_outcome, outcome, _examples(labels))
+        for day, rows in self._by_day(status == OTHER_LABEL):
             self._row_counts.note_labels(day, _present(labels[rows]))
-        return np.maximum(status, 0)
+        return np.maximum(status, 0), unmatched
 
     def _scores(self, column: str, any_invalid: Bools) -> Numbers:
         """A bad score leaves its row in, since other models may have scored it."""
         read = columns.numbers(self._batch[column], risks=True)
-        if _all_within(read.values, 1):
+        if _all_within(read.values, 1.0):
             return read
         invalid = self._invalid(read, 1, Reason.invalid_score, column)
         any_invalid |= invalid
@@ -163,7 +223,8 @@ class RowValidator:
 
     def _order(self, column: str) -> Floats:
         read = columns.positions(self._batch[column])
-        self._mark(np.isnan(read.values), Reason.missing_date)
+        if self._study.per_patient:
+            self._mark(np.isnan(read.values), Reason.missing_date)
         if column != self._study.date:
             self._mark(self._unreadable(read, Reason.invalid_date, column), Reason.invalid_date)
         return read.values
@@ -178,7 +239,7 @@ class RowValidator:
         return np.asarray(self._batch[column].to_numpy(zero_copy_only=False), bool)
 
     def _mark(self, rows: Bools, reason: Reason) -> None:
-        self._reason[rows] = np.maximum(self._reason[rows], int(reason))
+        np.maximum(self._reason, rows * np.int8(reason), out=self._reason)
 
     def _unreadable(self, read: Numbers, reason: Reason, column: str) -> Bools:
         if read.unreadable is None or not read.unreadable.any():
@@ -212,16 +273,12 @@ class RowValidator:
                 yield self._day.values[self._day.codes[some[0]]], some
 
 
+@compiled
 def _all_within(values: Floats, highest: float) -> bool:
-    return not len(values) or bool(values.min() >= 0 and values.max() <= highest)  # NaN is not
-
-
-def _joined(parts: list[Coded]) -> Coded:
-    if len(parts) == 1:
-        return parts[0]
-    # Each part is quoted, so that no two patients' parts can join to one text.
-    quoted = [part.converted(json.dumps).decoded() for part in parts]
-    return columns.texts(pc.binary_join_element_wise(*quoted, ","))
+    within = True
+    for row in range(len(values)):
+        within &= (values[row] >= 0) & (values[row] <= highest)  # NaN is not
+    return within
 
 
 def _in_common_types(study: Study, batch: Batch) -> Batch:
@@ -236,28 +293,13 @@ def _in_common_types(study: Study, batch: Batch) -> Batch:
 def _dated(study: Study, window: Window, batch: Batch) -> tuple[Batch, Coded]:
     """The batch without its rows outside the window, and the day of each that is left."""
     if not study.date:
-        return batch, Coded(np.zeros(len(batch[study.outcome]), np.intp), [None])
+        return batch, Coded(np.zeros(len(batch[study.models[0].column]), np.int32), [None])
     days = columns.days(batch[study.date], study.time_zone)
     inside = days.converted(lambda day: not isinstance(day, date) or day in window)
     if all(inside.values):
         return batch, days
     kept = inside.mapped(bool, bool)
     return {name: column.filter(pa.array(kept)) for name, column in batch.items()}, days[kept]
-
-
-def _status_of(study: Study, text: str | None) -> int:
-    if text is None:
-        return _MISSING
-    label = canonical_label(text)
-    if label == (study.event or "1"):
-        return 1
-    if label in study.competing:
-        return 2
-    if label in study.non_event or (label == "0" and not (study.event or study.non_event)):
-        return 0
-    if label in MISSING_WORDS:
-        return _MISSING
-    return _OTHER if study.event and not study.non_event else _INVALID
 
 
 def _present(column: Coded) -> list[str]:

@@ -1,16 +1,16 @@
 """The counts of one grouping: its strata, and tables of sums with a stratum axis."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counting.binning import Binning, common_binning
 from netbenefit_spark.counting.cells import ROWS, Cells
-from netbenefit_spark.counting.row_counts import Reason
+from netbenefit_spark.counting.row_counts import BY_DESIGN, Reason
+from netbenefit_spark.study.names import natural_order
 from netbenefit_spark.study.study import Grouping
 
 Key = tuple[str, ...]
@@ -44,6 +44,11 @@ def only_table(model: int, versus: int) -> str:
 
 def score_table(model: int) -> str:
     return f"scores:{model}"
+
+
+def excluded_table(model: int) -> str:
+    """Only counts in long format have this one, since there each model has rows of its own."""
+    return f"{EXCLUDED}:{model}"
 
 
 def rank_table(model: int) -> str:
@@ -95,11 +100,13 @@ class Tally:
         table = model_table(model)
         return self.rows(table, self.binnings[table].edges_below([threshold]) > 0)
 
-    def rows_excluded(self, reason: Reason | None = None) -> Ints:
-        """Return rows left out, by stratum: for `reason`, or for any but repeated_patient."""
-        names = np.array(self.binnings[EXCLUDED].reasons)
-        wanted = names == reason.name if reason else names != Reason.repeated_patient.name
-        return self.rows(EXCLUDED, wanted)
+    def rows_excluded(self, reason: Reason | None = None, model: int | None = None) -> Ints:
+        """Return rows left out, by stratum: for `reason`, or for any but those BY_DESIGN."""
+        own = model is not None and excluded_table(model) in self.tables
+        table = excluded_table(model or 0) if own else EXCLUDED
+        names = np.array(self.binnings[table].reasons)
+        wanted = names == reason.name if reason else ~np.isin(names, [r.name for r in BY_DESIGN])
+        return self.rows(table, wanted)
 
     def with_tables(self, tables: Mapping[str, Cells], like: str | None = None) -> "Tally":
         """Replace some tables, or add some that have the buckets of the table called `like`."""
@@ -201,9 +208,3 @@ def _combined(columns: Grouping, parts: list[tuple[Tally, Sequence[Key | None]]]
         rows = sum(len(tally.tables[name]) for tally in tallies)
         tables[name], binnings[name] = Cells.summed(shape, moved, rows), binning
     return Tally(columns, ordered, times, tables, binnings)
-
-
-@lru_cache(maxsize=1 << 17)
-def natural_order(value: str) -> tuple[str, str]:
-    """Return a sort key that puts hospital 2 before hospital 10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), value.casefold()), value

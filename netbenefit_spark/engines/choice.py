@@ -23,9 +23,10 @@ def why_spark(execution: Execution, sources: Sequence[Source | Unopened]) -> str
     files = [source for source in sources if isinstance(source, Files)]
     zone = _session_zone()
     if isinstance(sources[0], MemoryTable):
-        in_another_zone = sources[0].where and zone not in (None, "UTC")
+        flag = sources[0].reading.sql_flag
+        in_another_zone = sources[0].reading.sql and zone not in (None, "UTC")
         return (
-            "--where is read in the time zone of the running session" if in_another_zone else None
+            f"{flag} is read in the time zone of the running session" if in_another_zone else None
         )
     if zone is not None or any(name in os.environ for name in _PLATFORMS):
         return "Spark is running"

@@ -97,7 +97,8 @@ def _check_comparable(current: Result, baseline: Result, models: list[str]) -> N
     def question(result: Result) -> dict[str, object]:
         study, options = result.study, result.options
         return {
-            "outcome": (study.outcome.casefold(), study.event or "1", study.competing),
+            "outcome": ((study.outcome or "").casefold(), study.event or "1", study.competing),
+            "within": (study.within, study.recurring),
             "horizon": study.horizon,
             "per_patient": study.per_patient,
             "prevalence": options.prevalence,

@@ -55,7 +55,7 @@ def configure(
                 faults.append(
                     f"{called if setting.key in flags else f'{file}: {setting.key}'}: {error}"
                 )
-        elif setting.default is REQUIRED or (command and setting.required_flag):
+        elif _is_required(setting, written, command):
             faults.append(f"{called} is required: {setting.help}.")
         if value is None and setting.repeatable:
             value = {} if get_origin(alternatives(setting.accepts)[0]) is Mapping else []
@@ -69,6 +69,12 @@ def configure(
     if faults:
         raise UsageError(faults[0])
     return built
+
+
+def _is_required(setting: Setting, written: Mapping[str, Any], command: bool) -> bool:
+    if setting.required_unless:
+        return setting.required_unless not in written
+    return setting.default is REQUIRED or (command and setting.required_flag)
 
 
 def _built(group: Any, values: Mapping[str, Any], faults: list[str]) -> Any:

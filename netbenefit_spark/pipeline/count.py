@@ -11,6 +11,7 @@ from netbenefit_spark.counting.events_only import check_non_events
 from netbenefit_spark.counting.invalid_values import check_values
 from netbenefit_spark.counting.origins import origin_of
 from netbenefit_spark.engines.choice import why_spark
+from netbenefit_spark.engines.follow_up import end_of_follow_up, undated_events
 from netbenefit_spark.engines.local import LocalEngine
 from netbenefit_spark.engines.scan import Engine, Scan
 from netbenefit_spark.errors import InputError, NeedsSpark, NoJava, UsageError
@@ -18,11 +19,11 @@ from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.console import Steps
 from netbenefit_spark.pipeline.manifest import Manifest
 from netbenefit_spark.pipeline.settings import CountSettings
-from netbenefit_spark.pipeline.store import Counted, count_with_store
+from netbenefit_spark.pipeline.sources import open_sources
+from netbenefit_spark.pipeline.store import Store, obstacle_to_reuse, without_store
 from netbenefit_spark.study.inputs import Execution, Inputs
-from netbenefit_spark.study.reading import Reading
-from netbenefit_spark.tables.labels import Labels
-from netbenefit_spark.tables.opening import Unopened, open_source
+from netbenefit_spark.tables.labels import Labels, Matching
+from netbenefit_spark.tables.opening import Unopened
 from netbenefit_spark.tables.source import Source, digest
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class SparkOnDemand(ExitStack):
 def count(settings: CountSettings, spark: SparkOnDemand, steps: Steps) -> tuple[Counts, Manifest]:
     """Return the counts, and what the manifest says of how they were got."""
     check_places(settings.inputs, {"--store": settings.execution.store})
-    sources, asked = _sources(settings), settings.execution.engine
+    sources, asked = open_sources(settings), settings.execution.engine
     reason: str | None = f"--engine {asked} was given"
     if asked == "auto":  # only --out-table starts Spark before the counting
         reason = "--out-table was given" if spark.engine else why_spark(settings.execution, sources)
@@ -77,35 +78,6 @@ def count(settings: CountSettings, spark: SparkOnDemand, steps: Steps) -> tuple[
     return _count(engine, reason, sources, settings, steps)
 
 
-def _sources(settings: CountSettings) -> list[Source | Unopened]:
-    """Open the predictions, and then the labels if they are apart."""
-    study, inputs = settings.study, settings.inputs
-    reading = Reading(
-        study.columns,
-        study.number_columns,
-        study.date,
-        inputs.where,
-        inputs.encoding,
-        inputs.decimal,
-        settings.dates.days,
-        [stratum.column for stratum in study.strata],
-        find_ids=not (study.patient or study.independent),
-    )
-    if not inputs.joined:
-        return [open_source(inputs.data, inputs.table, inputs.format, reading)]
-    our_keys, their_keys = zip(
-        *inputs.labels_on, *filter(None, [inputs.labels_partition]), strict=True
-    )
-    own = [column for column in study.columns if column not in study.label_columns]
-    ours = replace(reading, columns=list(dict.fromkeys([*own, *our_keys])))
-    supplied = [*study.label_columns, *their_keys]
-    theirs = replace(reading, columns=supplied, date=None, where=None, find_ids=False)
-    return [
-        open_source(inputs.data, inputs.table, inputs.format, ours),
-        open_source(inputs.labels, inputs.labels_table, inputs.labels_format, theirs),
-    ]
-
-
 def _count(
     engine: Engine,
     reason: str,
@@ -117,26 +89,32 @@ def _count(
     window, labels = settings.dates.days, None
     source, *others = map(engine.open, sources)
     if others:
-        labels = Labels(
-            others[0],
-            study.label_columns,
-            inputs.labels_on,
-            inputs.labels_partition,
-            inputs.unmatched == "non-event",
+        non_event = inputs.unmatched == "non-event"
+        matching = Matching(
+            study.label_columns, inputs.labels_on, inputs.labels_partition, non_event
         )
+        labels = Labels(others[0], matching)
     scan = Scan(engine, source, replace(study, unused_ids=tuple(source.unused_ids())), labels)
     with steps.step("counting", "Counting") as advance:
-        if execution.store:
-            counted = count_with_store(scan, inputs, window, Location.of(execution.store), advance)
-        else:
-            counted = Counted(scan.count(window), len(scan.partitions(window)), 0)
+        obstacle = obstacle_to_reuse(scan) if execution.store else None
+        store = None
+        if execution.store and not obstacle:
+            store = Store(scan, inputs, Location.of(execution.store))
+        if study.within:
+            end = end_of_follow_up(scan, settings.dates)
+            scan.study = replace(scan.study, follow_up_end=end.isoformat())
+        counted = store.count(window, advance) if store else without_store(scan, window, obstacle)
     counts = counted.counts
+    if study.model_column and (faults := list(counts.study.faults())):
+        raise UsageError("\n".join(faults))  # such as a --reference that no row names
     check_values(counts, execution.tolerance)
     check_labels(counts)
     if labels:
         check_non_events(counts)
     check_unused_ids(counts)
     origin = origin_of(counts.row_counts, execution.source or source.name, window, inputs.where)
+    if study.within:
+        origin = replace(origin, undated_events=undated_events(scan))
     if not execution.source and (identity := source.identity()) is not None:
         origin = replace(
             origin, source=None, fingerprint=counts.fingerprint(identity), identity=digest(identity)

@@ -42,9 +42,12 @@ class CountSettings(Command):
     def study(self) -> Study:
         """The study as asked, with the user's own threshold and the labels' key."""
         asked = self.asked
+        if asked.model_column and len(asked.models) == 1:
+            asked = asked.with_models(())
         return replace(
             asked,
             thresholds=self.options.with_own(asked.thresholds),
+            joined_on=tuple(ours for ours, _ in self.inputs.labels_on),
             label_key=() if asked.patient or asked.independent else self._label_key(),
         )
 
@@ -55,14 +58,21 @@ class CountSettings(Command):
             widest = next(filter(names_a_person, ids), ids[0])
             strata = [stratum.column for stratum in self.asked.strata]
             return tuple(part for part in key if part == widest or spellings(part, strata))
-        undated = [part for part in key if not spellings(part, [self.asked.date or ""])]
+        times = self.asked.date or "", self.asked.prediction_time or ""
+        undated = [part for part in key if not spellings(part, times)]
         return tuple(undated or key)
 
     def faults(self) -> Iterator[str]:
         dates, non_event = self.dates, self.inputs.unmatched == "non-event"
         if (dates.date_from or dates.date_to or dates.as_of) and not self.asked.date:
             yield "--from, --to and --as-of need --date, the column that dates each row."
-        if non_event and self.asked.date and not (dates.as_of or dates.date_to):
+        if self.asked.within and not self.inputs.joined:
+            yield "--within needs the table of events: give --labels or --labels-table."
+        if (
+            non_event
+            and self.asked.date
+            and not (dates.as_of or dates.date_to or self.asked.within)
+        ):
             yield (
                 "with --date, --unmatched non-event needs --as-of and --maturity, or --to for a "
                 "finished study: until a label has had time to arrive, its absence says nothing."

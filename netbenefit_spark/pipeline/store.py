@@ -4,10 +4,15 @@ An entry's path is made from all that decides its content: the settings, the par
 hashes of its files. So an entry is never updated, and runs that share a store cannot disagree.
 """
 
-from collections.abc import Iterator, Sequence
+import operator
+import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from datetime import date
+from functools import reduce
+from itertools import groupby
 
 from netbenefit_spark.counting import file
 from netbenefit_spark.counting.counts import Counts, from_bytes, to_bytes
@@ -19,15 +24,24 @@ from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import store_folders
 from netbenefit_spark.pipeline.console import Advance
 from netbenefit_spark.pipeline.store_folders import EntryKey
-from netbenefit_spark.study.dates import Window
+from netbenefit_spark.pipeline.store_keys import (
+    StoredUnit,
+    depends_on_the_window,
+    others_hash,
+    rows_hash,
+    stored_units,
+)
+from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.inputs import Inputs
 from netbenefit_spark.study.reading import READING_RULES
 from netbenefit_spark.study.study import Study
-from netbenefit_spark.tables.source import Partition, digest
+from netbenefit_spark.tables.source import digest
 from netbenefit_spark.tables.sql import is_deterministic
 
-_AT_ONCE = 16  # partitions in one Spark job, and in the driver's memory
-_READERS = 4
+_AT_ONCE = 16  # units in one Spark job, and in the driver's memory
+# Runs of so many days are kept summed too, so that a night loads a few sums and not every day.
+_RUNS = 16, 4
+_FEWEST_CELLS = 50_000  # a smaller run loads quickly enough as it is
 
 
 @dataclass(frozen=True)
@@ -38,55 +52,54 @@ class Counted:
     note: str | None = None
 
 
-def count_with_store(
-    scan: Scan, inputs: Inputs, window: Window, store: Location, advance: Advance
-) -> Counted:
-    partitions = scan.partitions(window)
-    obstacle = _obstacle(scan)
-    if obstacle is None:
-        try:
-            by_day = replace(scan.study, period="day") if scan.study.date else scan.study
-            return Store(scan, by_day, inputs, store).count(partitions, window, advance)
-        except LimitError:
-            obstacle = "a partition's counts by day are past the limits"
-    note = f"nothing was reused or kept, because {obstacle}"
-    return Counted(scan.count(window), len(partitions), 0, note)
+def without_store(scan: Scan, window: Window, obstacle: str | None = None) -> Counted:
+    note = obstacle and f"nothing was reused or kept, because {obstacle}"
+    return Counted(scan.count(window), len(scan.partitions(window)), 0, note)
 
 
-def _obstacle(scan: Scan) -> str | None:
+def obstacle_to_reuse(scan: Scan) -> str | None:
     if scan.study.per_patient:
         return "--per-patient counts do not add across partitions"
     if scan.study.date and "period" in (name.casefold() for name, _ in scan.study.strata):
         return 'a stratum column is called "period", the name that stored days go under'
-    if not is_deterministic(scan.source.reading.where, scan.source.columns):
-        return "--where may keep other rows on another day"
+    for source in scan.sources:
+        if not is_deterministic(source.reading.where, source.columns):
+            return "--where may keep other rows on another day"
+        for name, sql in source.reading.derived.items():
+            if not is_deterministic(sql, source.columns):
+                return f'--column "{name}" may have other values on another day'
     if scan.labels and scan.labels.source.no_reuse_reason:
         return f"for the labels, {scan.labels.source.no_reuse_reason}"
     return scan.source.no_reuse_reason
 
 
 class Store:
-    """The entries of one set of settings."""
+    """The entries of one set of settings. Opening it gives the scan the spans that it has kept."""
 
-    def __init__(self, scan: Scan, study: Study, inputs: Inputs, store: Location) -> None:
-        self._scan, self._study, self._store = scan, study, store
-        source, labels = scan.source, scan.labels
-        # The tables by their full names, and the filter with the types that it reads text as.
-        resolved = replace(
-            inputs, data=source.name, labels=labels and labels.source.name, where=source.where
-        )
+    def __init__(self, scan: Scan, inputs: Inputs, store: Location) -> None:
+        self._scan, self._store = scan, store
+        # The tables by their full names, and the SQL with the types that it reads text as.
+        tables = [(source.name, source.where, source.derived) for source in scan.sources]
         self._folder = store / digest(
             file.FORMAT_VERSION,
             READING_RULES,
-            asdict(study),
-            asdict(resolved),
+            asdict(self._study),
+            asdict(replace(inputs, data=None, labels=None)),
+            tables,
             scan.engine.sql_settings(),
         )
         self._fault: OSError | None = None
-        self._files: dict[EntryKey, Location] = {}
+        self._entries: dict[EntryKey, Location] = {}
+        self._counted, self._counting = 0, threading.Lock()
+        scan.survey.kept = {}
         with self._as_a_cache():
-            self._files = {entry.key: entry.file for entry in store_folders.entries(self._folder)}
-            store_folders.mark_used(self._folder, digest(source.name))
+            store_folders.mark_used(self._folder, digest(scan.source.name))
+            scan.survey.kept = store_folders.kept_spans(self._folder)
+
+    @property
+    def _study(self) -> Study:
+        study = self._scan.study
+        return replace(study, period="day") if study.date else study
 
     @contextmanager
     def _as_a_cache(self) -> Iterator[None]:
@@ -96,93 +109,149 @@ class Store:
         except OSError as error:
             self._fault = self._fault or error
 
-    def count(self, partitions: Sequence[Partition], window: Window, advance: Advance) -> Counted:
-        asked = self._scan.study
-        total = Counts.sum([Kernel(asked).counts()])
-        keys = {partition.name: self._key(partition) for partition in partitions}
-        counted = 0
-        # Those to be counted come first, so that they share Spark jobs.
-        partitions = sorted(partitions, key=lambda partition: keys[partition.name] in self._files)
-        for start in range(0, len(partitions), _AT_ONCE):
-            some = partitions[start : start + _AT_ONCE]
-            with ThreadPoolExecutor(_READERS) as readers:
-                loaded = readers.map(self._load, (keys[partition.name] for partition in some))
-                parts = dict(zip((partition.name for partition in some), loaded, strict=True))
-            stale = [partition for partition in some if parts[partition.name] is None]
-            for partition, counts in zip(
-                stale, self._scan.count_each(stale, self._study), strict=True
-            ):
-                self._save(keys[partition.name], counts)
-                parts[partition.name] = counts
-            counted += len(stale)
-            cut = [c.within(window, asked.period) if asked.date else c for c in parts.values() if c]
-            total = Counts.sum([total, *cut])
-            advance(start + len(some), len(partitions))
+    def count(self, window: Window, advance: Advance) -> Counted:
+        scan = self._scan
+        units = sorted(stored_units(scan, window), key=lambda one: one.days.last or date.max)
         with self._as_a_cache():
-            self._drop_outdated(keys)
-        reused = len(partitions) - counted
-        note = f"{counted:,} of {len(partitions):,} partitions counted, {reused:,} reused"
+            self._drop_outdated(units)
+            self._entries = {entry.key: entry.file for entry in store_folders.entries(self._folder)}
+            if scan.survey.used != scan.survey.kept:
+                store_folders.keep_spans(self._folder, scan.survey.used)
+        try:
+            total = self._total(units, window, advance)
+        except LimitError:
+            return without_store(scan, window, "a partition's counts by day are past the limits")
+        partitions, counted = sum(len(one.unit) for one in units), self._counted
+        note = f"{counted:,} of {partitions:,} partitions counted, {partitions - counted:,} reused"
+        if len(units) == 1 < counted:
+            note += "; they were counted together, since rows with the same key may lie in any"
         if self._fault:
             note += f"; the store could not be kept up to date: {str(self._fault).rstrip('.')}"
-        return Counted(total, counted, reused, note)
+        return Counted(total, counted, partitions - counted, note)
 
-    def _key(self, partition: Partition) -> EntryKey:
-        labels, matching = self._scan.labels, self._label_partitions(partition)
-        marks = list(self._scan.source.change_marks(partition))
-        if labels:
-            marks += [mark for its in matching for mark in labels.source.change_marks(its)]
-        fingerprint = _rows_hash(partition), _labels_hash(matching), digest(marks)[:8]
-        return EntryKey(digest(partition.name), *fingerprint)
+    def _total(self, units: list[StoredUnit], window: Window, advance: Advance) -> Counts:
+        """Count the units that have no entry, and load the others while waiting for that."""
+        runs = _runs(units, _RUNS[0])
+        whole = [run for run in runs if all(one.key in self._entries for one in run)]
+        total, done = Kernel(self._scan.study).counts(), sum(map(len, whole))
+        with ThreadPoolExecutor(1) as meanwhile:
+            loaded = meanwhile.submit(sum, (self._summed(run, window, {}) for run in whole), total)
+            for run in (run for run in runs if run not in whole):
+                stale = [one for one in run if one.key not in self._entries]
+                # A longer run is counted some units at a time, as they are summed.
+                fresh = self._recounted(stale, window) if len(stale) <= _AT_ONCE else {}
+                total += self._summed(run, window, fresh)
+                advance(done := done + len(run), len(units))
+            return Counts.sum([total, loaded.result()])
 
-    def _label_partitions(self, partition: Partition) -> list[Partition]:
-        labels = self._scan.labels
-        return labels.partitions_for([partition]) if labels else []
+    def _summed(
+        self, run: list[StoredUnit], window: Window, fresh: dict[EntryKey, Counts], level: int = 0
+    ) -> Counts:
+        """Return the counts of the units that end within one run of `_RUNS[level]` days."""
+        if level == len(_RUNS):
+            chunks = (run[at : at + _AT_ONCE] for at in range(0, len(run), _AT_ONCE))
+            return reduce(
+                operator.add, (self._from_entries(some, window, fresh) for some in chunks)
+            )
+        kept = self._sum_file(run, window, _RUNS[level])
+        unchanged = all(one.key in self._entries for one in run)
+        if kept and unchanged and (counts := self._load(kept)):
+            return counts
+        shorter = _runs(run, _RUNS[level + 1]) if level + 1 < len(_RUNS) else [run]
+        counts = Counts.sum([self._summed(some, window, fresh, level + 1) for some in shorter])
+        if (
+            kept
+            and not self._fault
+            and sum(tally.cells for tally in counts.tallies) >= _FEWEST_CELLS
+        ):
+            self._save(kept, counts)
+        return counts
 
-    def _load(self, key: EntryKey) -> Counts | None:
+    def _from_entries(
+        self, some: list[StoredUnit], window: Window, fresh: dict[EntryKey, Counts]
+    ) -> Counts:
+        parts = {
+            one.key: fresh.pop(one.key, None) or self._load(self._entries.get(one.key))
+            for one in some
+        }
+        parts |= self._recounted([one for one in some if parts[one.key] is None], window)
+        study = self._scan.study
+        cut = (c.within(window, study.period) if study.date else c for c in parts.values() if c)
+        return reduce(operator.add, cut)
+
+    def _recounted(self, stale: list[StoredUnit], window: Window) -> dict[EntryKey, Counts]:
+        if not stale:
+            return {}
+        days = window if depends_on_the_window(self._study) else ALL_DATES
+        with self._counting:
+            counted = self._scan.count_each([one.unit for one in stale], self._study, days)
+            self._counted += sum(len(one.unit) for one in stale)
+        for one, counts in zip(stale, counted, strict=True):
+            seen = max((day for day, _ in counts.row_counts.rows if day), default=None)
+            self._save(
+                store_folders.entry_file(self._folder, one.key, one.days.last or seen), counts
+            )
+        return {one.key: counts for one, counts in zip(stale, counted, strict=True)}
+
+    def _sum_file(self, run: list[StoredUnit], window: Window, length: int) -> Location | None:
+        """Return where a run's sum is kept, if it lies wholly in the window, and so will recur."""
+        last = run[0].days.last
+        if last is None or len(run) < 2 or not all(window.holds(one.days) for one in run):
+            return None
+        first = max(last.toordinal() // length * length, 1)
+        days = Window(date.fromordinal(first), date.fromordinal(first + length - 1))
+        # A row dated 9999-12-31 is in no unit's days, but it is in a window with no end.
+        content = [one.key for one in run], self._scan.study.period, date.max in window
+        return (
+            store_folders.sum_file(self._folder, days, digest(content))
+            if window.holds(days)
+            else None
+        )
+
+    def _load(self, kept: Location | None) -> Counts | None:
         """None if it is missing or damaged."""
-        if key in self._files:
+        if kept:
             with suppress(InputError, OSError):
-                counts = from_bytes(self._files[key].read(), str(key))
-                if counts.origins == self._stamp(key):
+                counts = from_bytes(kept.read(), kept.name)
+                if counts.origins == self._stamp(kept):
                     return replace(counts, origins=())
         return None
 
-    def _save(self, key: EntryKey, counts: Counts) -> None:
-        last = max((day for day, _ in counts.row_counts.rows if day), default=None)
+    def _save(self, kept: Location, counts: Counts) -> None:
         with self._as_a_cache():
-            store_folders.entry_file(self._folder, key, last).write(
-                to_bytes(replace(counts, origins=self._stamp(key)))
-            )
+            kept.write(to_bytes(replace(counts, origins=self._stamp(kept))))
 
-    def _stamp(self, key: EntryKey) -> tuple[Origin, ...]:
-        """Return an origin that names the entry, to detect a file copied to the wrong name."""
-        return (Origin(f"{self._folder.name}/{key}"),)
+    def _stamp(self, kept: Location) -> tuple[Origin, ...]:
+        """Return an origin that names the file, to detect one copied to the wrong name."""
+        return (Origin(f"{self._folder.name}/{kept.name}"),)
 
-    def _drop_outdated(self, keys: dict[str, EntryKey]) -> None:
+    def _drop_outdated(self, units: list[StoredUnit]) -> None:
         """Remove the entries of this table's partitions that have changed or gone.
 
         They may describe patients who were deleted, so this covers all days and all settings.
         """
-        source = self._scan.source
+        source, current = self._scan.source, {one.key for one in units}
         partitions = {digest(partition.name): partition for partition in source.partitions}
+        in_window = {digest(partition.name) for one in units for partition in one.unit}
+
+        def is_outdated(key: EntryKey, own: bool) -> bool:
+            partition = partitions.get(key.partition)
+            if partition is None or key.rows != rows_hash(partition):
+                return True
+            if not own:  # other settings may join other labels, which this run cannot judge
+                return False
+            if key.partition in in_window:
+                return key not in current
+            return key.others != others_hash(self._scan, (partition,))
+
         for folder in store_folders.folders(self._store):
             own = folder.path == self._folder.path
             if own or store_folders.is_of_table(folder, digest(source.name)):
-                for key, _, entry in store_folders.entries(folder):
-                    partition = partitions.get(key.partition)
-                    if partition is None or key.rows != _rows_hash(partition):
-                        entry.remove()
-                    elif own:  # other settings may join other labels, which this run cannot judge
-                        current = keys.get(partition.name) or key._replace(
-                            labels=_labels_hash(self._label_partitions(partition))
-                        )
-                        if key != current:
-                            entry.remove()
+                entries = store_folders.entries(folder)
+                store_folders.remove(folder, [one for one in entries if is_outdated(one.key, own)])
 
 
-def _rows_hash(partition: Partition) -> str:
-    return digest(partition.fingerprint)[:16]
-
-
-def _labels_hash(partitions: Sequence[Partition]) -> str:
-    return digest(sorted((its.name, its.fingerprint) for its in partitions))[:8]
+def _runs(units: list[StoredUnit], length: int) -> list[list[StoredUnit]]:
+    """Group units by the run of days that they end in. Runs are fixed to the calendar."""
+    by_run = groupby(units, key=lambda one: (one.days.last or date.max).toordinal() // length)
+    return [list(run) for _, run in by_run]

@@ -1,5 +1,6 @@
 """The store on disk: a folder for each set of settings, with an entry for each partition."""
 
+import json
 import re
 import time
 from contextlib import suppress
@@ -8,25 +9,29 @@ from typing import NamedTuple
 
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import TEMPORARY, Location
+from netbenefit_spark.study.dates import Window
+from netbenefit_spark.tables.source import digest
+from netbenefit_spark.tables.spans import Span
 
 _FOLDER = re.compile(r"[0-9a-f]{32}")
 _ENTRY = re.compile(
     r"([0-9a-f]{32})-([0-9a-f]{16})([0-9a-f]{8})([0-9a-f]{8})-([0-9-]{10}|undated)\.parquet"
 )
-_LAST_USED = "last-used"
+_SUM = re.compile(r"sum-([0-9-]{10})-([0-9-]{10})-[0-9a-f]{32}\.parquet")
+_LAST_USED, _SPANS = "last-used", "spans.json"
 _A_DAY = 24 * 3600
 
 
 class EntryKey(NamedTuple):
-    """Hashes of a partition's name, its files, its labels' files and their change marks."""
+    """Hashes of a partition's name, its files, other files that it rests on, and the rest."""
 
     partition: str
     rows: str
-    labels: str
-    change_marks: str  # of the files of both
+    others: str  # its labels', and those of partitions counted with it
+    marks: str  # the change marks of all those files, and any day that its counts depend on
 
     def __str__(self) -> str:
-        return f"{self.partition}-{self.rows}{self.labels}{self.change_marks}"
+        return f"{self.partition}-{self.rows}{self.others}{self.marks}"
 
 
 class Entry(NamedTuple):
@@ -45,6 +50,34 @@ def entries(folder: Location) -> list[Entry]:
         for info in folder.listing()
         if (found := _ENTRY.fullmatch(info.base_name))
     ]
+
+
+def sum_file(folder: Location, days: Window, content: str) -> Location:
+    """`days` holds the last day of each entry in the sum, and `content` is a hash."""
+    return folder / f"sum-{days.first}-{days.last}-{content}.parquet"
+
+
+def remove(folder: Location, some: list[Entry]) -> None:
+    """Remove entries, and first the sums that may hold them."""
+    for info in folder.listing() if some else ():
+        found = _SUM.fullmatch(info.base_name)
+        if found and any(found[1] <= entry.last_day <= found[2] for entry in some):
+            folder.at(info.path).remove()
+    for entry in some:
+        entry.file.remove()
+
+
+def kept_spans(folder: Location) -> dict[str, Span]:
+    """Nothing, if their file is missing or damaged."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        checksum, spans = json.loads((folder / _SPANS).read())
+        if checksum == digest(spans):
+            return {key: Span(*span) for key, span in spans.items()}
+    return {}
+
+
+def keep_spans(folder: Location, spans: dict[str, Span]) -> None:
+    (folder / _SPANS).write(json.dumps([digest(spans), spans]).encode())
 
 
 def mark_used(folder: Location, table: str) -> None:
@@ -76,12 +109,13 @@ def prune(store: Location, before: date | None, unused_for: int | None) -> int:
         }
         unused = unused_for is not None and ages.get(_LAST_USED, 0) >= unused_for
         old = [
-            entry.file.name
+            entry
             for entry in entries(folder)
             if unused or (before and entry.last_day < before.isoformat())
         ]
         drafts = [name for name, age in ages.items() if name.startswith(TEMPORARY) and age > 1]
-        for name in (*old, *drafts, *[_LAST_USED] * unused):
+        remove(folder, old)
+        for name in (*drafts, *[_SPANS, _LAST_USED] * unused):
             (folder / name).remove()
         removed += len(old)
     return removed

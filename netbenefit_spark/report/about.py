@@ -15,7 +15,8 @@ def how_it_was_made(result: Result, as_of: object, versions: Mapping[str, str]) 
         "As of": as_of,
         # A filter's text may name a patient, and reports get e-mailed.
         "Filter": any(origin.where for origin in origins) and "yes; manifest.json has it",
-        "Outcome": f"{study.outcome} = {study.event or 1}",
+        "Outcome": study.outcome_name if study.within else f"{study.outcome} = {study.event or 1}",
+        "Events known until": study.follow_up_end,
         "Horizon": study.time and f"{study.horizon:g}, in the unit of {study.time}",
         "Competing events": ", ".join(study.competing),
         "Models": ", ".join(

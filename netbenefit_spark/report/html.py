@@ -38,7 +38,7 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
         lstrip_blocks=True,
     )
     common = {
-        "title": title or f"Would a model improve decisions about {study.outcome}?",
+        "title": title or f"Would a model improve decisions about {study.outcome_name}?",
         "made": made,
         "study": study,
         "min_patients": min_patients,

@@ -61,6 +61,9 @@ class Window:
     def __contains__(self, day: date) -> bool:
         return (self.first or date.min) <= day <= (self.last or date.max)
 
+    def holds(self, other: "Window") -> bool:
+        return (other.first or date.min) in self and (other.last or date.max) in self
+
     def overlaps(self, other: "Window") -> bool:
         start = max(self.first or date.min, other.first or date.min)
         return start <= min(self.last or date.max, other.last or date.max)
@@ -72,6 +75,17 @@ class Window:
 
 
 ALL_DATES = Window()
+
+
+def shown_length(seconds: int) -> str:
+    """Return a length of time in the words of a sentence, such as "48 hours"."""
+    units = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+    unit = next(
+        name
+        for name, length in units.items()
+        if seconds % length == 0 and (name != "day" or seconds > 3 * length)
+    )
+    return f"{seconds // units[unit]:,} {unit}{'s' * (seconds > units[unit])}"
 
 
 def parse_moment(text: str) -> datetime | None:

@@ -54,6 +54,12 @@ class Inputs(TextFormat):
         "F", "parquet, orc, csv, delta or iceberg, if it cannot be told"
     )
     where: str | None = setting("SQL", "a filter on the predictions' rows, in Spark SQL")
+    column: Mapping[str, str] | None = setting(
+        "NAME=SQL",
+        "a column derived in Spark SQL, usable wherever a column is",
+        parse=parsers.definitions,
+        repeatable=True,
+    )
 
     labels: Any = setting(
         "PATH",

@@ -1,6 +1,7 @@
 """Sizes past which a study is refused, so that the refusal comes before memory runs out."""
 
 THRESHOLDS = 2_000
+MODELS = 50  # that --model-column names
 STRATA = 100_000  # in one grouping; each period of a stratum counts as one
 CELLS = 60_000_000  # that hold a row, over all groupings, models and pairs of models
 TIMES = 250_000  # distinct follow-up times up to the horizon

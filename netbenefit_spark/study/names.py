@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import TypeVar
 
 from netbenefit_spark.errors import UsageError
@@ -106,3 +107,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def quoted(names: Iterable[str], joint: str = ", ") -> str:
     return joint.join(f'"{name}"' for name in names)
+
+
+@lru_cache(maxsize=1 << 17)
+def natural_order(value: str) -> tuple[str, str]:
+    """Return a sort key that puts hospital 2 before hospital 10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), value.casefold()), value

@@ -87,7 +87,7 @@ class Options(Estimation):
     def conflicts(self, study: Study) -> Iterator[str]:
         """Yield what these options ask that the study cannot give."""
         for name in self.harm or ():
-            if name not in study.model_names:
+            if study.models_known and name not in study.model_names:
                 yield (
                     f'--harm: the study has no model "{name}". '
                     f"{suggestion(name, study.model_names)}"

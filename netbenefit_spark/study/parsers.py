@@ -5,6 +5,8 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from netbenefit_spark.errors import UsageError
@@ -48,6 +50,32 @@ def days(value: str | int) -> int:
     if not (found := re.fullmatch(r"([0-9]{1,5})d", str(value).strip())):
         raise UsageError(f'write a number of days such as 90d, not "{value}".')
     return int(found[1])
+
+
+def seconds(value: str | timedelta) -> int:
+    """Read a length of time, such as 48h."""
+    units = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}s"
+    found = re.fullmatch(
+        rf"([0-9]{{1,9}}(?:\.[0-9]+)?) ?({'|'.join(units)})", value.strip().lower()
+    )
+    length = Decimal(found[1]) * units[found[2]] if found else Decimal(0)
+    if not 0 < length <= 36600 * units["d"] or length % 1:
+        raise UsageError(
+            f'write a time from 1s to 100 years, such as 90min, 48h or 30d, not "{value}".'
+        )
+    return int(length)
+
+
+def definitions(value: Mapping[str, str]) -> dict[str, str]:
+    """Read each derived column's name and SQL."""
+    for name, sql in value.items():
+        if not (name.strip() and sql.strip()):
+            raise UsageError("write NAME=SQL.")
+    if len({name.strip().casefold() for name in value}) < len(value):
+        raise UsageError("two of its names differ only in case or padding.")
+    return {name.strip(): sql.strip() for name, sql in value.items()}
 
 
 def path(value: Any) -> Any:

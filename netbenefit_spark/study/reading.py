@@ -1,19 +1,19 @@
 """What a study needs from a table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from netbenefit_spark.study.dates import ALL_DATES, Window
 
 # Part of the store's key. Raise it with any change that can give the same rows other counts.
-READING_RULES = 4
+READING_RULES = 5
 
 
 @dataclass(frozen=True)
 class Reading:
     """What will be read from a source, and how."""
 
-    columns: Sequence[str]
+    columns: Sequence[str]  # of the table itself
     numbers: Sequence[str] = ()  # the columns among them that hold numbers
     date: str | None = None
     where: str | None = None
@@ -21,4 +21,22 @@ class Reading:
     decimal: str | None = None
     window: Window = ALL_DATES
     strata: Sequence[str] = ()  # the columns among them that name strata
-    find_ids: bool = False  # whether to read unused columns whose names mark them as ids, too
+    ids: Sequence[str] = ()  # the columns among them whose values seldom repeat
+    # The SQL of each further column. Like `where`, it names only the table's own columns.
+    derived: Mapping[str, str] = field(default_factory=dict)
+    also_named: Sequence[str] = ()  # other likely columns, by which a CSV file's header is found
+    # If given, the other columns whose names mark them as ids are read too, to see if they repeat.
+    find_ids_besides: Sequence[str] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.columns, *self.derived]
+
+    @property
+    def sql(self) -> list[str]:
+        return [*filter(None, [self.where]), *self.derived.values()]
+
+    @property
+    def sql_flag(self) -> str:
+        """What messages call that SQL."""
+        return " or ".join(["--where"] * bool(self.where) + ["--column"] * bool(self.derived))

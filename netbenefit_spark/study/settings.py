@@ -21,6 +21,7 @@ class Setting:
     parse: Callable[[Any], Any] | None = None  # from those to the field's value
     repeatable: bool = False
     required_flag: bool = False  # optional in Python, which can return what a command must write
+    required_unless: str = ""  # the key of a setting that takes its place
     secret: bool = False  # kept out of the manifest
     # For a Study: the part of the value that two Counts must share to be added.
     compared: Callable[[Any], object] = lambda value: value

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from itertools import chain, combinations
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from netbenefit_spark.study import limits, parsers
-from netbenefit_spark.study.dates import Period
+from netbenefit_spark.study.dates import Period, shown_length
 from netbenefit_spark.study.decision import exact
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import (
@@ -18,6 +19,8 @@ from netbenefit_spark.study.names import (
     PERIOD,
     TREAT_ALL,
     TREAT_NONE,
+    natural_order,
+    spellings,
     suggestion,
 )
 from netbenefit_spark.study.parsers import Label, Named, Texts
@@ -33,6 +36,7 @@ _LABELS: dict[str, Any] = {
     "parse": parsers.labels,
     "repeatable": True,
 }
+_COLUMNS: dict[str, Any] = {"accepts": Texts, "parse": parsers.columns}
 
 
 def _given(value: object) -> str | None:
@@ -43,16 +47,20 @@ def _local(value: object) -> None:
     """Compare nothing: each hospital has its own column names and time zone."""
 
 
+def _once(*columns: str | None) -> list[str]:
+    return list(dict.fromkeys(filter(None, columns)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study(SettingsGroup):
     """Every field is stored in the counts file, and is part of the store's key."""
 
-    outcome: str = setting(
+    outcome: str | None = setting(
         "COL",
-        "the label, or with --time the status",
-        REQUIRED,
+        "the label, or with --time the status; --within needs none",
         parse=str.strip,
-        compared=str.casefold,
+        required_unless="within",
+        compared=lambda name: name and name.casefold(),
     )
     event: str | None = setting(
         "VALUE",
@@ -73,6 +81,13 @@ class Study(SettingsGroup):
         parse=parsers.models,
         repeatable=True,
         compared=lambda models: [model.name for model in models],
+    )
+    model_column: tuple[str, ...] = setting(
+        "COL[,COL]",
+        "long format: these name each row's model, and the one --model is the score",
+        (),
+        **_COLUMNS,
+        compared=_given,
     )
     by: tuple[tuple[Named, ...], ...] = setting(
         "COL[,COL]",
@@ -97,8 +112,7 @@ class Study(SettingsGroup):
         "COL[,COL]",
         "the patient's id; hospital,mrn if each hospital numbers its own",
         (),
-        accepts=Texts,
-        parse=parsers.columns,
+        **_COLUMNS,
         compared=_given,
     )
     independent: bool = setting(
@@ -107,9 +121,31 @@ class Study(SettingsGroup):
     per_patient: Literal["first", "last", "max"] | None = setting(
         "RULE", "first, last or max: one row each"
     )
-    order_by: str | None = setting(
-        "COL", "what orders a patient's rows, if not --date", compared=_local
+    unique_on: tuple[str, ...] = setting(
+        "COL[,COL]",
+        "of the rows with the same key, keep the last by --order-by",
+        (),
+        **_COLUMNS,
+        compared=_local,
     )
+    order_by: str | None = setting(
+        "COL", "what orders the rows of a patient or a key, if not their time", compared=_local
+    )
+
+    event_time: str | None = setting(
+        "COL", "the time of each event, in the labels' table", compared=_local
+    )
+    within: int | None = setting(
+        "48h",
+        "the outcome is an event within this time after the prediction",
+        accepts=str | timedelta,
+        parse=parsers.seconds,
+        compared=lambda seconds: seconds and shown_length(seconds),
+    )
+    prediction_time: str | None = setting(
+        "COL", "the time of each prediction, if not --date", compared=_local
+    )
+    recurring: bool = setting("", "keep the predictions made after a key's first event", False)
 
     time: str | None = setting(
         "COL", "the time to the event or to the end of follow-up", compared=_local
@@ -132,12 +168,29 @@ class Study(SettingsGroup):
         "ZONE", "the zone in which a timestamp's day is taken", "UTC", compared=_local
     )
 
+    joined_on: tuple[str, ...] = field(default=(), compare=False)  # our side of --labels-on
     # These two follow from the tables, where neither --patient nor --independent is given.
     label_key: tuple[str, ...] = field(default=(), compare=False)  # rows that share it may be alike
     unused_ids: tuple[str, ...] = field(default=(), compare=False)  # columns to check for repeats
+    # With --model-column: each model's values there. Until one is found, `models` has the score.
+    model_values: tuple[tuple[str, ...], ...] = field(default=(), compare=False)
+    # With --within: the last day whose events are known, as 2024-01-31.
+    follow_up_end: str | None = field(default=None, compare=False)
 
     def faults(self) -> Iterator[str]:
-        return chain(self._naming_faults(), self._outcome_faults(), self._row_faults())
+        return chain(
+            self._naming_faults(),
+            self._outcome_faults(),
+            self._event_faults(),
+            self._row_faults(),
+        )
+
+    def with_models(self, values: Iterable[tuple[str, ...]]) -> "Study":
+        """Return this study in long format, with a model for each of these `values`."""
+        found = tuple(sorted(set(values), key=lambda one: tuple(map(natural_order, one))))
+        score = self.models[0].column
+        models = tuple(Named("/".join(one), score) for one in found) or (Named(score, score),)
+        return replace(self, models=models, model_values=found)
 
     def differences(self, other: "Study") -> Iterator[str]:
         """Yield a line for each setting that keeps the counts of two studies from adding."""
@@ -164,6 +217,10 @@ class Study(SettingsGroup):
         return [model.name for model in self.models]
 
     @property
+    def models_known(self) -> bool:
+        return bool(self.model_values or not self.model_column)
+
+    @property
     def stratum_names(self) -> list[str]:
         return [stratum.name for stratum in self.strata] + [PERIOD] * bool(self.period)
 
@@ -185,6 +242,8 @@ class Study(SettingsGroup):
         """Positions of the models compared, as (model, versus)."""
         if self.reference is None:
             return list(combinations(range(len(self.models)), 2))
+        if self.reference not in self.model_names:  # in long format, before its first row
+            return []
         versus = self.model_names.index(self.reference)
         return [(model, versus) for model in range(len(self.models)) if model != versus]
 
@@ -217,25 +276,69 @@ class Study(SettingsGroup):
 
     @property
     def number_columns(self) -> list[str]:
-        return [m.column for m in self.models] + [c for c in (self.time, self.weight) if c]
+        return _once(*(model.column for model in self.models), self.time, self.weight)
+
+    @property
+    def outcome_name(self) -> str:
+        """What sentences call the outcome."""
+        name = self.outcome or self.event_time or ""
+        return f"{name} within {shown_length(self.within)}" if self.within else name
+
+    @property
+    def moment(self) -> str | None:
+        """The column that holds each prediction's time."""
+        return self.prediction_time or self.date
+
+    @property
+    def order(self) -> str | None:
+        """The column that orders the rows of a patient or a key, if they need an order."""
+        return (self.order_by or self.moment) if self.per_patient or self.unique_on else None
+
+    @property
+    def unique_key(self) -> list[str]:
+        """The columns in which duplicates agree. Each model's rows are taken by themselves."""
+        own = [name for name in self.unique_on if not spellings(name, self.model_column)]
+        return _once(*own, *(self.patient if own and self.per_patient else ()))
+
+    @property
+    def row_key(self) -> list[str]:
+        """Rows that agree in these columns must be counted together.
+
+        They are one patient's, or duplicates, or in long format the models' rows of one prediction.
+        """
+        if self.per_patient:
+            return list(self.patient)
+        if self.unique_on or not self.model_column:
+            return self.unique_key
+        whose = self.joined_on or self.patient
+        return _once(*whose, self.moment) if whose else []
 
     @property
     def label_columns(self) -> list[str]:
         """The columns that a labels' table supplies."""
-        return [column for column in (self.outcome, self.time) if column]
+        return _once(self.outcome, self.time, self.event_time)
 
     @property
     def id_columns(self) -> list[str]:
         """The ids and keys that are not also read as something else."""
-        others = {*(stratum.column for stratum in self.strata), self.order_by, self.date}
-        return [c for c in (*self.patient, *self.label_key, *self.unused_ids) if c not in others]
+        others = {*(stratum.column for stratum in self.strata), *self.model_column}
+        others |= set(_once(self.order_by, self.date, self.prediction_time))
+        keys = _once(
+            *self.patient, *self.label_key, *self.row_key, *self.unique_key, *self.unused_ids
+        )
+        return [column for column in keys if column not in others]
 
     @property
     def columns(self) -> list[str]:
-        """Every column that is read, once."""
-        names = [self.outcome, *self.number_columns, *(s.column for s in self.strata)]
-        others = *self.patient, *self.label_key, self.order_by, self.date
-        return list(dict.fromkeys([*names, *filter(None, others)]))
+        """Every column that the kernel reads, once."""
+        return _once(
+            None if self.within else self.outcome,
+            *self.number_columns,
+            *self.model_column,
+            *(stratum.column for stratum in self.strata),
+            *(*self.patient, *self.label_key, *self.row_key, *self.unique_key),
+            *(self.order_by, self.date, self.prediction_time),
+        )
 
     def _naming_faults(self) -> Iterator[str]:
         if not self.models:
@@ -243,8 +346,10 @@ class Study(SettingsGroup):
         for name in dict.fromkeys(self.model_names):
             if name in (TREAT_ALL, TREAT_NONE) or self.model_names.count(name) > 1:
                 yield f'the model name "{name}" is taken: give another, as --model NAME=COLUMN.'
-        if self.reference is not None and self.reference not in self.model_names:
-            hint = suggestion(self.reference, self.model_names)
+        if self.model_column and not self.model_values and len(self.models) > 1:
+            yield "with --model-column, give one --model: the column that holds every score."
+        if self.models_known and self.reference not in (None, *self.model_names):
+            hint = suggestion(self.reference or "", self.model_names)
             yield f'the study has no model "{self.reference}" to be the --reference. {hint}'
         names = [name.casefold() for name in self.stratum_names]
         for name, column in self.strata:
@@ -260,6 +365,8 @@ class Study(SettingsGroup):
                 yield f'"{column}" identifies patients, so it cannot be a stratum.'
 
     def _outcome_faults(self) -> Iterator[str]:
+        if self.outcome == "":
+            yield "--outcome is empty."
         labels = [self.event or "1", *self.non_event, *self.competing]
         if len(set(labels)) < len(labels):
             yield "--event, --non-event and --competing must name different values."
@@ -272,14 +379,30 @@ class Study(SettingsGroup):
         if self.horizon and self.time_step and self.horizon / self.time_step > limits.TIMES:
             yield f"--time-step gives more than {limits.TIMES:,} slots: use a larger one."
 
+    def _event_faults(self) -> Iterator[str]:
+        if (self.event_time is None) != (self.within is None):
+            yield "--event-time and --within go together: give both."
+        if self.recurring and not self.within:
+            yield "--recurring is for --within."
+        if self.within and not self.moment:
+            yield "--within needs the time of each prediction: give --prediction-time or --date."
+        if self.within and self.time:
+            yield "--within makes a binary outcome, so it cannot go with --time."
+        if self.within and (self.event or self.non_event) and not self.outcome:
+            yield "--event and --non-event need --outcome, the column that holds those values."
+
     def _row_faults(self) -> Iterator[str]:
         if self.per_patient and not self.patient:
             yield "--per-patient needs --patient, the column that identifies patients."
         ordered = self.per_patient in ("first", "last")
-        if ordered and not (self.order_by or self.date):
+        if ordered and not self.order:
             yield f"--per-patient {self.per_patient} needs --order-by or --date to order the rows."
-        if self.order_by and not self.per_patient:
-            yield "--order-by is for --per-patient."
+        if self.order_by and not (self.per_patient or self.unique_on):
+            yield "--order-by is for --per-patient and --unique-on."
+        if self.unique_on and not self.unique_key:
+            yield "--unique-on needs a column besides those of --model-column."
+        if self.unique_on and not self.order:
+            yield "--unique-on needs --order-by or --date, to tell which row is the last."
         if self.independent and self.patient:
             yield "--independent and --patient say opposite things: give one."
         if self.per_patient == "max" and self.time:

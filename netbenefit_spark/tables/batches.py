@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
+from netbenefit_spark.counting.arrow_types import as_utf8, in_microseconds, to_common_type
 from netbenefit_spark.counting.columns import stratum_values, texts
-from netbenefit_spark.counting.kernel import BATCH_ROWS
+from netbenefit_spark.counting.filling import BATCH_ROWS
+from netbenefit_spark.counting.ids import ids
+from netbenefit_spark.study.study import Study
 
 
 def full_batches(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -27,10 +29,11 @@ def full_batches(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def columns_of(table: pa.Table) -> dict[str, pa.Array]:
-    return {
-        name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
+    return dict(zip(table.column_names, map(one_array, table.columns), strict=True))
+
+
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def spelled(values: pa.Array, name: str, stratum_zone: str | None = None) -> pa.Array:
@@ -39,22 +42,28 @@ def spelled(values: pa.Array, name: str, stratum_zone: str | None = None) -> pa.
     return (stratum_values(values, name, stratum_zone) if stratum_zone else texts(values)).decoded()
 
 
+def spelled_for(study: Study, values: pa.Array, name: str) -> pa.Array:
+    """Return a column as text that the kernel reads as it would read the column."""
+    if name in study.id_columns:
+        return ids(values, name, ())
+    names = *(stratum.column for stratum in study.strata), *study.model_column
+    return spelled(values, name, study.time_zone if name in names else None)
+
+
 def united(tables: Sequence[pa.Table], spell: Callable[[pa.Array, str], pa.Array]) -> pa.Table:
-    """Return one table, in which a column whose type varies is the text that `spell` gives."""
+    """Return one table, in which a column whose type varies is the text that `spell` gives.
+
+    A column is null in the tables that lack it.
+    """
     batches = [{n: in_microseconds(c) for n, c in columns_of(table).items()} for table in tables]
     columns = {}
-    for name in batches[0]:
-        chunks = [batch[name] for batch in batches]
-        if len({chunk.type for chunk in chunks}) > 1:
-            chunks = [spell(chunk, name) for chunk in chunks]
-        columns[name] = pa.chunked_array(chunks)
+    for name in dict.fromkeys(name for batch in batches for name in batch):
+        chunks = {at: batch[name] for at, batch in enumerate(batches) if name in batch}
+        if len({chunk.type for chunk in chunks.values()}) > 1:
+            chunks = {at: spell(chunk, name) for at, chunk in chunks.items()}
+        kind = next(iter(chunks.values())).type
+        columns[name] = pa.chunked_array(
+            chunks[at] if at in chunks else pa.nulls(len(table), kind)
+            for at, table in enumerate(tables)
+        )
     return pa.table(columns)
-
-
-def in_microseconds(values: pa.Array) -> pa.Array:
-    """Truncate timestamps and durations to microseconds, as Spark does."""
-    if pa.types.is_timestamp(values.type):
-        return values.cast(pa.timestamp("us", values.type.tz and "UTC"), safe=False)
-    return (
-        values.cast(pa.duration("us"), safe=False) if pa.types.is_duration(values.type) else values
-    )

@@ -36,12 +36,12 @@ class CsvFiles(Files):
         return names
 
     def reader(self, study: Study, window: Window) -> Reader:
-        return self.reader_of([*self.reading.columns, *self.filter_columns(), *study.unused_ids])
+        return self.reader_of([*self.reading.columns, *self.sql_columns(), *self.stored_ids()])
 
     def reader_of(self, names: Sequence[str]) -> Reader:
         """Read these columns, then the typed copies of the files' own. All are text."""
         copies = [copy for copy in self.copies if copy.column not in self.keys]
-        optional = set(self.unused_ids()) - set(self.filter_columns())
+        optional = set(self.unused_ids()) - {*self.sql_columns(), *self.reading.columns}
         return partial(_rows, self.root, self.reading, list(dict.fromkeys(names)), optional, copies)
 
     def _text_columns(self) -> list[str]:

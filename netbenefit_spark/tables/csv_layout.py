@@ -50,7 +50,7 @@ class Layout:
 
 def find_layout(lines: list[str], reading: Reading, file: str) -> Layout:
     """The header is the line that names the most of the wanted columns. A title may be above it."""
-    wanted = reading.columns
+    wanted = list(dict.fromkeys([*reading.columns, *reading.also_named]))
 
     def merit(layout: Layout) -> tuple[int, bool, int]:
         named = sum(bool(spellings(name, layout.header)) for name in wanted)

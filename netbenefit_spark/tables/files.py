@@ -1,6 +1,7 @@
 """A folder of plain files, whatever their format."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
@@ -19,11 +20,26 @@ from netbenefit_spark.tables.sql import mentioned
 from netbenefit_spark.tables.typed_copies import Content, content_of
 
 
+class ChangeMarks:
+    """They are fetched late, since an object store needs a request for each file."""
+
+    def __init__(self, root: Location) -> None:
+        self._root, self._marks = root, dict[str, list[str]]()
+
+    def of(self, partition: Partition) -> list[str]:
+        if partition.name not in self._marks:
+            files = [self._root.at(file.path) for file in partition.files]
+            with ThreadPoolExecutor(16) as pool:
+                each = map if self._root.is_local else pool.map
+                self._marks[partition.name] = list(each(Location.change_mark, files))
+        return self._marks[partition.name]
+
+
 class Files(Source):
     def __init__(self, root: Location, partitions: list[Partition], reading: Reading) -> None:
         super().__init__(str(root), [], reading)
         self.root, self.partitions, self.keys = root, partitions, list(partitions[0].values)
-        self._marks: dict[str, list[str]] = {}
+        self._marks = ChangeMarks(root)
         # Columns get added over time, so the window's last file has the best list of them.
         newest = sorted(partitions, key=lambda p: p.may_hold(reading.date, reading.window, "UTC"))
         self._samples = [root.at(f.path) for p in newest for f in p.files][::-1]
@@ -31,24 +47,26 @@ class Files(Source):
         self.columns = [
             n for n in self._stored_columns() if not spellings(n, self.keys)
         ] + self.keys
-        if self.where and mentioned(self.where, self._text_columns()):
-            from netbenefit_spark.tables.text_filter import with_typed_copies
+        content = cache(self._content)
+        self.where = self.where and self._typed(self.where, content, is_filter=True)
+        self.derived = {name: self._typed(sql, content) for name, sql in self.derived.items()}
 
-            content = cache(self._content)
-            self.where, self.copies = with_typed_copies(self.where, self._text_columns(), content)
+    def _typed(self, sql: str, content: Callable[[str], Content], is_filter: bool = False) -> str:
+        """Return SQL that names typed copies of text columns, and note those copies."""
+        if not mentioned(sql, self._text_columns(), self.reading.sql_flag):
+            return sql
+        from netbenefit_spark.tables.text_in_sql import with_typed_copies
+
+        sql, copies = with_typed_copies(sql, self._text_columns(), content, is_filter)
+        self.copies = sorted({*self.copies, *copies}, key=lambda copy: copy.name)
+        return sql
 
     @abstractmethod
     def _stored_columns(self) -> list[str]:
         """Return the columns of the first of the samples that has any."""
 
     def change_marks(self, partition: Partition) -> list[str]:
-        # Asked for late, since an object store needs a request for each file.
-        if partition.name not in self._marks:
-            files = [self.root.at(file.path) for file in partition.files]
-            with ThreadPoolExecutor(16) as pool:
-                each = map if self.root.is_local else pool.map
-                self._marks[partition.name] = list(each(Location.change_mark, files))
-        return self._marks[partition.name]
+        return self._marks.of(partition)
 
     def values_of(self, key: str) -> pa.Array:
         values = {partition.values[key] or "" for partition in self.partitions}
@@ -68,8 +86,7 @@ class ParquetFiles(Files):
         return list(opened(self._samples[0]).schema.names)
 
     def reader(self, study: Study, window: Window) -> Reader:
-        columns = list(dict.fromkeys([*self.reading.columns, *self.filter_columns()]))
-        return partial(read_parquet, self.root, columns, {}, study, window)
+        return partial(read_parquet, self.root, self.reading, self.sql_columns(), {}, study, window)
 
 
 class OrcFiles(Files):

@@ -1,62 +1,154 @@
 """Joining the labels' table with Arrow, holding the labels in memory."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from netbenefit_spark.counting.arrow_types import common_type, to_common_type
-from netbenefit_spark.counting.rows import DUPLICATED, NON_EVENT
-from netbenefit_spark.tables.batches import columns_of, in_microseconds, spelled, united
-from netbenefit_spark.tables.labels import Labels
+from netbenefit_spark.arrays import Array, Bools, Ints
+from netbenefit_spark.counting.arrow_types import common_type, in_microseconds, to_common_type
+from netbenefit_spark.counting.compiled import compiled
+from netbenefit_spark.counting.events import times_in, times_to_join
+from netbenefit_spark.counting.ids import by_value
+from netbenefit_spark.counting.key_index import NO_KEY, KeyIndex, with_no_null
+from netbenefit_spark.counting.moments import NEVER, NO_TIME
+from netbenefit_spark.counting.rows import DUPLICATED, FIRST_EVENT, NEXT_EVENT, NON_EVENT, Batch
+from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.batches import columns_of, one_array, spelled, united
+from netbenefit_spark.tables.labels import Matching
+
+Kinds = tuple[pa.DataType, ...]
+Speller = Callable[[pa.Array], pa.Array]
 
 
-class Join:
-    def __init__(self, labels: Labels, theirs: list[pa.Table], ours: list[pa.Table]) -> None:
-        """`theirs`: the labels' batches. `ours`: empty tables with the predictions' key types."""
-        self._labels = labels
-        self._spellings = [
-            labels.spelling(key, _types(ours, key[0]) | _types(theirs, key[1]))
-            for key in labels.all_keys
-        ]
-        names = [name for _, name in labels.all_keys]
-        keys = pa.chunked_array([self._keys(table, names) for table in theirs], pa.large_string())
-        codes, distinct = pd.factorize(keys.to_numpy())
-        rows = np.flatnonzero(codes >= 0)
-        self._index = pd.Index(distinct)
-        # Both arrays have an extra last entry, which index -1 (no match) selects.
-        self._matches = np.bincount(codes[rows], minlength=len(distinct) + 1)
-        self._rows = np.zeros(len(distinct) + 1, np.int64)
-        self._rows[codes[rows]] = rows
-        supplied = [table.select(labels.columns) for table in theirs]
-        self._supplied = columns_of(united(supplied, spelled)) if theirs else {}
+class Join(ABC):
+    def __init__(self, matching: Matching, theirs: list[pa.Table]) -> None:
+        """`theirs` is the labels' batches."""
+        self._matching = matching
+        self._theirs = [[one_array(t[name]) for t in theirs] for _, name in matching.all_keys]
+        # A key's spelling depends on the types of both sides, and files can differ in theirs.
+        self._indexes: dict[Kinds, tuple[list[Speller], KeyIndex, tuple[Array, Array]]] = {}
 
     def apply(self, table: pa.Table) -> pa.Table:
-        """Add the labels' columns, and the flags that the kernel reads."""
-        keys = self._keys(table, [name for name, _ in self._labels.all_keys])
-        found = self._index.get_indexer(keys.to_numpy(zero_copy_only=False))
-        matches, rows = self._matches[found], pa.array(self._rows[found], mask=found < 0)
-        added = {
-            name: self._supplied[name].take(rows) if self._supplied else pa.nulls(len(table))
-            for name in self._labels.columns
-        }
-        added[DUPLICATED] = matches > 1
-        if self._labels.unmatched_is_non_event:
-            # A prediction with a null key could never have matched, so it stays pending.
-            added[NON_EVENT] = pc.and_(found < 0, keys.is_valid())
-        return pa.table(columns_of(table) | added)
+        """Add the columns that the kernel reads."""
+        columns = columns_of(table)
+        ours = [columns[name] for name, _ in self._matching.all_keys]
+        if (kinds := tuple(map(_kind, ours))) not in self._indexes:
+            self._indexes[kinds] = self._index(kinds)
+        spellers, index, chains = self._indexes[kinds]
+        key = [spell(part) for spell, part in zip(spellers, ours, strict=True)]
+        return pa.table(columns | self._added(columns, index.find(key), with_no_null(key), *chains))
 
-    def _keys(self, table: pa.Table, names: list[str]) -> pa.Array:
-        """Return one text for each row's whole key, or null if a part of it is missing."""
+    @abstractmethod
+    def _added(
+        self, columns: Batch, key: Array, has_key: Bools, last: Array, earlier: Array
+    ) -> dict[str, Any]:
+        """`last` is each key's last row of the labels, and `earlier` each row's previous one."""
+
+    def _index(self, kinds: Kinds) -> tuple[list[Speller], KeyIndex, tuple[Array, Array]]:
+        spellers: list[Speller] = []
         parts = []
-        for name, spell in zip(names, self._spellings, strict=True):
-            values = in_microseconds(to_common_type(table[name].combine_chunks()))
-            text = (spell(values, name) if spell else values).cast(pa.large_string())
-            # Its length comes first, so that no two keys' parts can join to one text.
-            parts += [pc.binary_length(text).cast(pa.large_string()), text]
-        return pc.binary_join_element_wise(*parts, pa.scalar(":", pa.large_string()))
+        for key, kind, chunks in zip(self._matching.all_keys, kinds, self._theirs, strict=True):
+            spell = self._matching.spelling(key, {kind, *map(_kind, chunks)})
+            spellers.append(partial(_spelled, spell, key[0]))
+            whole = pa.large_string() if spell else pa.int64()
+            spelled_chunks = (_spelled(spell, key[1], chunk).cast(whole) for chunk in chunks)
+            parts.append(pa.concat_arrays([pa.array([], whole), *spelled_chunks]))
+        index = KeyIndex(parts)
+        return spellers, index, _chained(index.numbers, len(index))
 
 
-def _types(tables: list[pa.Table], name: str) -> set[pa.DataType]:
-    kinds = (common_type(table[name].type) for table in tables)
-    return {in_microseconds(pa.nulls(0, kind)).type for kind in kinds}
+class LabelJoin(Join):
+    """Each key has one label."""
+
+    def __init__(self, matching: Matching, theirs: list[pa.Table]) -> None:
+        super().__init__(matching, theirs)
+        supplied = [table.select(matching.columns) for table in theirs]
+        self._supplied = columns_of(united(supplied, spelled)) if theirs else {}
+
+    def _added(
+        self, columns: Batch, key: Array, has_key: Bools, last: Array, earlier: Array
+    ) -> dict[str, Any]:
+        rows, duplicated = _only_rows(key, last, earlier)
+        unmatched = key == NO_KEY
+        found = pa.array(rows, mask=unmatched)
+        added = {
+            name: self._supplied[name].take(found) if self._supplied else pa.nulls(len(key))
+            for name in self._matching.columns
+        }
+        added[DUPLICATED] = duplicated.view(np.int8)
+        if self._matching.unmatched_is_non_event:
+            # A prediction with a null key could never have matched, so it stays pending.
+            added[NON_EVENT] = (unmatched & has_key).view(np.int8)
+        return added
+
+
+class EventJoin(Join):
+    """Each key has any number of events."""
+
+    def __init__(self, matching: Matching, theirs: list[pa.Table], study: Study) -> None:
+        super().__init__(matching, theirs)
+        times = (times_to_join(study, columns_of(table)) for table in theirs)
+        self._study, self._times = study, np.concatenate([np.zeros(0, np.int64), *times])
+
+    def _added(
+        self, columns: Batch, key: Array, has_key: Bools, last: Array, earlier: Array
+    ) -> dict[str, Any]:
+        at = times_in(self._study.moment or "", self._study.time_zone, columns)
+        first, following = _first_and_next(key, has_key, at, last, earlier, self._times)
+        return {FIRST_EVENT: first, NEXT_EVENT: following}
+
+
+def _kind(values: pa.Array) -> pa.DataType:
+    kind = common_type(values.type)
+    return pa.date32() if pa.types.is_date(kind) else in_microseconds(pa.nulls(0, kind)).type
+
+
+def _spelled(spell: "partial[pa.Array] | None", name: str, values: pa.Array) -> pa.Array:
+    """Return a part of a key as text, or as int64 if it needs no spelling."""
+    values = in_microseconds(to_common_type(values))
+    if spell:
+        return by_value(values, partial(spell, name=name))
+    return (
+        values.cast(pa.date32()).view(pa.int32()) if pa.types.is_date(values.type) else values
+    ).cast(pa.int64())
+
+
+@compiled
+def _chained(key: Array, keys: int) -> tuple[Array, Array]:
+    last, earlier = np.full(keys, -1, np.int32), np.full(len(key), -1, np.int32)
+    for row in range(len(key)):
+        if key[row] != NO_KEY:
+            earlier[row], last[key[row]] = last[key[row]], row
+    return last, earlier
+
+
+@compiled
+def _only_rows(key: Array, last: Array, earlier: Array) -> tuple[Array, Bools]:
+    """Return each prediction's row of the labels, and whether it has another."""
+    rows, duplicated = np.zeros(len(key), np.int32), np.zeros(len(key), np.bool_)
+    for row in range(len(key)):
+        if key[row] != NO_KEY:
+            rows[row] = last[key[row]]
+            duplicated[row] = earlier[rows[row]] >= 0
+    return rows, duplicated
+
+
+@compiled
+def _first_and_next(
+    key: Array, has_key: Bools, at: Ints, last: Array, earlier: Array, times: Ints
+) -> tuple[Ints, Ints]:
+    first, following = np.full(len(key), NEVER), np.full(len(key), NEVER)
+    for row in range(len(key)):
+        if not has_key[row]:
+            first[row] = NO_TIME
+        event = -1 if key[row] == NO_KEY else last[key[row]]
+        while event >= 0:
+            first[row] = min(first[row], times[event])
+            if times[event] > at[row]:
+                following[row] = min(following[row], times[event])
+            event = earlier[event]
+    return first, following

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from netbenefit_spark.counting.arrow_types import check_types, printed, to_common_type
-from netbenefit_spark.counting.kernel import BATCH_ROWS
+from netbenefit_spark.counting.filling import BATCH_ROWS
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.names import match_columns
@@ -33,7 +33,7 @@ class MemoryTable(Source):
         columns = list(map(str, data.columns)) if stream is None else stream.schema.names
         super().__init__("the DataFrame", columns, reading)
         self.partitions = [Partition("", files=(DataFile("", 0),))]
-        wanted = [*reading.columns, *self.filter_columns(), *self.unused_ids()]
+        wanted = [*reading.columns, *self.sql_columns(), *self.stored_ids()]
         self._found = match_columns(wanted, columns, self.name)
         needed = list(dict.fromkeys(self._found.values()))
         self._hash = self._cells = 0
@@ -55,7 +55,7 @@ class MemoryTable(Source):
 
     def reader(self, study: Study, window: Window) -> Reader:
         table = pa.table({name: self.table[actual] for name, actual in self._found.items()})
-        check_types(study, dict(zip(table.column_names, table.schema.types, strict=True)))
+        check_types(study, {name: table[name].type for name in self.reading.columns})
         return lambda split: (
             table.slice(at, BATCH_ROWS) for at in range(0, len(table), BATCH_ROWS)
         )

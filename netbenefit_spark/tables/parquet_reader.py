@@ -10,6 +10,7 @@ from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.names import look_up
+from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.file_format import as_readable, columns_in
 from netbenefit_spark.tables.parquet_file import ParquetFile
@@ -18,13 +19,15 @@ from netbenefit_spark.tables.source import Split, TableColumn, constant
 
 def read_parquet(
     root: Location,
-    columns: Sequence[str],
+    reading: Reading,
+    sql_columns: Sequence[str],
     declared: Mapping[str, TableColumn],
     study: Study,
     window: Window,
     split: Split,
 ) -> Iterator[pa.Table]:
-    return _SplitReader(root.at(split.path), split, columns, declared, study).tables(window)
+    location = root.at(split.path)
+    return _SplitReader(location, split, reading, sql_columns, declared, study).tables(window)
 
 
 def opened(location: Location) -> ParquetFile:
@@ -37,26 +40,28 @@ class _SplitReader:
         self,
         location: Location,
         split: Split,
-        columns: Sequence[str],
+        reading: Reading,
+        sql_columns: Sequence[str],
         declared: Mapping[str, TableColumn],
         study: Study,
     ) -> None:
         self._split, self._study, self._file = split, study, opened(location)
-        wanted = [*columns, *study.unused_ids]
-        self._constants, declared = look_up(wanted, split.values), look_up(wanted, declared)
+        self._reading, columns = reading, [*reading.columns, *sql_columns]
+        unused = [name for name in study.unused_ids if name not in reading.derived]
+        self._constants = look_up([*columns, *unused], split.values)
+        self._declared = declared = look_up([*columns, *unused], declared)
         self._found = {
             name: self._find(name, declared.get(name, TableColumn()))
             for name in columns
             if name not in self._constants
         }
-        for name in (name for name in study.unused_ids if name not in self._constants):
+        for name in (name for name in unused if name not in self._constants):
             with suppress(InputError):
                 actual = self._find(name, declared.get(name, TableColumn()))
                 if can_be_id(self._file.schema.field(actual).type):
                     self._found[name] = actual
-        check_types(
-            study, {name: self._file.schema.field(a).type for name, a in self._found.items()}
-        )
+        stored = (name for name in reading.columns if name in self._found)
+        check_types(study, {n: self._file.schema.field(self._found[n]).type for n in stored})
 
     def _find(self, name: str, declared: TableColumn) -> str:
         """Return a column's name in this file. Iceberg goes by id, since names can change hands."""
@@ -84,11 +89,15 @@ class _SplitReader:
     def _read(self, group: int, start: int, stop: int | None) -> Iterator[pa.Table]:
         """With no `stop` it reads to the end, where the number of rows is checked."""
         stored = list(dict.fromkeys(self._found.values()))
-        plain = *self._study.number_columns, *self._study.unused_ids
+        plain = *self._reading.numbers, *self._reading.ids, *self._study.unused_ids
         coded = [actual for name, actual in self._found.items() if name not in plain]
+        if not stored:  # every column is a partition's
+            size = self._file.group_rows[group]
+            yield self._named({}, (size if stop is None else stop) - max(start, 0))
+            return
         passed = 0
         for batch in self._file.batches(group, stored, coded):
-            table = self._named(batch)
+            table = self._named(batch, len(batch[stored[0]]))
             first, last = max(start - passed, 0), len(table) if stop is None else stop - passed
             if first < len(table):
                 yield table[first:last]
@@ -96,14 +105,15 @@ class _SplitReader:
             if stop is not None and passed >= stop:
                 return
 
-    def _named(self, batch: dict[str, pa.Array]) -> pa.Table:
+    def _named(self, batch: dict[str, pa.Array], rows: int) -> pa.Table:
         named = {name: batch[actual] for name, actual in self._found.items()}
-        rows = len(next(iter(batch.values())))
-        return pa.table(named | {name: constant(v, rows) for name, v in self._constants.items()})
+        for name, value in self._constants.items():
+            named[name] = constant(value, rows, self._declared.get(name, TableColumn()).type_name)
+        return pa.table(named)
 
     def _may_hold(self, group: int, window: Window) -> bool:
         """False when the row group's own statistics put all its dates outside the window."""
-        if not window.bounded or self._study.date not in self._found:
+        if not window.bounded or self._reading.date not in self._found:
             return True
-        date, zone = self._found[self._study.date], self._study.time_zone
+        date, zone = self._found[self._reading.date], self._study.time_zone
         return window.overlaps(self._file.days(group, date, zone))

@@ -1,11 +1,12 @@
 """What every source of rows offers, whichever engine counts it."""
 
+import copy
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,9 @@ from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.sql import mentioned
 from netbenefit_spark.tables.typed_copies import TypedCopy
+
+_PARTITION_TYPES = {"date": pa.date32(), "boolean": pa.bool_(), "tinyint": pa.int8()}
+_PARTITION_TYPES |= {"smallint": pa.int16(), "int": pa.int32(), "bigint": pa.int64()}
 
 
 class DataFile(NamedTuple):
@@ -37,8 +41,12 @@ class Partition:
         return self.days.overlaps(window) and (day is None or day in window)
 
 
+# Partitions that are counted together, since rows that belong together may lie in any of them.
+Unit = tuple[Partition, ...]
+
+
 class TableColumn(NamedTuple):
-    """What a Delta or Iceberg table declares of a column, which overrules its files."""
+    """What a table declares of a column, which overrules its files."""
 
     type_name: str | None = None  # Spark's
     field_id: int | None = None
@@ -47,7 +55,8 @@ class TableColumn(NamedTuple):
         """Whether a file's column of this type means the same with or without the table."""
         if pa.types.is_timestamp(stored):
             return self.type_name in (None, "timestamp" if stored.tz else "timestamp_ntz")
-        return not (pa.types.is_float32(stored) and self.type_name == "double")
+        widened = "double" in (self.type_name or "") and "float" not in (self.type_name or "")
+        return not (widened and "float" in str(stored))  # also inside a list or a struct
 
 
 class Split(NamedTuple):
@@ -55,6 +64,7 @@ class Split(NamedTuple):
 
     path: str
     values: Mapping[str, str | None]  # of the partition
+    size: int  # of the whole file, in bytes
     start: float = 0
     stop: float = 1
 
@@ -71,13 +81,13 @@ class Source(ABC):
 
     def __init__(self, name: str, columns: list[str], reading: Reading) -> None:
         self.name, self.columns, self.reading = name, columns, reading
-        self.where = reading.where  # as the engine applies it
-        self.copies: list[TypedCopy] = []  # the columns that `where` needs besides the table's
+        self.where, self.derived = reading.where, reading.derived  # as the engine applies them
+        self.copies: list[TypedCopy] = []  # the columns that those need besides the table's
         self.partitions = [Partition("")]
 
     @abstractmethod
     def reader(self, study: Study, window: Window) -> Reader:
-        """Read the columns of `reading`, by those names, and those that `where` uses.
+        """Read the columns of `reading`, by those names, and those that its SQL uses.
 
         Read the study's `unused_ids` too, from the files that have them.
         """
@@ -95,27 +105,52 @@ class Source(ABC):
 
     def unused_ids(self) -> list[str]:
         """Return the columns that nobody asked for, and whose names mark them as ids."""
+        used = self.reading.find_ids_besides
         return [
             name
-            for name in self.columns
-            if self.reading.find_ids
+            for name in dict.fromkeys([*self.columns, *self.derived])
+            if used is not None
             and is_id_name(name)
-            and self.columns.count(name) == 1
-            and not spellings(name, self.reading.columns)
+            and self.columns.count(name) <= 1
+            and not spellings(name, used)
+            and (name in self.derived or not spellings(name, self.derived))
         ]
 
-    def filter_columns(self) -> list[str]:
-        return mentioned(self.reading.where, self.columns)
+    def stored_ids(self) -> list[str]:
+        return [name for name in self.unused_ids() if name not in self.derived]
+
+    def sql_columns(self) -> list[str]:
+        flag = self.reading.sql_flag
+        used = {name for sql in self.reading.sql for name in mentioned(sql, self.columns, flag)}
+        return [name for name in self.columns if name in used]
+
+    def narrowed(self, names: Sequence[str]) -> Self:
+        """Return this source for reading just these columns. It may give more rows."""
+        narrow, reading = copy.copy(self), self.reading
+        narrow.derived = {name: self.derived[name] for name in names if name in self.derived}
+        narrow.reading = replace(
+            reading,
+            columns=[name for name in names if name not in self.derived],
+            derived={name: reading.derived[name] for name in narrow.derived},
+            also_named=[*reading.columns, *reading.also_named],
+            find_ids_besides=None,
+        )
+        if not narrow.derived:  # or else the filter may keep out rows that they would fail on
+            narrow.where, narrow.reading = None, replace(narrow.reading, where=None)
+        narrow.copies = [one for one in self.copies if one.column in narrow.sql_columns()]
+        return narrow
 
 
 def splits_of(partitions: Iterable[Partition]) -> list[Split]:
-    return [Split(file.path, one.values) for one in partitions for file in one.files]
+    return [Split(file.path, one.values, file.size) for one in partitions for file in one.files]
 
 
-def constant(value: str | None, rows: int) -> pa.Array:
-    """Return a partition's value as a column."""
+def constant(value: str | None, rows: int, type_name: str | None = None) -> pa.Array:
+    """Return a partition's value as a column: of text, or of the type that its table declares."""
     codes = pa.nulls(rows, pa.int32()) if value is None else np.zeros(rows, np.int32)
-    return pa.DictionaryArray.from_arrays(codes, pa.array([value or ""]), safe=False)
+    values = pa.array([value], pa.string()).drop_null()
+    values = values.cast(_PARTITION_TYPES.get(type_name or "", pa.string()))
+    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
 
 
 def digest(*things: object) -> str:

@@ -1,9 +1,9 @@
-"""What a filter in Spark SQL uses. sqlglot is imported late, since executors do not have it."""
+"""What a piece of Spark SQL uses. sqlglot is imported late, since executors do not have it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.names import spellings
@@ -23,41 +23,96 @@ _DETERMINISTIC = """
     and nvl(a, a) and concat(a, a) and length(a) and lower(a) and upper(a) and trim(a)
     and startswith(a, a) and substr(a, 1) and year(a) and month(a) and day(a) and dayofweek(a)
     and hour(a) and a like 'x' escape '/' and 'x' 'y' and a is distinct from a
+    and if(a, a, a) and nullif(a, a) and greatest(a, a) and least(a, a) and exp(a) and ln(a)
+    and log(a) and log10(a) and pow(a, a) and sqrt(a) and floor(a) and ceil(a)
+    and try_cast(a as int) and try_divide(a, a) and element_at(a, 1) and try_element_at(a, 1)
+    and get(a, 0) and size(a) and get_json_object(a, a) and split(a, a) and split_part(a, a, 1)
+    and replace(a, a, a) and regexp_extract(a, a, 1) and concat_ws(a, a) and lpad(a, 1, a)
+    and to_date(a, a) and to_timestamp(a, a) and timestamp_seconds(a) and timestamp_millis(a)
+    and date_trunc('day', a) and datediff(a, a) and date_add(a, 1) and months_between(a, a)
 """
 _RELATIVE_DATE = re.compile(r"(?i)\b(now|today|yesterday|tomorrow)\b")
+
+
+class SqlSettings(NamedTuple):
+    """The settings of a Spark session that the value of SQL can depend on."""
+
+    zone: str = "UTC"
+    ansi: bool = True
 
 
 def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def parse(where: str) -> "exp.Expr":
-    """Return the tree of `true AND (where)`."""
+def parse(sql: str, flag: str = "--where") -> "exp.Expr":
+    """Return the tree of `(sql)`. `flag` is what an error calls it."""
     import sqlglot
 
     try:
-        return sqlglot.parse_one(f"{OPENING}{where}\n)", dialect="spark")
+        tree = sqlglot.parse_one(f"{OPENING}{sql}\n)", dialect="spark")
     except sqlglot.errors.SqlglotError as error:
         # The rest of its message quotes the filter, which may name a patient.
-        raise UnparsedSql(re.split(r"\. Line | but got | for <", str(error))[0]) from error
+        raise UnparsedSql(re.split(r"\. Line | but got | for <", str(error))[0], flag) from error
+    if not isinstance(tree.this, sqlglot.exp.Boolean) or not isinstance(
+        tree.expression, sqlglot.exp.Paren
+    ):
+        raise UnparsedSql("a bracket is closed that was never opened", flag)
+    paren: exp.Expr = tree.expression.pop()
+    return paren
+
+
+def span_of(token: "exp.Expr") -> tuple[int, int]:
+    """Return the first and last position of a name or a constant in the SQL that was parsed."""
+    return token.meta["start"] - len(OPENING), token.meta["end"] - len(OPENING)
+
+
+def edited(sql: str, edits: Mapping[tuple[int, int], str]) -> str:
+    """Replace some spans. The rest of the text reaches Spark as it was typed."""
+    for (first, last), text in sorted(edits.items(), reverse=True):  # so that positions hold
+        sql = sql[:first] + text + sql[last + 1 :]
+    return sql
+
+
+def inlined(sql: str, definitions: Mapping[str, str], flag: str) -> str:
+    """Put its definition in the place of each derived column that the SQL names."""
+    if not mentioned(sql, definitions, flag):
+        return sql
+    from sqlglot import exp
+
+    edits = {}
+    for mention in parse(sql, flag).find_all(exp.Column):
+        name = mention.parts[0]
+        if (found := spellings(name.name, definitions)) and not mention.find_ancestor(exp.Select):
+            edits[span_of(name)] = f"({definitions[found[0]]}\n)"
+    return edited(sql, edits)
 
 
 class UnparsedSql(UsageError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"cannot apply --where, which is not valid SQL: {cause}")
+    def __init__(self, cause: str, flag: str) -> None:
+        super().__init__(f"cannot apply {flag}, which is not valid SQL: {cause}")
 
 
-def mentioned(where: str | None, columns: Iterable[str]) -> list[str]:
-    """Return the columns that a filter may use, by tokens, so that it need not parse."""
-    if not where:
+def names_in(sql: str) -> list[str]:
+    """Return the words of a derived column's SQL that are neither keywords nor constants."""
+    return [word for kind, word in _tokens(sql, "--column") if kind in ("VAR", "IDENTIFIER")]
+
+
+def _tokens(sql: str | None, flag: str) -> list[tuple[str, str]]:
+    if not sql:
         return []
     import sqlglot
 
     try:
-        tokens = sqlglot.tokenize(OPENING + where, dialect="spark")
+        tokens = sqlglot.tokenize(OPENING + sql, dialect="spark")
     except sqlglot.errors.SqlglotError as error:
-        raise UnparsedSql("a quote or a comment is never closed") from error
-    words = {t.text.casefold() for t in tokens[3:] if t.token_type != sqlglot.TokenType.STRING}
+        raise UnparsedSql("a quote or a comment is never closed", flag) from error
+    return [(token.token_type.name, token.text) for token in tokens[3:]]
+
+
+def mentioned(sql: str | None, columns: Iterable[str], flag: str = "--where") -> list[str]:
+    """Return the columns that some SQL may use, by tokens, so that it need not parse."""
+    words = {word.casefold() for kind, word in _tokens(sql, flag) if kind != "STRING"}
     return [
         column
         for column in columns
@@ -65,9 +120,9 @@ def mentioned(where: str | None, columns: Iterable[str]) -> list[str]:
     ]
 
 
-def is_deterministic(where: str | None, columns: Sequence[str]) -> bool:
-    """Whether a filter keeps the same rows tomorrow: no clock, chance, variable or other table."""
-    if not where:
+def is_deterministic(sql: str | None, columns: Sequence[str]) -> bool:
+    """Whether SQL has the same value tomorrow: no clock, chance, variable or other table."""
+    if not sql:
         return True
     from sqlglot import exp
 
@@ -75,25 +130,23 @@ def is_deterministic(where: str | None, columns: Sequence[str]) -> bool:
         return node.name.lower() if isinstance(node, exp.Anonymous) else type(node)
 
     try:
-        tree = parse(where)
+        tree = parse(sql)
     except UnparsedSql:
         return False
     return (
         set(map(kind, tree.walk())) <= set(map(kind, parse(_DETERMINISTIC).walk()))
         and all(spellings(one.parts[0].name, columns) for one in tree.find_all(exp.Column))
         and not any(_RELATIVE_DATE.search(text.name) for text in tree.find_all(exp.Literal))
-        and "${" not in where  # Spark puts a setting's value there, even inside quotes
+        and "${" not in sql  # Spark puts a setting's value there, even inside quotes
     )
 
 
-def check_quoting(where: str | None, columns: Sequence[str]) -> None:
+def check_quoting(sql: str, columns: Sequence[str], flag: str) -> None:
     """Refuse a column's name that Spark would take for text, or for a field of another column."""
-    if not where:
-        return
     from sqlglot import exp
 
     with suppress(UnparsedSql):
-        tree = parse(where)
+        tree = parse(sql)
         dotted = [
             ".".join(p.name for p in one.parts) for one in tree.find_all(exp.Column) if one.table
         ]
@@ -104,16 +157,26 @@ def check_quoting(where: str | None, columns: Sequence[str]) -> None:
         for name in (*dotted, *quoted):
             if spellings(name, columns):
                 raise UsageError(
-                    f'in --where, write the column "{name}" in backticks: {quote(name)}.'
+                    f'in {flag}, write the column "{name}" in backticks: {quote(name)}.'
                 )
 
 
-def with_nested_nan_as_null(where: str, is_float: Callable[[str], bool]) -> str:
-    """Rewrite each float such as `visit.age` or `risks[0]`. A filter with none stays as typed."""
+def subscripted(sql: str, columns: Iterable[str]) -> list[str]:
+    """Return the columns that the SQL takes an element of, as in `probability[1]`."""
     from sqlglot import exp
 
     with suppress(UnparsedSql):
-        tree = parse(where)
+        names = [one.this.name for one in parse(sql).find_all(exp.Bracket)]
+        return [column for column in columns if spellings(column, names)]
+    return []
+
+
+def with_nested_nan_as_null(sql: str, is_float: Callable[[str], bool]) -> str:
+    """Rewrite each float such as `visit.age` or `risks[0]`. SQL with none stays as typed."""
+    from sqlglot import exp
+
+    with suppress(UnparsedSql):
+        tree = parse(sql)
         nested = [
             n
             for n in tree.find_all(exp.Dot, exp.Bracket, exp.Column)
@@ -124,4 +187,4 @@ def with_nested_nan_as_null(where: str, is_float: Callable[[str], bool]) -> str:
             node.replace(exp.case().when(exp.not_(exp.IsNan(this=node.copy())), node.copy()))
         if floats:
             return tree.sql("spark")
-    return where
+    return sql

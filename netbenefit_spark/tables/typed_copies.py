@@ -1,4 +1,4 @@
-"""Text columns read as numbers, dates or booleans, for a filter to compare."""
+"""Text columns read as numbers, dates or booleans, for SQL to work on."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -76,7 +76,7 @@ class TypedCopy(NamedTuple):
             "values, use try_cast."
         )
         return InputError(
-            f'--where uses column "{self.column}" as a {self.kind.name.removeprefix("exact_")}, '
+            f'the SQL uses column "{self.column}" as a {self.kind.name.removeprefix("exact_")}, '
             f"but in {source} it holds {holds}.\n{way_out}"
         )
 

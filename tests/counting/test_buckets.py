@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import netbenefit_spark as nb
-from netbenefit_spark.counting.buckets import Buckets, ranks_of
+from netbenefit_spark.counting.buckets import Buckets
+from netbenefit_spark.study.edges import NOISE
 
 grids = st.lists(st.integers(1, 9999), min_size=1, max_size=60, unique=True).map(
     lambda steps: [Decimal(step) / 10_000 for step in sorted(steps)]
@@ -77,10 +78,10 @@ def test_text_is_read_as_the_float_that_it_prints():
 )
 def test_any_edges_agree_with_a_binary_search(edges, others):
     scores = np.array([*edges, *np.nextafter(edges, 1), *others, -0.0, 1.0])
-    found = Buckets(sorted(edges), single=False).of(scores, ranks_of(scores))
-    assert found.tolist() == np.searchsorted(sorted(edges), scores, side="right").tolist()
+    found = Buckets(sorted(edges), single=False).of(scores).bucket
+    assert found.tolist() == np.searchsorted(sorted(edges), scores + NOISE, side="right").tolist()
 
 
 def test_crowded_edges_agree_with_a_binary_search():
     edges = 0.5 + np.arange(50) / 1e6
-    assert Buckets(edges, single=False).of(edges, ranks_of(edges)).tolist() == list(range(1, 51))
+    assert Buckets(edges, single=False).of(edges).bucket.tolist() == list(range(1, 51))

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.counting import builder, kernel
+from netbenefit_spark.counting import buckets, builder
 from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import Cells, Shape
 from netbenefit_spark.counting.counts import from_bytes, to_bytes
@@ -103,7 +103,7 @@ def test_other_edges_change_neither_a_stored_file_nor_its_sum(study, tmp_path, m
     nb.count(first, **study).save(tmp_path / "old.parquet")
     finer = tuple(sorted([*edges.CALIBRATION_EDGES, 0.0003, 0.125, 0.333, 0.777]))
     monkeypatch.setattr(edges, "CALIBRATION_EDGES", finer)
-    for module in (builder, kernel):
+    for module in (builder, buckets):
         monkeypatch.setattr(module, "CALIBRATION_EDGES", finer)
     old, new = nb.Counts.load(tmp_path / "old.parquet"), nb.count(second, **study)
     assert 0.333 in new.tallies[0].binnings["model:0"].edges

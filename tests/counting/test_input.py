@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import netbenefit_spark as nb
@@ -216,8 +217,8 @@ def test_too_many_cells_are_refused(monkeypatch):
 
 
 def test_patient_groups_are_fixed_even_and_the_same_for_numbers_and_text():
-    assert bucket_of(hashes(["1", "2", "MRN-0042"]), 32).tolist() == [10, 9, 27]
-    sizes = np.bincount(bucket_of(hashes(list(map(str, range(32_000)))), 32))
+    assert bucket_of(hashes([pa.array(["1", "2", "MRN-0042"])]), 32).tolist() == [10, 9, 27]
+    sizes = np.bincount(bucket_of(hashes([pa.array(range(32_000))]), 32))
     assert 15 < sizes.std() < 50  # as even as chance, sqrt(1000), and no more
     table = random_table(0)
     assert count(table, patient="id") == count(table.astype({"id": str}), patient="id")

@@ -97,7 +97,7 @@ def passes_the_filter(row):
     return row["billed"] == 20240401 or (old and row["icd"] == "250.10")
 
 
-def _day(at, zone):
+def day_of(at, zone):
     if at.tzinfo and 1 < at.year < 9999:
         at = at.astimezone(ZoneInfo(zone))
     return at.date()
@@ -124,7 +124,7 @@ def expected(rows, zone, per_patient=None):
     """The rows left out, by reason, and each model's cells by stratum and threshold."""
     left_out, usable = Counter(), []
     for row in rows:
-        if row["at"] is not None and not FIRST <= _day(row["at"], zone) <= LAST:
+        if row["at"] is not None and not FIRST <= day_of(row["at"], zone) <= LAST:
             continue
         reasons = {"at": "missing_date", "y": "missing_outcome"}
         if reason := next((why for name, why in reasons.items() if row[name] is None), None):
@@ -142,7 +142,7 @@ def expected(rows, zone, per_patient=None):
     for model, own in product("pq", patients.values()):
         row = (_highest if per_patient == "max" else _first_scored)(own, model)
         strata = [(name, _name(row[name])) for name in ("site", "ward", "cohort")]
-        strata.append(("period", str(_day(row["at"], zone))))
+        strata.append(("period", str(day_of(row["at"], zone))))
         for stratum, threshold in product(strata, THRESHOLDS):
             where = model, *stratum, float(threshold)
             if row[model] is None:

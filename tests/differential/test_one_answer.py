@@ -8,10 +8,12 @@ import pytest
 
 import netbenefit_spark as nb
 from tests.differential import reference
+from tests.differential.log_ways import check_every_shape
 from tests.differential.ways import STUDY, check_every_way, found
 from tests.differential.writers import WRITERS, as_spark_frame, typed
 
 LOCAL_WRITERS = [write for write in WRITERS if "orc" not in write.__name__]
+NO_SPARK = [write for write in LOCAL_WRITERS if "spark" not in write.__name__]
 ALWAYS = "pyarrow_partitioned", "spark_orc", "spreadsheet_csv"
 ON_SPARK = [
     pytest.param(write, marks=() if write.__name__ in ALWAYS else pytest.mark.with_seeds)
@@ -33,6 +35,23 @@ def test_the_local_engine(request, tmp_path, write, seed, draw):
     seed = (3 * seed + draw) * len(WRITERS) + WRITERS.index(write)
     labellers = [w for w in LOCAL_WRITERS if not re.search("duckdb|spark", w.__name__)]
     check_every_way(spark, seed, tmp_path, write, random.Random(seed).choice(labellers), local=True)
+
+
+@pytest.mark.with_seeds
+@pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
+def test_serving_logs_on_spark(spark, tmp_path, write, seed):
+    seed = seed * len(WRITERS) + WRITERS.index(write)
+    write_events = random.Random(seed).choice([w for w in WRITERS if "duckdb" not in w.__name__])
+    feeds = [["auto"], ["dataframe"]][seed % 2]
+    check_every_shape(spark, seed, tmp_path, write, write_events, feeds)
+
+
+@pytest.mark.parametrize("draw", range(2))
+@pytest.mark.parametrize("write", NO_SPARK, ids=lambda write: write.__name__)
+def test_serving_logs_on_the_local_engine(tmp_path, write, seed, draw):
+    seed = (2 * seed + draw) * len(WRITERS) + WRITERS.index(write)
+    write_events = random.Random(seed).choice([w for w in NO_SPARK if "duckdb" not in w.__name__])
+    check_every_shape(None, seed, tmp_path, write, write_events, ["local"])
 
 
 def counted_in_python(data, table, **more):

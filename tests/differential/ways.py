@@ -30,6 +30,17 @@ def found(counts):
     return {why: rows for why, rows in counts.rows_excluded.items() if why not in others}, cells
 
 
+def any_session(spark, chance):
+    return configured(
+        spark,
+        session_timeZone=chance.choice(["UTC", "America/Los_Angeles", "Asia/Tokyo"]),
+        ansi_enabled=chance.choice([True, False]),
+        # Or Spark 3 would refuse to write the year 1.
+        parquet_datetimeRebaseModeInWrite="CORRECTED",
+        parquet_int96RebaseModeInWrite="CORRECTED",
+    )
+
+
 def check_every_way(spark, seed, folder, write, write_labels, local=False):
     """`write` may return the settings that name its table. By default that is its folder.
 
@@ -37,25 +48,19 @@ def check_every_way(spark, seed, folder, write, write_labels, local=False):
     """
     table, chance = reference.awkward_table(seed), random.Random(seed)
     rows, zone = table.rows, table.zone
-    session = {
-        "session_timeZone": chance.choice(["UTC", "America/Los_Angeles", "Asia/Tokyo"]),
-        "ansi_enabled": chance.choice([True, False]),
-        # Or Spark 3 would refuse to write the year 1.
-        "parquet_datetimeRebaseModeInWrite": "CORRECTED",
-        "parquet_int96RebaseModeInWrite": "CORRECTED",
-    }
     labelled = [row for row in rows if row["key"] is not None and chance.random() < 0.9]
     labels = [{"key": row["key"], "y": row["y"]} for row in labelled]
     joined = [row if row in labelled else row | {"y": None} for row in rows]
     filtered = list(filter(reference.passes_the_filter, rows))
     store = {"store": folder / "store", "feed": chance.choice(["auto", "dataframe"])}
     one_each = {"patient": "id", "per_patient": chance.choice(["first", "max"]), "order_by": "turn"}
+    either = {"feed": "auto" if local else chance.choice(["auto", "dataframe"])}
     ways = {
         "the default feed": ({}, rows),
         "the DataFrame feed": ({"feed": "dataframe"}, rows),
         "a filter": ({"where": reference.WHERE}, filtered),
-        "a join": ({"labels": folder / "labels", "labels_on": "key"}, joined),
-        "one row for each patient": (one_each, rows),
+        "a join": ({"labels": folder / "labels", "labels_on": "key"} | either, joined),
+        "one row for each patient": (one_each | either, rows),
         "an empty store": (store, rows),
         "a filled store": (store, rows),
     }
@@ -64,7 +69,7 @@ def check_every_way(spark, seed, folder, write, write_labels, local=False):
         ways["a filter"] = {"where": reference.PLAIN_WHERE}, plain
         store["feed"] = "auto"
         del ways["the DataFrame feed"]
-    with configured(spark, **session):
+    with any_session(spark, chance):
         place = write(rows, chance, folder / "rows", spark) or {"input": folder / "rows"}
         write_labels(labels, chance, folder / "labels", spark)
         dates = {"from": reference.FIRST, "to": reference.LAST, "time_zone": zone}

@@ -10,10 +10,13 @@ import pytest
 
 import netbenefit_spark as nb
 from netbenefit_spark.errors import NeedsSpark
+from netbenefit_spark.study.dates import ALL_DATES
 from netbenefit_spark.study.reading import Reading
-from netbenefit_spark.tables.filters import Filter
+from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.memory import MemoryTable
-from netbenefit_spark.tables.sql import is_deterministic
+from netbenefit_spark.tables.prepared import prepared
+from netbenefit_spark.tables.source import splits_of
+from netbenefit_spark.tables.sql import SqlSettings, is_deterministic
 from tests.jobs import configured, counted
 
 MOMENTS = [dt.datetime(2024, 1, 31), dt.datetime(2024, 1, 31, 8, 30), dt.datetime(1969, 12, 31, 23)]
@@ -41,6 +44,12 @@ TIMES = [
 ]
 CONSTANTS = {"text": TEXTS, "coded": TEXTS, "flag": ["true", "false", "1"]}
 CONSTANTS |= dict.fromkeys(["day", "clock", "instant"], TIMES)
+
+
+def in_arrow(table, reading, ansi=True):
+    source, study = MemoryTable(table, reading), Study(models=())
+    read = prepared(source, study, ALL_DATES, SqlSettings("UTC", ansi))
+    return pa.concat_tables(read(*splits_of(source.partitions)))
 
 
 def condition(chance, depth=0):
@@ -72,9 +81,8 @@ def test_random_filters_agree_with_spark(spark, tmp_path, ansi):
     pq.write_table(table, tmp_path / "rows.parquet")
     kept = {}
     for where in (condition(chance) for _ in range(400)):
-        source = MemoryTable(table, Reading(["row"], where=where))
         try:
-            kept[where] = Filter(source).apply(source.table)["row"].to_pylist()
+            kept[where] = in_arrow(table, Reading(["row"], where=where), ansi)["row"].to_pylist()
         except NeedsSpark:
             continue
     with configured(spark, ansi_enabled=ansi):
@@ -95,8 +103,9 @@ def test_random_filters_agree_with_spark(spark, tmp_path, ansi):
         "text = 7",
         "small = '7'",
         "day = '2024-01-31 08:30'",
-        "small + 1 > 2",
-        "small < long",
+        "small / 0 > 2",
+        "long * long > 2",
+        "small * 0.5 > 2",
         "small in (1, null)",
         "text like 'a/%' escape '/'",
         "text = 'O''Neil'",
@@ -107,9 +116,8 @@ def test_random_filters_agree_with_spark(spark, tmp_path, ansi):
 )
 def test_what_depends_on_spark_s_version_or_mode_is_left_to_it(where):
     table = pa.table({name: values[:2] for name, values in COLUMNS.items()})
-    source = MemoryTable(table, Reading(["small"], where=where))
     with pytest.raises(NeedsSpark):
-        Filter(source).apply(source.table)
+        in_arrow(table, Reading(["small"], where=where))
 
 
 @pytest.mark.parametrize(

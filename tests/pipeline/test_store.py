@@ -126,9 +126,9 @@ def test_nights_of_changes(engine, tmp_path, joined, nights):
 
 @pytest.mark.parametrize("feed", ["auto", "dataframe"])
 def test_a_window_cuts_through_stored_months(stored, feed):
-    assert stored(feed=feed, to="2024-01-27")[1] == (2, 0)
+    assert stored(feed=feed, to="2024-01-27")[1] == (1, 0)
     counts, partitions, _ = stored(**{"from": "2024-01-30", "to": "2024-02-02"})
-    assert partitions == (0, 2)
+    assert partitions == (1, 1)
     assert counts == nb.count(
         TABLE[TABLE.day.between("2024-01-30", "2024-02-02")], **BINARY, date="day"
     )

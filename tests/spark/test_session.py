@@ -95,9 +95,10 @@ def test_a_missing_or_old_java_gets_one_line(folder, says, said):
             "pyspark",
         ),
         (
-            "import netbenefit_spark.engines.spark.engine",
-            "pydantic scipy matplotlib sqlglot",
-        ),  # executors
+            # For executors. numba looks for scipy, but does without.
+            "import sys; sys.modules['scipy'] = None; import netbenefit_spark.engines.spark.engine",
+            "pydantic matplotlib sqlglot",
+        ),
     ],
 )
 def test_imports_bring_in_no_more_than_they_need(code, absent):

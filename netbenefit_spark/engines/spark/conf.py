@@ -21,6 +21,11 @@ def conf_value(spark: SparkSession, key: str) -> str:
     return ""
 
 
+def is_on(spark: SparkSession, setting: str) -> bool:
+    """`setting` is what follows spark.sql. in its key."""
+    return conf_value(spark, f"spark.sql.{setting}").lower() == "true"
+
+
 @contextmanager
 def borrowing(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
     """Apply those that the user has not set, until no thread needs them any more."""

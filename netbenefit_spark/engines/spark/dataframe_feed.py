@@ -8,21 +8,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.arrays import Array
 from netbenefit_spark.counting.arrow_types import check_types
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.events import times_in
 from netbenefit_spark.counting.ids import ids
 from netbenefit_spark.counting.kernel import Kernel
+from netbenefit_spark.counting.moments import NEVER, NO_TIME
+from netbenefit_spark.counting.rows import JOINED
 from netbenefit_spark.engines.spark import tasks
 from netbenefit_spark.engines.spark.conf import VERIFY_CHECKSUMS
-from netbenefit_spark.engines.spark.sql import INTERNAL, column
-from netbenefit_spark.engines.spark.transfer import Transfer, as_text, to_transfer, union
+from netbenefit_spark.engines.spark.sql import INTERNAL, column, field_of
+from netbenefit_spark.engines.spark.transfer import Transfer, as_text, as_times, to_transfer, union
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.study import Study
-from netbenefit_spark.tables.batches import columns_of, full_batches, spelled
+from netbenefit_spark.tables.batches import columns_of, full_batches, spelled_for
+from netbenefit_spark.tables.spans import Span, Times
 
 PART = f"{INTERNAL}part"
 
@@ -44,68 +49,106 @@ def count(
         check_types(
             study, {name: to_transfer(frame.schema[a])[1].meant for name, a in found.items()}
         )
-    patient = [f"{INTERNAL}patient{i}" for i in range(len(study.patient)) if study.per_patient]
-    if patient:
-        parts = dict(zip(study.patient, patient, strict=True))
-        frames = [_with_ids(frame, {parts[c]: found[c] for c in parts}) for frame in frames]
-        found = {**found, **{name: parts[name] for name in study.id_columns}}
-        together = _united(frames, found, patient, study)
-        frames = [together.repartition(most_tasks, *patient).sortWithinPartitions(*patient)]
+    found = {**{name: name for name in study.unused_ids}, **found}
+    key = [f"{INTERNAL}key{i}" for i in range(len(_shuffled_on(study)))]
+    if key:
+        frames = [
+            _together(frames, found, key, study)
+            .repartition(most_tasks, *key)
+            .sortWithinPartitions(*key)
+        ]
     else:
         # Fewer, longer tasks: each one sends a whole set of counts.
         frames = [frame.coalesce(most_tasks) for frame in frames]
     counts: dict[int, list[Counts]] = {}
     for frame in frames:
-        for part, some in _count(frame, found, patient, study, window, most_tasks).items():
+        for part, some in _count(
+            frame, _present(frame, found, study), key, study, window, most_tasks
+        ).items():
             counts.setdefault(part, []).extend(some)
     return counts
 
 
-def _with_ids(frame: DataFrame, parts: Mapping[str, str]) -> DataFrame:
-    """Add each part of the patient's id, as the kernel reads it, under a new name."""
+def spans(
+    frames: list[DataFrame], names: list[str], study: Study, times: Times, parts: int
+) -> list[Span]:
+    """Return the span of each PART."""
+    found: list[list[Span]] = [[] for _ in range(parts)]
+    for frame in frames:
+        check_types(study, {name: to_transfer(field_of(frame, name))[1].meant for name in names})
+        at = F.col("at")
+        known = F.when((at != NO_TIME) & (at != NEVER), at)
+        ends = F.coalesce(F.min(known), F.lit(NEVER)), F.coalesce(F.max(known), F.lit(NO_TIME))
+        rows = frame.select(PART, as_times(frame, names, times).alias("at"))
+        for part, *span in rows.groupBy(PART).agg(*ends, F.count_if(at == NO_TIME)).collect():
+            found[part].append(Span(*span))
+    return list(map(Span.over, found))
 
-    def as_id(field: T.StructField) -> Column:
+
+def _present(frame: DataFrame, found: Mapping[str, str], study: Study) -> dict[str, str]:
+    """Leave out the unused ids that a frame lacks, or has in a type that no id has."""
+    ids = {field.name for field in frame.schema if _is_id(field.dataType)}
+    return {
+        name: actual
+        for name, actual in found.items()
+        if actual in ids or name in study.columns or name not in study.unused_ids
+    }
+
+
+def _shuffled_on(study: Study) -> list[str]:
+    """A part of the key is enough to bring its rows together, and a time is slow to spell."""
+    return [name for name in study.row_key if name != study.moment] or study.row_key
+
+
+def _together(
+    frames: list[DataFrame], found: Mapping[str, str], key: list[str], study: Study
+) -> DataFrame:
+    """Union the frames, whose column types may differ, with the columns `key` to shuffle on."""
+    parts = _shuffled_on(study)
+
+    def spelled_part(frame: DataFrame, name: str) -> Column:
+        field = frame.schema[found[name]]
+        if name == study.moment:
+            return as_times(frame, [name], partial(times_in, name, study.time_zone)).cast("string")
         if isinstance(field.dataType, T.IntegralType):
             return column(field.name).cast("string")
         return as_text(field, partial(ids, name=field.name, missing=missing_ids(len(parts))))
 
-    return frame.withColumns({new: as_id(frame.schema[name]) for new, name in parts.items()})
-
-
-def _united(
-    frames: list[DataFrame], found: Mapping[str, str], patient: list[str], study: Study
-) -> DataFrame:
-    """Union the frames, since a patient's rows may lie in files whose column types differ."""
-    strata = {found[stratum.column] for stratum in study.strata}
-
-    def spell(values: pa.Array, name: str) -> pa.Array:
-        return spelled(values, name, study.time_zone if name in strata else None)
-
-    needed = dict.fromkeys([*found.values(), *patient])
-    return union([frame.select(*map(column, needed)) for frame in frames], spell)
+    names = {actual: name for name, actual in found.items()}
+    keyed = [
+        frame.select(
+            *map(column, dict.fromkeys(_present(frame, found, study).values())),
+            *(spelled_part(frame, name).alias(new) for name, new in zip(parts, key, strict=True)),
+        )
+        for frame in frames
+    ]
+    return union(keyed, lambda values, name: spelled_for(study, values, names[name]))
 
 
 def _count(
     frame: DataFrame,
     found: Mapping[str, str],
-    patient: list[str],
+    key: list[str],
     study: Study,
     window: Window,
     most_tasks: int,
 ) -> dict[int, list[Counts]]:
-    strata = {stratum.column for stratum in study.strata}
-    unused = [f.name for f in frame.schema if f.name in study.unused_ids and _is_id(f.dataType)]
-    found = {**found, **{name: name for name in unused}}
-    exact = {*strata, *study.patient, *study.label_key, *unused, study.order_by}
+    strata = {*(stratum.column for stratum in study.strata), *study.model_column}
+    rounded = {*study.number_columns, study.outcome, *JOINED} - {
+        *strata,
+        *study.id_columns,
+        study.order_by,
+    }
     transfers = {
-        name: to_transfer(frame.schema[actual], name in exact) for name, actual in found.items()
+        name: to_transfer(frame.schema[actual], name not in rounded)
+        for name, actual in found.items()
     }
     sent = [value.alias(f"c{i}") for i, (value, _) in enumerate(transfers.values())]
     layout = {name: transfer for name, (_, transfer) in transfers.items()}
 
     def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
         kernels: dict[int, Kernel] = {}
-        batches = _whole_patients(batches, patient) if patient else batches
+        batches = _whole_keys(batches, key) if key else batches
         for table in full_batches(_restored(batch, layout, strata) for batch in batches):
             for part, rows in _by_part(table):
                 if part not in kernels:
@@ -114,7 +157,7 @@ def _count(
         for part in list(kernels):
             yield part, kernels.pop(part).counts()
 
-    return tasks.run(frame.select(*sent, *patient), most_tasks, work)
+    return tasks.run(frame.select(*sent, *key), most_tasks, work)
 
 
 def _is_id(kind: T.DataType) -> bool:
@@ -153,15 +196,13 @@ def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
         yield part, table.filter(pc.equal(table[PART], part))
 
 
-def _whole_patients(batches: Iterable[pd.DataFrame], patient: list[str]) -> Iterator[pd.DataFrame]:
-    """Rows come sorted by patient. A batch's last patient may go on in the next, so they wait."""
+def _whole_keys(batches: Iterable[pd.DataFrame], key: list[str]) -> Iterator[pd.DataFrame]:
+    """Rows come sorted by key. A batch's last key may go on in the next, so its rows wait."""
     held = None
     for batch in batches:
         rows = batch if held is None else pd.concat([held, batch], ignore_index=True)
         if len(rows):
-            last = np.asarray(
-                (rows[patient] == rows[patient].iloc[-1]).fillna(False).all(axis=1), bool
-            )
+            last = np.asarray((rows[key] == rows[key].iloc[-1]).fillna(False).all(axis=1), bool)
             held = rows[last] if last.any() else None
             yield rows[~last]
     if held is not None:

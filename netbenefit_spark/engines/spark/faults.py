@@ -12,6 +12,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from netbenefit_spark.errors import (
     InputError,
     LimitError,
+    NeedsSpark,
     NetBenefitError,
     UsageError,
     is_interruption,
@@ -24,12 +25,15 @@ class DirectReadError(InputError):
 
 SPARK_ERRORS = PySparkException, Py4JError
 
-_KINDS = {kind.__name__: kind for kind in (InputError, LimitError, UsageError, DirectReadError)}
+_KINDS = {
+    kind.__name__: kind
+    for kind in (InputError, LimitError, UsageError, NeedsSpark, DirectReadError)
+}
 
 _CONNECTOR = "Add its connector to Spark, as docs/nightly.md shows."
 _VALUE_FAULTS = "CAST|PARSE|INVALID_FORMAT|OVERFLOW|OUT_OF_|BY_ZERO|INVALID_.*INDEX|MALFORMED"
 _KNOWN = {
-    r"No module named '(netbenefit_spark|pandas|pyarrow|numpy)'": (
+    r"No module named '(netbenefit_spark|pandas|pyarrow|numpy|numba)'": (
         "the executors' Python has no module {0}. Set PYSPARK_PYTHON to a Python that has it, or "
         "ship this package with --py-files."
     ),
@@ -48,6 +52,13 @@ _KNOWN = {
     r"(DELTA_CONFIGURE_SPARK_SESSION)": "this Spark is not set up for Delta tables. " + _CONNECTOR,
     r"Class org.apache.hadoop.fs.(s3a).S3AFileSystem not found": (
         "this Spark cannot read {0}:// paths. " + _CONNECTOR
+    ),
+    r"(FAILED_JDBC.CONNECTION)": (
+        "the database is out of reach, or refused the user or the password ({0})."
+    ),
+    r"(CANNOT_LOAD_CATALOG.PLUGIN_CLASS_NOT_FOUND)": (
+        "Spark lacks the class of the catalog, or of its database's driver. Check "
+        "spark.jars.packages."
     ),
     r"(OutOfMemoryError)": (
         "Spark ran out of memory: raise spark.driver.memory or spark.executor.memory."
@@ -128,6 +139,6 @@ def _without_values(text: str) -> str:
         "FILE|PATH|PARQUET|DELTA", coded[0]
     ):
         if re.search(_VALUE_FAULTS, coded[0]):
-            return f"a row's value caused {coded[0]}. Check --where; --debug shows the value."
+            return f"a row's value caused {coded[0]}. Check the SQL; --debug shows the value."
         return f"Spark failed with {coded[0]}. --debug shows its message, which may quote a row."
     return re.sub(r"""(['"]).*\1""", "...", cause)

@@ -1,46 +1,72 @@
 """The file feed: Spark hands out splits of Parquet or CSV files, which the UDF reads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import groupby
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.engines.scan import NumberedPartitions, count_tables
 from netbenefit_spark.engines.spark import tasks
-from netbenefit_spark.engines.spark.faults import DirectReadError
-from netbenefit_spark.errors import NetBenefitError
-from netbenefit_spark.study.dates import Window
-from netbenefit_spark.study.study import Study
-from netbenefit_spark.tables.source import Reader, Source, Split
+from netbenefit_spark.engines.spark.faults import DirectReadError, in_task
+from netbenefit_spark.engines.task import FileTask, Piece
+from netbenefit_spark.errors import NeedsSpark, NetBenefitError
+from netbenefit_spark.tables.source import Partition, Reader, Split, splits_of
+from netbenefit_spark.tables.spans import Span, Times, span_in
 
 _OPENING_COST = 1 << 18  # opening a file takes about as long as counting this many bytes
+# The most that a task holds in memory: of the labels, or of rows that share keys.
+MOST_ROWS, _MOST_BYTES = 10_000_000, 512 << 20
 
 
 def count(
-    spark: SparkSession,
-    source: Source,
-    parts: NumberedPartitions,
-    study: Study,
-    window: Window,
-    most_tasks: int,
+    spark: SparkSession, task: FileTask, pieces: list[Piece], most_tasks: int, splittable: bool
 ) -> dict[int, list[Counts]]:
-    by_task = _splits(parts, most_tasks, source.splittable)
-    if not by_task:
+    if not (pieces := [piece for piece in pieces if piece.splits]):
         return {}
-    read = partial(_opened, source.reader(study, window))
-    read(by_task[0][0][1])  # checks names and types before any scan
+    together = bool(task.study.row_key)
+    _check_size((piece.labels for piece in pieces), "the labels")
+    _check_size((piece.splits for piece in pieces if together), "the rows that share keys")
+    if not together:
+        pieces = [piece._replace(splits=[split]) for piece in pieces for split in piece.splits]
+    by_task = _shared_out(pieces, most_tasks, splittable and not together)
+    task = replace(
+        task,
+        read=partial(_opened, task.read),
+        read_labels=task.read_labels and partial(_opened, task.read_labels),
+        most_rows=MOST_ROWS,
+    )
+    task.read(pieces[0].splits[0])  # checks names and types before any scan
 
     def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
-        splits = [split for batch in batches for task in batch["id"] for split in by_task[task]]
-        for part, its in groupby(splits, key=lambda pair: pair[0]):
-            yield part, count_tables((t for _, split in its for t in read(split)), study, window)
+        return task.counts(
+            [piece for batch in batches for i in batch["id"] for piece in by_task[i]]
+        )
 
     return tasks.run(spark.range(len(by_task), numPartitions=len(by_task)), len(by_task), work)
+
+
+def spans(
+    spark: SparkSession,
+    read: Reader,
+    times: Times,
+    partitions: Sequence[Partition],
+    most_tasks: int,
+) -> list[Span]:
+    splits = [splits_of([partition]) for partition in partitions]
+
+    def survey(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        with in_task():
+            for at in (at for batch in batches for at in batch["id"]):
+                span = span_in(partial(_opened, read), times, splits[at])
+                yield pd.DataFrame([(at, *span)], columns=["id", *Span._fields])
+
+    numbers = spark.range(len(splits), numPartitions=min(len(splits), most_tasks))
+    found = numbers.mapInPandas(survey, "id long, first long, last long, undated long").collect()
+    return [Span(*row[1:]) for row in sorted(found)]
 
 
 def _opened(read: Reader, split: Split) -> Iterator[pa.Table]:
@@ -50,23 +76,27 @@ def _opened(read: Reader, split: Split) -> Iterator[pa.Table]:
         raise DirectReadError(f"pyarrow cannot count it: {error}") from error
 
 
-def _splits(
-    parts: NumberedPartitions, tasks: int, splittable: bool
-) -> list[list[tuple[int, Split]]]:
-    """Lay the files end to end, and cut the line into equal lengths, one for each task."""
-    files = [(part, partition, file) for part, partition in parts for file in partition.files]
-    length = -(-sum(file.size + _OPENING_COST for _, _, file in files) // tasks)
-    by_task: dict[int, list[tuple[int, Split]]] = defaultdict(list)
+def _check_size(held: Iterable[Sequence[Split]], what: str) -> None:
+    for splits in {id(splits): splits for splits in held}.values():
+        if sum(split.size for split in splits) > _MOST_BYTES:
+            raise NeedsSpark(f"{what} are too many for a task's memory")
+
+
+def _shared_out(pieces: list[Piece], tasks: int, splittable: bool) -> list[list[Piece]]:
+    """Lay the pieces end to end, and cut the line into equal lengths, one for each task."""
+    costs = [sum(split.size + _OPENING_COST for split in piece.splits) for piece in pieces]
+    length = -(-sum(costs) // tasks)
+    by_task: dict[int, list[Piece]] = defaultdict(list)
     begin = 0
-    for part, partition, file in files:
-        cost, split = file.size + _OPENING_COST, Split(file.path, partition.values)
+    for piece, cost in zip(pieces, costs, strict=True):
         if not splittable:
-            by_task[(begin + cost // 2) // length].append((part, split))
+            by_task[(begin + cost // 2) // length].append(piece)
         else:
             for task in range(begin // length, (begin + cost - 1) // length + 1):
                 start, stop = (
                     min(max(end * length - begin, 0), cost) / cost for end in (task, task + 1)
                 )
-                by_task[task].append((part, split._replace(start=start, stop=stop)))
+                cut = piece.splits[0]._replace(start=start, stop=stop)
+                by_task[task].append(piece._replace(splits=[cut]))
         begin += cost
     return list(by_task.values())

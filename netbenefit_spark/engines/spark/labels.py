@@ -1,65 +1,103 @@
 """Joining the labels' table in Spark."""
 
-from functools import partial
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.counting import ids
-from netbenefit_spark.counting.rows import DUPLICATED, NON_EVENT
-from netbenefit_spark.engines.spark.sql import INTERNAL, column
-from netbenefit_spark.engines.spark.transfer import as_text, to_transfer, union
-from netbenefit_spark.study.names import match_columns
-from netbenefit_spark.tables.labels import Labels
+from netbenefit_spark.counting.events import times_in, times_to_join
+from netbenefit_spark.counting.moments import NEVER, NO_TIME
+from netbenefit_spark.counting.rows import DUPLICATED, FIRST_EVENT, NEXT_EVENT, NON_EVENT
+from netbenefit_spark.engines.spark.sql import INTERNAL, column, field_of
+from netbenefit_spark.engines.spark.transfer import as_text, as_times, to_transfer, union
+from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.labels import Matching
 
-_MATCHES = f"{INTERNAL}matches"
+_MATCHES, _TIMES = f"{INTERNAL}matches", f"{INTERNAL}times"
 
 
 def joined(
-    labels: Labels, frames: list[DataFrame], their_frames: list[DataFrame]
+    matching: Matching, study: Study, frames: list[DataFrame], their_frames: list[DataFrame]
 ) -> tuple[list[DataFrame], dict[str, str]]:
     """Return the predictions with their labels, and each added column by the kernel's name."""
-    supplied = {name: f"{INTERNAL}label{i}" for i, name in enumerate(labels.columns)}
-    flags = [DUPLICATED, *[NON_EVENT] * labels.unmatched_is_non_event]
-    keys = [_key(labels, key, frames, their_frames) for key in labels.all_keys]
-    our_keys, their_keys = zip(*keys, strict=True)
+    if study.within:
+        added = {FIRST_EVENT: FIRST_EVENT, NEXT_EVENT: NEXT_EVENT}
+        return [_with_events(matching, study, frame, their_frames) for frame in frames], added
+    supplied = {name: f"{INTERNAL}label{i}" for i, name in enumerate(matching.columns)}
+    flags = [DUPLICATED, *[NON_EVENT] * matching.unmatched_is_non_event]
+    labelled = [_with_labels(matching, supplied, frame, their_frames) for frame in frames]
+    return labelled, supplied | {flag: flag for flag in flags}
+
+
+def _with_labels(
+    matching: Matching, supplied: dict[str, str], frame: DataFrame, theirs: list[DataFrame]
+) -> DataFrame:
+    def values(table: DataFrame) -> list[Column]:
+        return [column(field_of(table, name).name).alias(new) for name, new in supplied.items()]
+
+    # The kernel refuses a duplicate only if a prediction in the window meets it.
+    totals = [F.count(F.lit(1)).alias(_MATCHES), *(F.max(n).alias(n) for n in supplied.values())]
+    rows, has_key = _left_join(matching, frame, theirs, values, totals)
+    matches = F.coalesce(F.col(_MATCHES), F.lit(0))
+    # A prediction with a null key could never have matched, so it stays pending.
+    return rows.withColumns({DUPLICATED: matches > 1, NON_EVENT: has_key & (matches == 0)})
+
+
+def _with_events(
+    matching: Matching, study: Study, frame: DataFrame, theirs: list[DataFrame]
+) -> DataFrame:
+    def values(table: DataFrame) -> list[Column]:
+        return [as_times(table, matching.columns, partial(times_to_join, study)).alias(_TIMES)]
+
+    moment, never = study.moment or "", F.lit(NEVER)
+    at = as_times(frame, [moment], partial(times_in, moment, study.time_zone))
+    frame = frame.withColumn(NEXT_EVENT, at)  # a lambda cannot hold a UDF
+    rows, has_key = _left_join(
+        matching, frame, theirs, values, [F.collect_set(_TIMES).alias(_TIMES)]
+    )
+    later = F.filter(_TIMES, lambda time: time > F.col(NEXT_EVENT))
+    first = F.when(has_key, F.coalesce(F.array_min(_TIMES), never)).otherwise(F.lit(NO_TIME))
+    return rows.withColumns({FIRST_EVENT: first, NEXT_EVENT: F.coalesce(F.array_min(later), never)})
+
+
+def _left_join(
+    matching: Matching,
+    frame: DataFrame,
+    their_frames: list[DataFrame],
+    values: Callable[[DataFrame], list[Column]],
+    totals: list[Column],
+) -> tuple[DataFrame, Column]:
+    """Return each prediction with the `totals` of its key's `values`, and whether it has a key.
+
+    With one row of totals for each key, the join cannot multiply rows.
+    """
+    keys = [_key(matching, key, frame, their_frames) for key in matching.all_keys]
     ours, theirs = ([f"{INTERNAL}{side}{i}" for i in range(len(keys))] for side in "ab")
     rows = union(
         [
             table.select(
-                *(key[at].alias(name) for key, name in zip(their_keys, theirs, strict=True)),
-                *(column(_field(table, c).name).alias(a) for c, a in supplied.items()),
+                *(key[at].alias(name) for key, name in zip(keys, theirs, strict=True)),
+                *values(table),
             )
-            for at, table in enumerate(their_frames)
+            for at, table in enumerate(their_frames, 1)
         ]
     )
-    # One row for each key, with how many it stands for: the join cannot multiply rows, and the
-    # kernel refuses a duplicate only if a prediction in the window meets it.
-    unique = rows.groupBy(*theirs).agg(
-        F.count(F.lit(1)).alias(_MATCHES),
-        *(F.max(alias).alias(alias) for alias in supplied.values()),
-    )
     on = [F.col(one) == F.col(other) for one, other in zip(ours, theirs, strict=True)]
-    matches = F.coalesce(F.col(_MATCHES), F.lit(0))
-    # A prediction with a null key could never have matched, so it stays pending.
-    unmatched = matches == 0
-    for name in ours:
-        unmatched &= F.col(name).isNotNull()
-    return [
-        frame.withColumns({name: key[at] for key, name in zip(our_keys, ours, strict=True)})
-        .join(unique, on, "left")
-        .withColumns({DUPLICATED: matches > 1, NON_EVENT: unmatched})
-        for at, frame in enumerate(frames)
-    ], supplied | {flag: flag for flag in flags}
+    keyed = frame.withColumns({name: key[0] for key, name in zip(keys, ours, strict=True)})
+    has_key = reduce(operator.and_, (F.col(name).isNotNull() for name in ours))
+    return keyed.join(rows.groupBy(*theirs).agg(*totals), on, "left"), has_key
 
 
 def _key(
-    labels: Labels, key: tuple[str, str], frames: list[DataFrame], their_frames: list[DataFrame]
-) -> tuple[list[Column], list[Column]]:
-    """Return what to match on, in each frame of the predictions and in each of the labels."""
-    ours, theirs = [_field(f, key[0]) for f in frames], [_field(f, key[1]) for f in their_frames]
-    spell = labels.spelling(key, {to_transfer(field)[1].meant for field in (*ours, *theirs)})
+    matching: Matching, key: tuple[str, str], frame: DataFrame, their_frames: list[DataFrame]
+) -> list[Column]:
+    """Return what to match on: in the predictions, and then in each frame of the labels."""
+    fields = [field_of(frame, key[0]), *(field_of(table, key[1]) for table in their_frames)]
+    spell = matching.spelling(key, {to_transfer(field)[1].meant for field in fields})
 
     def matched(field: T.StructField) -> Column:
         whole = isinstance(field.dataType, T.IntegralType)
@@ -70,8 +108,4 @@ def _key(
         # As text, since Spark would compare text with a number as floats.
         return as_text(field, partial(spell, name=field.name))
 
-    return list(map(matched, ours)), list(map(matched, theirs))
-
-
-def _field(table: DataFrame, name: str) -> T.StructField:
-    return table.schema[match_columns([name], table.columns, "the table")[name]]
+    return list(map(matched, fields))

@@ -15,7 +15,7 @@ from netbenefit_spark.engines.spark.catalogs import is_in_a_throwaway_catalog
 from netbenefit_spark.engines.spark.conf import conf_value
 from netbenefit_spark.engines.spark.faults import explained
 from netbenefit_spark.engines.spark.session import ends_with_this_call
-from netbenefit_spark.engines.spark.sources.opening import provider
+from netbenefit_spark.engines.spark.sources.opening import details_of, provider_in
 from netbenefit_spark.engines.spark.sql import column, refresh, resolve, table_name
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
@@ -89,7 +89,9 @@ class OutTable:
         """Settle the format, and refuse a catalog that will not last. True if the table exists."""
         exists = self._spark.catalog.tableExists(self._name)
         self._form = (
-            provider(self._spark, self._name) if exists else form or self._installed_format()
+            provider_in(details_of(self._spark, self._name))
+            if exists
+            else form or self._installed_format()
         )
         if ends_with_this_call() and is_in_a_throwaway_catalog(self._spark, self._name, self._form):
             raise UsageError(

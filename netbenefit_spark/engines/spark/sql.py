@@ -9,9 +9,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from netbenefit_spark.engines.spark.faults import SPARK_ERRORS, explained
-from netbenefit_spark.errors import InputError, UsageError
-from netbenefit_spark.tables.sql import mentioned, quote, with_nested_nan_as_null
+from netbenefit_spark.engines.spark.faults import SPARK_ERRORS
+from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.names import match_columns
+from netbenefit_spark.tables.sql import quote
 
 INTERNAL = "__netbenefit_"  # starts the name of every column that we add
 
@@ -53,29 +54,5 @@ def literal_path(uri: str) -> str:
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", uri)
 
 
-def _nan_as_null(frame: DataFrame, where: str) -> tuple[DataFrame, str]:
-    """Spark takes NaN for the largest number, so `age > 65` would keep patients of unknown age."""
-    floating = T.FloatType | T.DoubleType
-
-    def is_float(reference: str) -> bool:
-        with suppress(InputError), explained("apply --where"):  # a lambda's variable, say
-            return isinstance(frame.selectExpr(reference).schema[0].dataType, floating)
-        return False
-
-    where = with_nested_nan_as_null(where, is_float)
-    for name in mentioned(
-        where, [f.name for f in frame.schema if isinstance(f.dataType, floating)]
-    ):
-        frame = frame.withColumn(name, F.when(~F.isnan(column(name)), column(name)))
-    return frame, where
-
-
-def filtered(frame: DataFrame, where: str | None) -> DataFrame:
-    if not where:
-        return frame
-    with explained("apply --where", UsageError):
-        if not (mentioned(where, ["isnan", "nanvl"]) or "'nan'" in where.lower()):
-            frame, where = _nan_as_null(frame, where)
-        kept = frame.where(where)
-        resolve(kept)
-    return kept
+def field_of(frame: DataFrame, name: str) -> T.StructField:
+    return frame.schema[match_columns([name], frame.columns, "the table")[name]]

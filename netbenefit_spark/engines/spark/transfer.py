@@ -11,10 +11,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.functions import pandas_udf
 
+from netbenefit_spark.counting.arrow_types import PICK_AN_ELEMENT
 from netbenefit_spark.engines.spark.faults import in_task
-from netbenefit_spark.engines.spark.sql import column
+from netbenefit_spark.engines.spark.sql import column, field_of
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.tables.batches import spelled
+from netbenefit_spark.tables.spans import Times
 
 
 class Transfer(NamedTuple):
@@ -50,8 +52,8 @@ def to_transfer(field: T.StructField, exact: bool = True) -> tuple[Column, Trans
     for spark_type, arrow_type in _UNCHANGED.items():
         if isinstance(kind, spark_type):
             return value, Transfer(arrow_type, arrow_type)
-    listed = isinstance(kind, T.ArrayType | T.UserDefinedType)
-    hint = " Select the event's probability into a column of its own." * listed
+    listed = isinstance(kind, T.ArrayType | T.StructType | T.UserDefinedType)
+    hint = PICK_AN_ELEMENT * listed
     raise UsageError(
         f'column "{field.name}" has type {kind.simpleString()}, which cannot be counted.{hint}'
     )
@@ -78,12 +80,33 @@ def as_text(field: T.StructField, convert: Callable[[pa.Array], pa.Array]) -> Co
     return text
 
 
+def as_times(frame: DataFrame, names: Sequence[str], times: Times) -> Column:
+    """Return what `times` makes of these columns."""
+    sent, transfers = zip(*(to_transfer(field_of(frame, name)) for name in names), strict=True)
+
+    def converted(*values: pd.Series) -> pd.Series:
+        with in_task():
+            each = zip(names, transfers, values, strict=True)
+            return pd.Series(times({name: how.restored(its) for name, how, its in each}))
+
+    moments: Column = pandas_udf(converted, T.LongType())(*sent)  # type: ignore[call-overload]
+    return moments
+
+
 def union(frames: Sequence[DataFrame], spell: Callable[..., pa.Array] = spelled) -> DataFrame:
-    """Return one frame, in which a column whose type varies is the text that `spell` gives."""
-    for name in frames[0].columns:
+    """Return one frame, in which a column whose type varies is the text that `spell` gives.
+
+    A column is null in the frames that lack it.
+    """
+    for name in dict.fromkeys(name for frame in frames for name in frame.columns):
+        kind = next(frame.schema[name].dataType for frame in frames if name in frame.columns)
+        frames = [
+            frame if name in frame.columns else frame.withColumn(name, F.lit(None).cast(kind))
+            for frame in frames
+        ]
         if len({frame.schema[name].dataType for frame in frames}) > 1:
             frames = [
                 frame.withColumn(name, as_text(frame.schema[name], partial(spell, name=name)))
                 for frame in frames
             ]
-    return reduce(lambda one, other: one.union(other), frames)
+    return reduce(lambda one, other: one.union(other.select(*map(column, one.columns))), frames)

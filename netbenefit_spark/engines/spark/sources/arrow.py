@@ -10,7 +10,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from netbenefit_spark.counting.arrow_types import common_type, to_common_type
 from netbenefit_spark.counting.columns import texts
-from netbenefit_spark.counting.kernel import BATCH_ROWS
+from netbenefit_spark.counting.filling import BATCH_ROWS
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.tables.batches import columns_of
 

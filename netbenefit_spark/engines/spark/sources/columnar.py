@@ -55,9 +55,9 @@ class ColumnarFrames(FileFrames):
         known = [
             found for name in files.reading.columns for found in spellings(name, files.columns)
         ]
-        needed = dict.fromkeys(known + files.filter_columns())
+        needed = dict.fromkeys(known + files.sql_columns())
         self._needed = [name for name in needed if name not in self._keys]
-        self._ids = [name for name in files.unused_ids() if name not in (*needed, *self._keys)]
+        self._ids = [name for name in files.stored_ids() if name not in (*needed, *self._keys)]
 
     def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
         files = [(partition, file) for partition in partitions for file in partition.files]

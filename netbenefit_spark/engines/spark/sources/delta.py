@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from netbenefit_spark.engines.spark.faults import SPARK_ERRORS
+from netbenefit_spark.engines.spark.sources.plans import NOT_A_BARE_SCAN, is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.table import PLAIN_TYPES, STRICT, SparkTable
 from netbenefit_spark.engines.spark.sql import resolve
 from netbenefit_spark.errors import NetBenefitError
@@ -60,9 +61,9 @@ class DeltaTable(SparkTable):
         self.declared = {f.name: TableColumn(f.dataType.simpleString()) for f in frame.schema}
         self.root, self.no_reuse_reason = root, None
         self.partitions = self._partitions(root, snapshot)
-        self.fallback_reason = (
-            _obstacle(snapshot) if by_path else "a catalog name may carry row filters"
-        )
+        self.fallback_reason = _obstacle(snapshot)
+        if not (self.fallback_reason or by_path or is_a_bare_scan(spark, name)):
+            self.fallback_reason = NOT_A_BARE_SCAN
         if len(self._keys(snapshot)) < len(snapshot.metadata["partitionColumns"]):
             self.fallback_reason = "a partition column is not text, a whole number or a date"
 

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -10,7 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.engines.spark.faults import in_task
-from netbenefit_spark.engines.spark.sql import alike, column, filtered
+from netbenefit_spark.engines.spark.sql import alike, column
+from netbenefit_spark.engines.spark.user_sql import with_sql
 from netbenefit_spark.study.names import match_columns
 from netbenefit_spark.tables.csv_files import CsvFiles
 from netbenefit_spark.tables.files import Files
@@ -28,12 +30,12 @@ class FileFrames(ABC):
     def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
         """Return the filter's rows in these partitions, in a frame for each set of column types."""
 
-    def numbered(self, partitions: Sequence[Partition], name: str) -> list[DataFrame]:
+    def numbered(self, partitions: Sequence[tuple[int, Partition]], name: str) -> list[DataFrame]:
         return alike(
             [
                 frame.withColumn(name, F.lit(number))
-                for number, partition in enumerate(partitions)
-                for frame in self.frames([partition])
+                for number, its in groupby(partitions, key=lambda pair: pair[0])
+                for frame in self.frames([partition for _, partition in its])
             ]
         )
 
@@ -42,8 +44,8 @@ class FileFrames(ABC):
         copies = {
             copy.name: self._copy_of(copy).cast(copy.kind.value) for copy in self.files.copies
         }
-        kept = filtered(rows.withColumns(copies) if copies else rows, self.files.where)
-        return kept.select(*(column(name) for name in rows.columns if name not in copies))
+        kept = with_sql(rows.withColumns(copies) if copies else rows, self.files)
+        return kept.select(*(column(name) for name in kept.columns if name not in copies))
 
     def _copy_of(self, copy: TypedCopy) -> Column:
         if copy.column not in self.files.keys:
@@ -75,7 +77,7 @@ class CsvFrames(FileFrames):
     def frames(self, partitions: Sequence[Partition]) -> list[DataFrame]:
         files = self.files
         counted = match_columns(files.reading.columns, files.columns, files.name).values()
-        names = list(dict.fromkeys([*counted, *files.filter_columns(), *files.unused_ids()]))
+        names = list(dict.fromkeys([*counted, *files.sql_columns(), *files.stored_ids()]))
         copies = [copy.name for copy in files.copies if copy.column not in files.keys]
         schema = T.StructType([T.StructField(name, T.StringType()) for name in names + copies])
         return [self._filtered(self._read_in_python(partitions, files.reader_of(names), schema))]

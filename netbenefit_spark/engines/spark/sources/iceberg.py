@@ -9,6 +9,7 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.engines.spark.faults import SPARK_ERRORS
 from netbenefit_spark.engines.spark.sources.iceberg_metadata import Address, Metadata
+from netbenefit_spark.engines.spark.sources.plans import NOT_A_BARE_SCAN, is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.table import PLAIN_TYPES, SparkTable
 from netbenefit_spark.engines.spark.sql import column, refresh
 from netbenefit_spark.locations import Location
@@ -44,7 +45,7 @@ class IcebergTable(SparkTable):
             )
             return
         super().__init__(name, pinned, reading)
-        self.root = table if isinstance(table, Location) else None
+        self.root = table if isinstance(table, Location) else metadata.folder
         self.declared = {
             column: TableColumn(pinned.schema[column].dataType.simpleString(), field_id)
             for column, field_id in metadata.field_ids.items()
@@ -52,9 +53,11 @@ class IcebergTable(SparkTable):
         self._paths: dict[str, list[str]] = {}
         self.partitions = self._partitions(files, (metadata.uuid, metadata.schema))
         self.no_reuse_reason = None
-        self.fallback_reason = (
-            _obstacle(self.root, files) if self.root else "a catalog name may carry row filters"
-        )
+        self.fallback_reason = _obstacle(self.root, files)
+        if not (
+            self.fallback_reason or isinstance(table, Location) or is_a_bare_scan(spark, table)
+        ):
+            self.fallback_reason = NOT_A_BARE_SCAN
 
     def _files(self, table: DataFrame, files: DataFrame, metadata: Metadata) -> list[Row]:
         partitioned = "partition" in files.columns
@@ -140,12 +143,12 @@ def _dated_column(table: DataFrame, date: str | None) -> str | None:
     return next((name for name in names if isinstance(table.schema[name].dataType, dated)), None)
 
 
-def _obstacle(root: Location, files: list[Row]) -> str | None:
+def _obstacle(root: Location | None, files: list[Row]) -> str | None:
     """Why the snapshot's data files are not exactly its rows."""
     if any(file["content"] != _DATA for file in files):
         return "the Iceberg table has delete files"
     if any(file["file_format"] != "PARQUET" for file in files):
         return "the Iceberg table has files that are not Parquet"
-    if not all(root.path_of(file["file_path"]) for file in files):
+    if not root or not all(root.path_of(file["file_path"]) for file in files):
         return "the Iceberg table has files on another file system"
     return None

@@ -3,13 +3,14 @@
 import gzip
 import json
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 
 from netbenefit_spark.engines.spark.conf import conf_value
 from netbenefit_spark.engines.spark.sql import literal_path
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.errors import InputError, NetBenefitError
 from netbenefit_spark.locations import Location
 
 _BRANCH_OR_TAG = re.compile(r"(?P<table>.+\..+)\.`(?:branch|tag)_(?P<ref>(?:[^`]|``)+)`")
@@ -60,6 +61,13 @@ class Metadata:
         """None if the schema has changed since: Spark reads a snapshot with its old schema."""
         schemas = {s["snapshot-id"]: s.get("schema-id") for s in self._json.get("snapshots", ())}
         return self._snapshot if schemas.get(self._snapshot) == self.schema["schema-id"] else None
+
+    @property
+    def folder(self) -> Location | None:
+        """None if only Spark can open it."""
+        with suppress(NetBenefitError, OSError):
+            return Location.of(self._json["location"])
+        return None
 
     @property
     def field_ids(self) -> dict[str, int]:

@@ -10,6 +10,8 @@ from netbenefit_spark.engines.spark.sources.arrow import from_arrow
 from netbenefit_spark.engines.spark.sources.delta import DeltaTable
 from netbenefit_spark.engines.spark.sources.iceberg import IcebergTable
 from netbenefit_spark.engines.spark.sources.iceberg_metadata import check_readable_by_path
+from netbenefit_spark.engines.spark.sources.parquet_table import ParquetTable
+from netbenefit_spark.engines.spark.sources.plans import is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.table import STRICT, SparkTable
 from netbenefit_spark.engines.spark.sql import resolve, table_name
 from netbenefit_spark.errors import UsageError
@@ -52,17 +54,23 @@ def _open_table(spark: SparkSession, name: str, reading: Reading) -> Source:
     with explained(f"read the table {name}", UsageError):
         table = spark.read.options(**STRICT).table(quoted)
         resolve(table)
-        if (kind := provider(spark, quoted)) in _LAKEHOUSES:
+        details = details_of(spark, quoted)
+        if (kind := provider_in(details)) in _LAKEHOUSES:
             return _LAKEHOUSES[kind](spark, quoted, reading)
+        if kind in ("parquet", "hive") and "Location" in details and is_a_bare_scan(spark, quoted):
+            return ParquetTable(spark, name, details["Location"], reading)
         return SparkTable(name, table, reading)
 
 
-def provider(spark: SparkSession, quoted: str) -> str:
-    """`delta`, `iceberg`, `parquet` and so on. Empty for a view."""
+def details_of(spark: SparkSession, quoted: str) -> dict[str, str]:
+    """Return a table's Provider, Location and so on. A view has neither of those."""
     rows = []
     with suppress(*SPARK_ERRORS):  # a platform may show a table's rows and not its details
         rows = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted}").collect()
-    details = rows[
-        next((i for i, r in enumerate(rows) if r[0].startswith("# Detailed")), len(rows)) :
-    ]
-    return next((str(row[1]).lower() for row in details if row[0] == "Provider"), "")
+    first = next((i for i, row in enumerate(rows) if row[0].startswith("# Detailed")), len(rows))
+    return {row[0]: str(row[1]) for row in rows[first:]}
+
+
+def provider_in(details: dict[str, str]) -> str:
+    """`delta`, `iceberg`, `parquet` and so on. Empty for a view."""
+    return details.get("Provider", "").lower()

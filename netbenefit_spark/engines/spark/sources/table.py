@@ -1,5 +1,6 @@
 """A table that Spark opens."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
@@ -9,7 +10,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.engines.spark.conf import VERIFY_CHECKSUMS
-from netbenefit_spark.engines.spark.sql import column, filtered
+from netbenefit_spark.engines.spark.sql import alike, column
+from netbenefit_spark.engines.spark.user_sql import with_sql
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.reading import Reading
@@ -25,10 +27,10 @@ _MOST_FILTERS = 64
 
 
 class SparkTable(Source):
-    """A DataFrame, a view or a catalog table. Delta and Iceberg tables add what their logs show."""
+    """A DataFrame, a view or a catalog table. Subclasses add what is known of its files."""
 
     form = "parquet"  # of its files, where `root` and `declared` let tasks read them
-    fallback_reason: str | None = "it is a DataFrame or a catalog table, which only Spark can read"
+    fallback_reason: str | None = "it is a DataFrame, a view or a table that only Spark can read"
     no_reuse_reason: str | None = "the table gives no evidence of which rows have changed"
     root: Location | None = None
     declared: Mapping[str, TableColumn] = {}
@@ -41,7 +43,21 @@ class SparkTable(Source):
 
     def reader(self, study: Study, window: Window) -> Reader:
         assert self.root  # or it would have a fallback reason
-        return partial(read_parquet, self.root, self.reading.columns, self.declared, study, window)
+        return partial(
+            read_parquet, self.root, self.reading, self.sql_columns(), self.declared, study, window
+        )
+
+    def sql_obstacle(self) -> str | None:
+        """Return why SQL may mean something else on the table than on its files."""
+        for name in self.sql_columns():
+            field, declared = self._table.schema[name], self.declared.get(name, TableColumn())
+            if re.search(
+                "collate|CHAR_VARCHAR", f"{field.dataType.simpleString()} {field.metadata}"
+            ):
+                return f'column "{name}" has a collation or a fixed length'
+            if declared.field_id is not None and "struct<" in field.dataType.simpleString():
+                return f'the fields of column "{name}" may have been renamed'
+        return None
 
     def identity(self) -> int | None:
         return self._identity
@@ -54,14 +70,17 @@ class SparkTable(Source):
         rows = self._table
         if len(partitions) < min(len(self.partitions), _MOST_FILTERS):
             rows = rows.where(reduce(or_, map(self._holds, partitions)))
-        return [filtered(rows, self.where)]
+        return [with_sql(rows, self)]
 
-    def numbered(self, partitions: Sequence[Partition], name: str) -> list[DataFrame]:
-        """Just these partitions' rows, with each partition's position in the column `name`."""
-        holds = [self._holds(partition) for partition in partitions]
-        position = F.coalesce(*(F.when(inside, number) for number, inside in enumerate(holds)))
-        rows = self._table.where(reduce(or_, holds)).withColumn(name, position)
-        return [filtered(rows, self.where)]
+    def numbered(self, partitions: Sequence[tuple[int, Partition]], name: str) -> list[DataFrame]:
+        """Just these partitions' rows, with each partition's number in the column `name`."""
+        frames = []
+        for start in range(0, len(partitions), _MOST_FILTERS):
+            holds = [(n, self._holds(one)) for n, one in partitions[start : start + _MOST_FILTERS]]
+            rows = self._table.where(reduce(or_, (inside for _, inside in holds)))
+            number = F.coalesce(*(F.when(inside, number) for number, inside in holds))
+            frames.append(with_sql(rows.withColumn(name, number), self))
+        return alike(frames)
 
     def _holds(self, partition: Partition) -> Column:
         inside = F.lit(True)

@@ -1,8 +1,8 @@
-"""A filter on columns that are stored as text: a CSV file's, and the names of partition folders.
+"""SQL on columns that are stored as text: a CSV file's, and the names of partition folders.
 
 Spark would compare the text 50.5 with 50 as integers, and sort 9 after 65 and 01MAR2024 before
 2023-01-01. But as a number, the code 250.10 would be 250.1. So each mention of a column is read as
-its use in the filter asks.
+its use in the SQL asks.
 """
 
 import re
@@ -13,7 +13,7 @@ from sqlglot.optimizer.annotate_types import annotate_types
 
 from netbenefit_spark.counting.columns import NUMBER_TEXT
 from netbenefit_spark.study.names import spellings
-from netbenefit_spark.tables.sql import OPENING, parse, quote
+from netbenefit_spark.tables.sql import edited, parse, quote, span_of
 from netbenefit_spark.tables.typed_copies import Content, Kind, TypedCopy, as_timestamp
 
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
@@ -33,13 +33,14 @@ _TIMES = exp.DataType.TEMPORAL_TYPES
 
 
 def with_typed_copies(
-    where: str, columns: Sequence[str], content: Callable[[str], Content]
+    sql: str, columns: Sequence[str], content: Callable[[str], Content], is_filter: bool
 ) -> tuple[str, list[TypedCopy]]:
-    """Where the filter uses a text column as a number, date or boolean, name a typed copy instead.
+    """Where SQL uses a text column as a number, date or boolean, name a typed copy instead.
 
-    Gives the new filter, and the copies that it needs.
+    Gives the new SQL, and the copies that it needs.
     """
-    tree = annotate_types(parse(where), dialect="spark")
+    tree = parse(sql, "--where" if is_filter else "--column")
+    tree = annotate_types(exp.Not(this=tree) if is_filter else tree, dialect="spark")
     copies, edits = {}, {}
     for mention in tree.find_all(exp.Column):
         names = spellings(mention.name, columns)
@@ -48,19 +49,12 @@ def with_typed_copies(
         if kind := _kind(mention, content(names[0])):
             copy = TypedCopy(names[0], kind)
             copies[copy.name] = copy
-            edits[_span(mention.this)] = quote(copy.name)
+            edits[span_of(mention.this)] = quote(copy.name)
             # Spark reads only ISO dates, so those that it is compared with are written so.
             if kind is Kind.date and isinstance(mention.parent, _EQUALITIES + _ORDERINGS):
                 for literal in _quoted(_operands(mention)):
-                    edits[_span(literal)] = f"'{as_timestamp(literal.name)}'"
-    # From the end, so that positions hold. The rest of the text reaches Spark as it was typed.
-    for (first, last), text in sorted(edits.items(), reverse=True):
-        where = where[:first] + text + where[last + 1 :]
-    return where, [copies[name] for name in sorted(copies)]
-
-
-def _span(token: exp.Expr) -> tuple[int, int]:
-    return token.meta["start"] - len(OPENING), token.meta["end"] - len(OPENING)
+                    edits[span_of(literal)] = f"'{as_timestamp(literal.name)}'"
+    return edited(sql, edits), list(copies.values())
 
 
 def _kind(value: exp.Expr, content: Content) -> Kind | None:
@@ -78,8 +72,14 @@ def _kind(value: exp.Expr, content: Content) -> Kind | None:
         return Kind.boolean
     if isinstance(parent, exp.Case) and value is parent.this:
         return _kind_beside([branch.this for branch in parent.args["ifs"]], content, ordered=False)
+    if isinstance(parent, exp.If) and value is parent.this:
+        case = parent.parent.this if isinstance(parent.parent, exp.Case) else None
+        return _kind_beside([case], content, ordered=False) if case else Kind.boolean
     if isinstance(parent, _CHOICES):
-        return _kind(parent, content)
+        beside_numbers = not isinstance(parent, exp.Bracket) and any(
+            other.is_type(*_NUMBERS) for other in _operands(value)
+        )
+        return _kind(parent, content) or (Kind.number if beside_numbers else None)
     if isinstance(parent, _EQUALITIES + _ORDERINGS):
         return _kind_beside(_operands(value), content, isinstance(parent, _ORDERINGS))
     if isinstance(parent, exp.Is) or _is_call(parent, "isnull", "isnotnull"):

@@ -1,0 +1,18 @@
+"""Compiling the loops that run once for each row."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def compiled(loop: Callable[P, R]) -> Callable[P, R]:
+    """A wrong index raises IndexError. An unsigned one is faster, since it cannot wrap round."""
+    options = {"boundscheck": True, "nogil": True}
+    try:
+        return cast(Callable[P, R], numba.njit(loop, cache=True, **options))
+    except RuntimeError:  # numba has no folder that it may write its cache to
+        return cast(Callable[P, R], numba.njit(loop, **options))

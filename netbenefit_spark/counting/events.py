@@ -1,0 +1,93 @@
+"""An event within a time: what a table of events makes of each prediction."""
+
+from collections.abc import Mapping
+from datetime import date
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+
+from netbenefit_spark.arrays import Array, Ints
+from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
+from netbenefit_spark.counting.columns import texts
+from netbenefit_spark.counting.compiled import compiled
+from netbenefit_spark.counting.moments import NEVER, NO_TIME, SECOND, end_of, moments
+from netbenefit_spark.counting.outcomes import NO_LABEL, UNKNOWN_LABEL, status_of
+from netbenefit_spark.errors import InputError
+from netbenefit_spark.study.names import quoted
+from netbenefit_spark.study.study import Study
+
+
+class Fate(IntEnum):
+    no_event = 0
+    event = 1
+    pending = 2
+    after_event = 3
+
+
+def times_in(name: str, time_zone: str, batch: Mapping[str, pa.Array]) -> Ints:
+    """Return the times in a column of the predictions, with NO_TIME for any that is not known."""
+    read = moments(as_utf8(to_common_type(batch[name]), name), time_zone)
+    return read.values if read.known.all() else np.where(read.known, read.values, NO_TIME)
+
+
+def event_times(study: Study, batch: Mapping[str, pa.Array]) -> Ints:
+    """Return the time of each row of the events' table: NEVER if it is none, NO_TIME if unknown."""
+    name = study.event_time or ""
+    column = as_utf8(to_common_type(batch[name]), name)
+    times, unreadable = moments(column, study.time_zone)
+    if unreadable.any():
+        raise InputError(
+            f'the labels\' column "{name}" has values that cannot be read as a time.\n'
+            "Write times as 2024-01-31 08:30 or 31 Jan 2024 08:30, and a zone as UTC or +01:00. A "
+            "date such as 01/02/2024 could be two different days."
+        )
+    if not study.outcome:
+        return times
+    labels = texts(as_utf8(to_common_type(batch[study.outcome]), study.outcome))
+    status = labels.mapped(lambda text: status_of(study, text), np.int8)
+    if (status == UNKNOWN_LABEL).any():
+        unknown = sorted(
+            {labels.values[code][:40] for code in labels.codes[status == UNKNOWN_LABEL]}
+        )
+        raise InputError(
+            f'column "{study.outcome}" has unknown labels ({quoted(unknown[:5])}).\n'
+            "Say which value is the event, with --event. Only 0/1, true/false and yes/no need none."
+        )
+    return np.select([status == 1, status == NO_LABEL], [times, NO_TIME], NEVER)
+
+
+def times_to_join(study: Study, batch: Mapping[str, pa.Array]) -> Ints:
+    """With no outcome to say otherwise, a row that has no time is no event."""
+    times = event_times(study, batch)
+    return times if study.outcome else np.where(times == NO_TIME, NEVER, times)
+
+
+def fates(study: Study, at: Ints, first: Ints, following: Ints) -> Array:
+    """Return each prediction's Fate, given its time, its key's first event and the next after it.
+
+    Those are NEVER if there is none. `first` is NO_TIME if the key, or an event's time, is unknown.
+    """
+    within = (study.within or 0) * SECOND
+    return _fates(at, first, following, within, follow_up_ends(study), study.recurring)
+
+
+def follow_up_ends(study: Study) -> int:
+    """Return the first moment whose events are not known."""
+    return end_of(date.fromisoformat(study.follow_up_end or ""), study.time_zone)
+
+
+@compiled
+def _fates(at: Ints, first: Ints, following: Ints, within: int, end: int, recurring: bool) -> Array:
+    result = np.empty(len(at), np.int8)
+    for row in range(len(at)):
+        if first[row] == NO_TIME:
+            result[row] = Fate.pending
+        elif first[row] <= at[row] and not recurring:
+            result[row] = Fate.after_event
+        elif at[row] >= end - within:
+            # Taking the events that are known already, and no non-event, would overstate the risk.
+            result[row] = Fate.pending
+        else:
+            result[row] = Fate.event if following[row] <= at[row] + within else Fate.no_event
+    return result

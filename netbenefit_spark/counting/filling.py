@@ -1,0 +1,186 @@
+"""Adding screened rows to a study's tables."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from netbenefit_spark.arrays import Array, Bools, Ints
+from netbenefit_spark.counting import tally
+from netbenefit_spark.counting.buckets import NO_SCORE, RANKING, Buckets
+from netbenefit_spark.counting.builder import TallyBuilder, overall_tables, shape_of, stratum_tables
+from netbenefit_spark.counting.cells import ROWS, Accumulator, Addends, Shape
+from netbenefit_spark.counting.compiled import compiled
+from netbenefit_spark.counting.counts import Tallies
+from netbenefit_spark.counting.encoders import TimeEncoder
+from netbenefit_spark.counting.long_format import widened
+from netbenefit_spark.counting.repeats import HISTOGRAM, bucket_of, of_model
+from netbenefit_spark.counting.row_counts import Reason
+from netbenefit_spark.counting.rows import Rows
+from netbenefit_spark.counting.size_limits import check_size
+from netbenefit_spark.study.names import PERIOD
+from netbenefit_spark.study.study import PATIENT_GROUPS, Study
+
+BATCH_ROWS = 1 << 18
+
+_buckets = lru_cache(maxsize=8)(Buckets)
+
+
+class Filler:
+    """Fills the tables of one fixed set of models."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self._times = study, TimeEncoder(study)
+        self._binnings = stratum_tables(study)
+        self._builders = [TallyBuilder(study, g, self._binnings) for g in study.counted_groupings]
+        self._ranks = TallyBuilder(study, (PERIOD,) if study.period else (), overall_tables(study))
+
+    def add(self, rows: Rows) -> None:
+        builders = *self._builders, self._ranks
+        strata = [builder.strata.number(rows.strata, len(rows.reason)) for builder in builders]
+        self._make_room()
+        self._count_ids(rows, strata[-1])
+        if rows.model:
+            model = rows.model.mapped(self.study.model_values.index, np.int8)
+            for one in range(len(self.study.models)):
+                self._count_excluded(
+                    tally.excluded_table(one), rows.reason * (model == one), strata
+                )
+            rows, kept = widened(self.study, rows, model, strata)
+            strata = [stratum.take(kept) for stratum in strata]
+        self._count_excluded(tally.EXCLUDED, rows.reason, strata)
+        for first in range(0, len(rows.reason), BATCH_ROWS):
+            some: Ints | slice = slice(first, first + BATCH_ROWS)
+            if rows.reason[some].any():
+                some = first + np.flatnonzero(rows.reason[some] == 0)
+            self._count_usable(rows.taken(some), [stratum[some] for stratum in strata])
+
+    def tallies(self) -> Tallies:
+        """Strata are in order of arrival; `Counts.sum` sorts them."""
+        self._check_size(Accumulator.filled_cells)
+        tallies = [builder.tally(self._times.times).with_population() for builder in self._builders]
+        return (*tallies, self._ranks.tally(np.array([np.inf])))
+
+    def _check_size(
+        self, cells_of: Callable[[Accumulator], int] = lambda t: t.sorted_cells
+    ) -> None:
+        strata = sum(len(builder.strata.numbers) for builder in self._builders)
+        cells = sum(cells_of(t) for builder in self._builders for t in builder.tables.values())
+        check_size(self.study, strata, len(self._times), cells)
+
+    def _make_room(self) -> None:
+        self._check_size()
+        for builder in (*self._builders, self._ranks):
+            builder.make_room(len(self._times))
+
+    def _count_excluded(self, table: str, reason: Array, strata: list[Ints]) -> None:
+        if len(rows := np.flatnonzero(reason != 0)):
+            for builder, stratum in zip(self._builders, strata, strict=False):
+                builder.tables[table].add(stratum[rows] * len(Reason) + reason[rows], {ROWS: 1})
+
+    def _count_usable(self, rows: Rows, strata: list[Ints]) -> None:
+        study, status = self.study, rows.status
+        slot: Ints | int = 0
+        if rows.time:
+            slot, status = self._times.place(rows.time, status)
+            self._make_room()
+        group: Ints | int = 0
+        if rows.patient_hash is not None:
+            group = bucket_of(rows.patient_hash, PATIENT_GROUPS) + bool(study.label_key)
+        # Where each row's run of buckets starts, in each table that has buckets of its own.
+        starts = [
+            (
+                _start(builder.tables[tally.model_table(0)].shape, stratum, group, slot, status),
+                _start(builder.tables[tally.score_table(0)].shape, stratum, 0, 0, status),
+            )
+            for builder, stratum in zip(self._builders, strata, strict=False)
+        ]
+        rank_start = _start(shape_of(study, RANKING), strata[-1], 0, 0, status)
+        self._count_scores(rows, starts, rank_start)
+
+    def _count_ids(self, rows: Rows, period: Ints) -> None:
+        """Add the usable rows to the histograms of ids."""
+        hashed = {tally.id_table(name): bits for name, bits in rows.unused_ids.items()}
+        if self.study.label_key and rows.patient_hash is not None:
+            hashed[tally.KEYS] = rows.patient_hash
+        for table, bits in hashed.items():
+            bucket = bucket_of(of_model(bits, rows.model), HISTOGRAM.buckets).astype(np.int16)
+            np.putmask(bucket, rows.reason != 0, -1)
+            self._ranks.tables[table].add(period * HISTOGRAM.buckets, {ROWS: 1}, bucket)
+
+    def _count_scores(self, rows: Rows, starts: list[tuple[Ints, Ints]], rank_start: Ints) -> None:
+        weight = rows.weight
+        each: Addends = {ROWS: 1}
+        if weight is not None:
+            each = {ROWS: 1, tally.WEIGHT: weight, tally.WEIGHT_SQUARED: weight**2}
+        buckets = []
+        for model, column in enumerate(rows.scores):
+            edges = self._binnings[tally.model_table(model)].edges
+            placed = _buckets(edges, column.single).of(column.values)
+            buckets.append(placed.bucket)
+            weighted = column.values if weight is None else weight * column.values
+            if not self.study.time:
+                ranks = self._ranks.tables
+                ranks[tally.rank_table(model)].add(rank_start, each, placed.rank)
+                ranks[tally.rank_score_table(model)].add(
+                    rank_start, {tally.SCORE: weighted}, placed.rank
+                )
+            sums = {tally.SCORE: weighted, tally.SCORE_SQUARED: weighted * column.values}
+            for builder, (start, bin_start) in zip(self._builders, starts, strict=True):
+                builder.tables[tally.model_table(model)].add(start, each, placed.bucket)
+                builder.tables[tally.score_table(model)].add(
+                    bin_start, sums, placed.calibration_bin
+                )
+        for builder, (start, _) in zip(self._builders, starts, strict=True):
+            _count_unscored(builder, rows, start, buckets, each)
+            for pair in self.study.pairs:
+                _count_pair(builder, pair, start, buckets, each)
+            self._check_size()
+
+
+def _count_unscored(
+    builder: TallyBuilder, rows: Rows, start: Ints, buckets: list[Array], each: Addends
+) -> None:
+    for model, bucket in enumerate(buckets):
+        if bucket.min(initial=0) != NO_SCORE:
+            continue
+        index = start // builder.tables[tally.model_table(model)].shape.buckets
+        unscored = bucket == NO_SCORE
+        if rows.for_other_models:
+            unscored &= ~rows.for_other_models[model]
+        _add(builder.tables[tally.unscored_table(model)], index, each, unscored)
+        if model == 0 and rows.for_other_models:  # `with_population` adds the rest
+            _add(builder.tables[tally.POPULATION], index, each, rows.for_other_models[0])
+
+
+def _count_pair(
+    builder: TallyBuilder, pair: tuple[int, int], start: Ints, buckets: list[Array], each: Addends
+) -> None:
+    # A row is positive for both models when the lower of its two buckets is.
+    lower = np.minimum(*(buckets[model] for model in pair))
+    builder.tables[tally.pair_table(*pair)].add(start, each, lower)
+    if lower.min(initial=0) == NO_SCORE:
+        for model, versus in (pair, pair[::-1]):
+            only = np.where(buckets[versus] == NO_SCORE, buckets[model], np.int16(NO_SCORE))
+            if only.max() != NO_SCORE:
+                builder.tables[tally.only_table(model, versus)].add(start, each, only)
+
+
+def _add(table: Accumulator, index: Ints, addends: Addends, some: Bools) -> None:
+    if some.any():
+        taken = {name: v if isinstance(v, int) else v[some] for name, v in addends.items()}
+        table.add(index[some], taken)
+
+
+def _start(shape: Shape, stratum: Ints, group: Ints | int, slot: Ints | int, status: Array) -> Ints:
+    start = stratum
+    if shape.groups > 1:
+        start = start * shape.groups + group
+    if shape.slots > 1:
+        start = start * shape.slots + slot
+    return _status_start(start, status, shape.statuses, shape.buckets)
+
+
+@compiled
+def _status_start(start: Ints, status: Array, statuses: int, buckets: int) -> Ints:
+    return (start * statuses + status) * buckets

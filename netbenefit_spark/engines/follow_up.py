@@ -1,0 +1,69 @@
+"""With --within: how far the table of events reaches, and which of it bears on a prediction."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from netbenefit_spark.counting.events import follow_up_ends
+from netbenefit_spark.counting.moments import SECOND, day_of
+from netbenefit_spark.engines.scan import Scan
+from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.study.dates import parse_day
+from netbenefit_spark.study.inputs import Dates
+from netbenefit_spark.study.names import look_up
+from netbenefit_spark.study.study import Study
+from netbenefit_spark.tables.source import Partition
+from netbenefit_spark.tables.spans import Span
+
+
+def end_of_follow_up(scan: Scan, dates: Dates) -> date:
+    """Return the last day whose events are known: --as-of, or else the last that has any."""
+    _check_filing(scan)
+    events = Span.over(scan.survey.events.values())
+    if events.empty:
+        raise InputError(
+            f'the labels\' table has no event with a time in "{scan.study.event_time}".'
+        )
+    return dates.as_of or max(day_of(events.last, scan.study.time_zone), dates.date_to or date.min)
+
+
+def undated_events(scan: Scan) -> int:
+    """Return the rows that were taken as no event, only because they have no time."""
+    return 0 if scan.study.outcome else Span.over(scan.survey.events.values()).undated
+
+
+def events_for(scan: Scan, predictions: Span, partitions: Sequence[Partition]) -> list[Partition]:
+    """Return those partitions of the events that can change the label of these predictions."""
+    study = scan.study
+
+    def bears_on_them(events: Span) -> bool:
+        if events.undated and study.outcome:
+            return True
+        in_time = events.first <= predictions.last + (study.within or 0) * SECOND
+        return in_time and (events.last > predictions.first or not study.recurring)
+
+    return [one for one in partitions if bears_on_them(scan.survey.events[one.name])]
+
+
+def is_closed(study: Study, predictions: Span) -> bool:
+    """Whether the window of each of these predictions ends within follow-up."""
+    return predictions.last + (study.within or 0) * SECOND < follow_up_ends(study)
+
+
+def _check_filing(scan: Scan) -> None:
+    """Refuse --labels-partition on events that are filed by their own day."""
+    assert scan.labels
+    if not (key := scan.labels.matching.partition):
+        return
+    own_day = []
+    for partition in scan.labels.source.partitions:
+        span, value = scan.survey.events[partition.name], look_up([key[1]], partition.values)
+        if not span.empty:
+            day = parse_day(value.get(key[1]) or "", "UTC")
+            zones = scan.study.time_zone, "UTC"
+            own_day.append(any(day_of(span.first, z) == day == day_of(span.last, z) for z in zones))
+    if own_day and all(own_day):
+        raise UsageError(
+            f'the events are filed by their own day in "{key[1]}", so --labels-partition would '
+            "hide each from the predictions of earlier days. Leave it out: with --within, the "
+            "store finds the days that an event can affect."
+        )

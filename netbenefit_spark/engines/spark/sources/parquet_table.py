@@ -1,0 +1,101 @@
+"""A catalog's table of plain Parquet files, which tasks may read by themselves."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+from pyspark.sql import types as T
+
+from netbenefit_spark.engines.spark.conf import is_on
+from netbenefit_spark.engines.spark.faults import SPARK_ERRORS
+from netbenefit_spark.engines.spark.sources.table import PLAIN_TYPES, STRICT, SparkTable
+from netbenefit_spark.engines.spark.sql import refresh, table_name
+from netbenefit_spark.errors import NetBenefitError
+from netbenefit_spark.locations import Location
+from netbenefit_spark.study.names import match_columns
+from netbenefit_spark.study.reading import Reading
+from netbenefit_spark.tables.files import ChangeMarks
+from netbenefit_spark.tables.folders import list_partitions
+from netbenefit_spark.tables.source import Partition, TableColumn, constant, digest
+from netbenefit_spark.tables.sql import quote
+
+# With any of these on, Spark gives other values than the files hold under their columns' names.
+_CONVERSIONS = "parquet.int96TimestampConversion", "parquet.fieldId.read.enabled", "caseSensitive"
+
+
+class ParquetTable(SparkTable):
+    def __init__(self, spark: SparkSession, name: str, folder: str, reading: Reading) -> None:
+        """The plan of the table called `name` must be a bare scan."""
+        refresh(spark, table_name(name))  # the session caches the list of files
+        super().__init__(name, spark.read.options(**STRICT).table(table_name(name)), reading)
+        if any(is_on(spark, key) for key in _CONVERSIONS):
+            self.fallback_reason = "the session's settings change how Spark reads Parquet"
+            return
+        try:
+            root = Location.of(unquote(folder))
+            partitions = self._confirmed(root, list_partitions(root))
+        except (OSError, NetBenefitError, pa.ArrowException, *SPARK_ERRORS):
+            partitions = None
+        if partitions is None:
+            self.fallback_reason = "its partitions are not just the folders that name them"
+            return
+        self.root, self.partitions, self._marks = root, partitions, ChangeMarks(root)
+        self.declared = {f.name: TableColumn(f.dataType.simpleString()) for f in self._table.schema}
+        self.fallback_reason = self.no_reuse_reason = None
+
+    def change_marks(self, partition: Partition) -> list[str]:
+        return self._marks.of(partition)
+
+    def _confirmed(self, root: Location, listed: list[Partition]) -> list[Partition] | None:
+        """Return the listed partitions that Spark reads, if it gives them their folders' values.
+
+        A catalog may put any partition in any folder. Each value gets a number, and Spark is asked
+        for the files of the values that have each bit of it set.
+        """
+
+        def files(where: str) -> list[str]:
+            uris = self._table.where(where).inputFiles()
+            return sorted(root.path_of(unquote(uri)) or "" for uri in uris)
+
+        def paths(partitions: Iterable[Partition]) -> list[str]:
+            return sorted(file.path for partition in partitions for file in partition.files)
+
+        read = files("true")
+        known = set(read)
+        schema = self._table.schema.simpleString()
+        partitions = [
+            replace(one, values=self._by_column(one), fingerprint=digest(schema, one.fingerprint))
+            for one in listed
+            if one.files[0].path in known
+        ]
+        if not partitions or read != paths(partitions):
+            return None
+        for name in partitions[0].values:
+            kind = self._table.schema[name].dataType
+            values = list(dict.fromkeys(one.values[name] for one in partitions))
+            if not isinstance(kind, PLAIN_TYPES) or "" in values:
+                return None
+            for value in values:
+                constant(value, 0, kind.simpleString())  # fails unless a task can read it
+            for bit in range(len(values).bit_length()):
+                some = {value for number, value in enumerate(values, 1) if number >> bit & 1}
+                expected = paths(one for one in partitions if one.values[name] in some)
+                if files(_is_among(name, kind, some)) != expected:
+                    return None
+        return partitions
+
+    def _by_column(self, partition: Partition) -> dict[str, str | None]:
+        found = match_columns(partition.values, self.columns, self.name)
+        return {found[name]: value for name, value in partition.values.items()}
+
+
+def _is_among(name: str, kind: T.DataType, values: set[str | None]) -> str:
+    """Values are written in hexadecimal, so that no folder's name can be taken for SQL."""
+    known = (value.encode().hex() for value in values if value is not None)
+    listed = ", ".join(f"cast(string(X'{text}') as {kind.simpleString()})" for text in known)
+    return " or ".join(
+        [f"{quote(name)} in ({listed})"] * bool(listed)
+        + [f"{quote(name)} is null"] * (None in values)
+    )

@@ -1,0 +1,55 @@
+"""SQL as a tree of Arrow operators, which a task can evaluate without a parser."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from netbenefit_spark.counting.arrow_types import is_text
+from netbenefit_spark.tables.batches import one_array
+from netbenefit_spark.tables.operators import Value, nan_as_null
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+
+    def of(self, table: pa.Table) -> pa.Array:
+        return nan_as_null(one_array(table[self.name]))
+
+
+@dataclass(frozen=True)
+class Call:
+    operator: Callable[..., pa.Array]
+    operands: tuple[Value, ...]  # expressions, and constants
+
+    def of(self, table: pa.Table) -> pa.Array:
+        values = [one.of(table) if isinstance(one, Column | Call) else one for one in self.operands]
+        coded = [one for one in values if isinstance(one, pa.Array)]
+        if len(coded) > 1 or not _has_few_values(coded[0]):
+            return self.operator(*map(decoded, values))
+        # Each distinct value is worked out once. The last stands for null.
+        distinct, codes = coded[0].dictionary, coded[0].indices.cast(pa.int32())
+        distinct = pa.concat_arrays([nan_as_null(distinct), pa.nulls(1, distinct.type)])
+        result = decoded(self.operator(*(distinct if one is coded[0] else one for one in values)))
+        codes = codes.fill_null(len(distinct) - 1) if codes.null_count else codes
+        return _taken(result, codes)
+
+
+Expression = Column | Call
+
+
+def _has_few_values(values: pa.Array) -> bool:
+    return bool(pa.types.is_dictionary(values.type) and len(values.dictionary) < len(values))
+
+
+def _taken(distinct: pa.Array, codes: pa.Array) -> pa.Array:
+    if not is_text(distinct.type):
+        return distinct.take(codes)
+    coded = distinct.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(coded.indices.take(codes), coded.dictionary)
+
+
+def decoded(value: Value) -> Value:
+    coded = isinstance(value, pa.DictionaryArray)
+    return nan_as_null(value.dictionary_decode()) if coded else value

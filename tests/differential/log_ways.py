@@ -1,0 +1,49 @@
+"""Every shape of a serving log, held to the row-by-row reference."""
+
+import random
+from itertools import product
+
+from tests.differential import log_reference as logs
+from tests.differential import reference
+from tests.differential.ways import STUDY, any_session, found
+from tests.jobs import counted
+
+
+def check_every_shape(spark, seed, folder, write, write_events, feeds):
+    """`write` may return the settings that name its table. Each shape takes each of the `feeds`."""
+    table, chance = reference.awkward_table(seed), random.Random(seed)
+    rows, zone, recurring = table.rows, table.zone, chance.choice([True, False])
+    dated = [row for row in rows if row["at"] and row["id"] and row["at"].year == 2024]
+    events = [{"id": chance.choice(dated)["id"], "at": row["at"]} for row in dated[:70]]
+    within = {"labels": folder / "events", "labels_on": "id", "event_time": "at", "within": "11h"}
+    within |= {"outcome": None, "recurring": recurring, "to": None}
+    within |= {"as_of": reference.LAST, "maturity": "0d"}
+    with any_session(spark, chance):
+        wide = write(rows, chance, folder / "wide", spark) or {"input": folder / "wide"}
+        long = write(logs.in_long_format(rows), chance, folder / "long", spark)
+        long = (long or {"input": folder / "long"}) | {"model": "p", "model_column": "icd"}
+        write_events(events, chance, folder / "events", spark)
+        shapes = {
+            "derived columns": (
+                wide | {"column": logs.COLUMNS, "where": logs.WHERE},
+                logs.expected(*logs.derived(rows), zone),
+            ),
+            "duplicates": (
+                wide | {"unique_on": "id", "order_by": "turn"},
+                logs.expected(*logs.last_of_each_id(rows, zone), zone),
+            ),
+            "an event within a time": (
+                wide | within,
+                logs.expected(*logs.labelled_by(events, rows, zone, recurring), zone),
+            ),
+            "long format": (
+                long | chance.choice([{}, {"unique_on": "key,at"}]),
+                logs.expected_in_long_format(rows, zone),
+            ),
+        }
+        dates = {"from": reference.FIRST, "to": reference.LAST, "time_zone": zone}
+        for (shape, (keys, expected)), feed in product(shapes.items(), feeds):
+            store = {"store": chance.choice([None, folder / f"store-{feed}"])}
+            for _ in range(2 if store["store"] else 1):
+                counts, _ = counted(spark, feed=feed, **STUDY | dates | keys | store)
+                assert found(counts) == expected, (shape, feed, store)
