@@ -1,4 +1,4 @@
-"""The jobs that hospitals run, against DuckDB: python -m benchmarks.serving [a word of a job's name]
+"""The jobs that hospitals run, against DuckDB: python -m benchmarks.serving [a word of a job]
 
 Each reads 40 daily partitions of a million rows, with 3 models and 500 strata.
 """
@@ -62,7 +62,8 @@ def jobs(folder: Path) -> dict[str, Job]:
     nightly = within | {"data": folder / "long", "model_column": "model_name,model_version"}
     nightly |= {"column": {"risk": "probability[1]"}, "models": "risk", "where": WHERE}
     # With no --recurring, only a stay's first event matters.
-    first = f"LEFT JOIN (SELECT encounter_id, min(onset) AS onset FROM {events} GROUP BY ALL) USING (encounter_id)"
+    onsets = f"SELECT encounter_id, min(onset) AS onset FROM {events} GROUP BY ALL"
+    first = f"LEFT JOIN ({onsets}) USING (encounter_id)"
     in_time = "coalesce(onset <= scored_at + INTERVAL 48 HOUR, false)"
     before = "(onset IS NULL OR onset > scored_at)"
     by_model = (

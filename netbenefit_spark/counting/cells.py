@@ -3,19 +3,28 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import reduce
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from netbenefit_spark.arrays import Array, Ints
-from netbenefit_spark.counting.compiled import compiled
+from netbenefit_spark.counting.compiled import compiled, compiled_with_own_checks
 
 ROWS = "rows"
 DENSE_CELLS = 1 << 24
 _FULL_TABLES = 12  # with more tables than this, each one's memory allowance shrinks in proportion
 _PENDING_ROWS = 1 << 21
 
-Addends = Mapping[str, Array | int]
+
+class Product(NamedTuple):
+    """Values that are multiplied as they are added, which spares an array."""
+
+    one: Array
+    other: Array
+
+
+Addends = Mapping[str, Array | Product | Literal[1]]
 Entries = tuple[Ints, dict[str, Array]]  # flat positions, and the values of each sum
 
 
@@ -159,6 +168,8 @@ class Accumulator:
         """`rows` is how many are expected. `tables` is how many accumulators fill up together."""
         self.shape, self._rows, self._tables = shape, rows, tables
         self._dense: dict[str, Array] = {}
+        # Single rows are counted in bytes, which stay in the cache, and carry over into `_dense`.
+        self._bytes: Array | None = None
         self._pending: list[tuple[Ints, Addends]] = []
         self._pending_rows = self._rows_added = 0
         self._sorted: Entries = np.zeros(0, np.int64), {}
@@ -170,7 +181,7 @@ class Accumulator:
 
     def filled_cells(self) -> int:
         if self._dense:
-            return int(np.count_nonzero(_any_held(self._dense)))
+            return int(np.count_nonzero(_held(self._dense_sums())))
         self._sort()
         return self.sorted_cells
 
@@ -178,24 +189,26 @@ class Accumulator:
         """Add at `index`, or at `index + bucket`. A row whose bucket is negative is passed over."""
         bucket = np.zeros(len(index), np.int16) if bucket is None else bucket
         added = addends.get(ROWS, 0)
-        self._rows_added += added * len(index) if isinstance(added, int) else int(added.sum())
+        self._rows_added += added * len(index) if isinstance(added, int) else int(np.sum(added))
         rows = max(self._rows, len(index) + self._pending_rows + self.sorted_cells)
         part = min(_FULL_TABLES / self._tables, 1)
         if self._dense or self.shape.size <= min(DENSE_CELLS * part, 32 * rows):
             self._make_dense()
             self._add_in_place(index, addends, bucket)
             return
+        addends = {n: v.one * v.other if isinstance(v, Product) else v for n, v in addends.items()}
         if bucket.any():
             kept = bucket >= 0
             index = (index + bucket)[kept]
-            addends = {name: v if isinstance(v, int) else v[kept] for name, v in addends.items()}
+            addends = {n: v[kept] if isinstance(v, np.ndarray) else v for n, v in addends.items()}
         self._pending.append((index, addends))
         self._pending_rows += len(index)
         if self._pending_rows > max(_PENDING_ROWS * part, self.sorted_cells // 8):
             self._sort()
 
     def cells(self) -> Cells:
-        index, sums = self._entries()
+        index, sums = self._sorted = self._entries()
+        self._dense, self._bytes = {}, None  # the next table can use their memory
         return Cells(
             self.shape, index, {n: v.astype(_type_of(n), copy=False) for n, v in sums.items()}
         )
@@ -206,19 +219,28 @@ class Accumulator:
         self._sorted = Cells(self.shape, *self._entries()).moved(
             shape, np.arange(self.shape.strata)
         )
-        self.shape, self._dense = shape, {}
+        self.shape, self._dense, self._bytes = shape, {}, None
+
+    def _dense_sums(self) -> dict[str, Array]:
+        if self._bytes is None:
+            return self._dense
+        return self._dense | {ROWS: self._dense[ROWS] + self._bytes}
 
     def _entries(self) -> Entries:
         if self._dense:
-            index = np.flatnonzero(_any_held(self._dense))
-            return index, {name: values[index] for name, values in self._dense.items()}
+            held = _held(dense := self._dense_sums())
+            index = _positions(held, int(np.count_nonzero(held)))
+            return index, {
+                name: _gathered(values, index, np.empty(len(index), _type_of(name)))
+                for name, values in dense.items()
+            }
         self._sort()
         index, sums = self._sorted
-        held = slice(None) if not sums or ROWS in sums else _any_held(sums)
-        return index[held], {name: values[held] for name, values in sums.items()}
+        some = slice(None) if not sums or ROWS in sums else _held(sums) != 0
+        return index[some], {name: values[some] for name, values in sums.items()}
 
     def _type_of(self, name: str) -> type:
-        """Rows are counted in 32 bits while they fit: twice as many cells stay in the cache."""
+        """Rows are counted in 32 bits while they fit, which halves their memory."""
         fits = name == ROWS and self._rows_added <= np.iinfo(np.int32).max
         return np.int32 if fits else _type_of(name)
 
@@ -233,9 +255,13 @@ class Accumulator:
                 self._dense[name] = np.zeros(self.shape.size, self._type_of(name))
             total = self._dense[name] = self._dense[name].astype(self._type_of(name), copy=False)
             if isinstance(values, int):
-                _count_at(total, index, bucket, values)
+                if self._bytes is None:
+                    self._bytes = np.zeros(self.shape.size, np.uint8)
+                _count_at(self._bytes, total, index, bucket)
+            elif isinstance(values, Product):
+                _add_at(total, index, bucket, *values)
             else:
-                _add_at(total, index, bucket, values)
+                _add_at(total, index, bucket, values, None)
 
     def _sort(self) -> None:
         parts = [(index, addends) for index, addends in self._pending if len(index)]
@@ -268,19 +294,46 @@ class Accumulator:
         self._sorted = index, sums
 
 
-def _any_held(sums: dict[str, Array]) -> Array:
-    return np.asarray(np.logical_or.reduce([values != 0 for values in sums.values()]))
+def _held(sums: dict[str, Array]) -> Array:
+    """Return an array that is 0 just where a cell is empty."""
+    return sums[ROWS] if ROWS in sums else reduce(np.logical_or, sums.values())
 
 
 @compiled
-def _count_at(total: Array, index: Ints, bucket: Array, value: int) -> None:
-    for row in range(len(index)):
-        if bucket[row] >= 0:
-            total[np.uint64(index[row] + bucket[row])] += value
+def _positions(held: Array, size: int) -> Ints:
+    positions, found = np.empty(size + 1, np.int64), 0
+    for at in range(len(held)):
+        positions[np.uint64(found)] = at
+        found += held[at] != 0
+    return positions[:size]
 
 
 @compiled
-def _add_at(total: Array, index: Ints, bucket: Array, values: Array) -> None:
+def _gathered(values: Array, index: Ints, into: Array) -> Array:
+    for at in range(len(index)):
+        into[at] = values[np.uint64(index[at])]
+    return into
+
+
+@compiled_with_own_checks
+def _count_at(low: Array, total: Array, index: Ints, bucket: Array) -> None:
+    assert len(low) == len(total) and len(index) == len(bucket)  # noqa: PT018
     for row in range(len(index)):
         if bucket[row] >= 0:
-            total[np.uint64(index[row] + bucket[row])] += values[row]
+            at = np.uint64(index[row] + bucket[row])
+            assert at < np.uint64(len(total))
+            low[at] = count = np.uint8(low[at] + 1)
+            if count == 0:
+                total[at] += 256
+
+
+@compiled_with_own_checks
+def _add_at(total: Array, index: Ints, bucket: Array, values: Array, factors: Array | None) -> None:
+    assert len(index) == len(bucket) == len(values)
+    if factors is not None:
+        assert len(factors) == len(values)
+    for row in range(len(index)):
+        if bucket[row] >= 0:
+            at = np.uint64(index[row] + bucket[row])
+            assert at < np.uint64(len(total))
+            total[at] += values[row] if factors is None else values[row] * factors[row]

@@ -9,10 +9,15 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def compiled(loop: Callable[P, R]) -> Callable[P, R]:
+def compiled(loop: Callable[P, R], boundscheck: bool = True) -> Callable[P, R]:
     """A wrong index raises IndexError. An unsigned one is faster, since it cannot wrap round."""
-    options = {"boundscheck": True, "nogil": True}
+    options = {"boundscheck": boundscheck, "nogil": True}
     try:
         return cast(Callable[P, R], numba.njit(loop, cache=True, **options))
     except RuntimeError:  # numba has no folder that it may write its cache to
         return cast(Callable[P, R], numba.njit(loop, **options))
+
+
+def compiled_with_own_checks(loop: Callable[P, R]) -> Callable[P, R]:
+    """For a loop that checks its own indices, since numba's check of each would halve its speed."""
+    return compiled(loop, boundscheck=False)

@@ -9,7 +9,7 @@ from netbenefit_spark.arrays import Array, Bools, Ints
 from netbenefit_spark.counting import tally
 from netbenefit_spark.counting.buckets import NO_SCORE, RANKING, Buckets
 from netbenefit_spark.counting.builder import TallyBuilder, overall_tables, shape_of, stratum_tables
-from netbenefit_spark.counting.cells import ROWS, Accumulator, Addends, Shape
+from netbenefit_spark.counting.cells import ROWS, Accumulator, Addends, Product, Shape
 from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.counts import Tallies
 from netbenefit_spark.counting.encoders import TimeEncoder
@@ -125,7 +125,10 @@ class Filler:
                 ranks[tally.rank_score_table(model)].add(
                     rank_start, {tally.SCORE: weighted}, placed.rank
                 )
-            sums = {tally.SCORE: weighted, tally.SCORE_SQUARED: weighted * column.values}
+            sums: Addends = {
+                tally.SCORE: weighted,
+                tally.SCORE_SQUARED: Product(weighted, column.values),
+            }
             for builder, (start, bin_start) in zip(self._builders, starts, strict=True):
                 builder.tables[tally.model_table(model)].add(start, each, placed.bucket)
                 builder.tables[tally.score_table(model)].add(
@@ -168,8 +171,7 @@ def _count_pair(
 
 def _add(table: Accumulator, index: Ints, addends: Addends, some: Bools) -> None:
     if some.any():
-        taken = {name: v if isinstance(v, int) else v[some] for name, v in addends.items()}
-        table.add(index[some], taken)
+        table.add(index, addends, some.astype(np.int16) - 1)
 
 
 def _start(shape: Shape, stratum: Ints, group: Ints | int, slot: Ints | int, status: Array) -> Ints:

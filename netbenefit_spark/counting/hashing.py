@@ -1,11 +1,14 @@
 """Hashes of whole columns, with no Python object for any row."""
 
 import zlib
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
 from netbenefit_spark.arrays import Array, Ints
+from netbenefit_spark.counting.columns import looked_up
 from netbenefit_spark.counting.compiled import compiled
 
 _CRC_STEP = np.array(
@@ -22,20 +25,32 @@ def bytes_of(text: pa.Array) -> tuple[Ints, Array]:
     return starts, np.frombuffer(data or b"", np.uint8)
 
 
+def integers(column: pa.Array) -> Array:
+    """A null is 0."""
+    return np.asarray((column.fill_null(0) if column.null_count else column).to_numpy())
+
+
 def crc32(column: pa.Array) -> Array:
     """Return zlib's CRC-32 of each row's text. That of an integer is of its digits."""
     if pa.types.is_signed_integer(column.type) and not column.null_count:
-        return _crc32_of_digits(column.cast(pa.int64()).to_numpy(), _CRC_STEP)
+        return _crc32_of_digits(column.cast(pa.int64()).to_numpy(), *_digit_tables())
     return _crc32(*bytes_of(column.cast(pa.large_string())), _CRC_STEP)
 
 
-def hashed(column: pa.Array, seed: int = 0) -> Ints:
-    """Return 64 bits for each row of a column of int64 or of text. A null's mean nothing."""
+def hashed(columns: Sequence[pa.Array], seed: int = 0) -> Ints:
+    """Return 64 bits for each row of some columns of integers or text. A null's mean nothing."""
+    hashes = np.full(len(columns[0]), seed)
+    for column in columns:
+        stir(hashes, _as_numbers(column, seed))
+    return hashes
+
+
+def _as_numbers(column: pa.Array, seed: int) -> Array:
     if pa.types.is_dictionary(column.type):
-        values = np.append(hashed(column.dictionary, seed), 0)  # in case it is empty
-        return np.asarray(values.take(column.indices.fill_null(0).to_numpy()))
-    if pa.types.is_int64(column.type):
-        return mixed(np.full(len(column), seed), column.fill_null(0).to_numpy())
+        values = np.append(_as_numbers(column.dictionary, seed), 0)  # in case it is empty
+        return looked_up(values, _as_numbers(column.indices, seed))
+    if pa.types.is_integer(column.type):
+        return integers(column)
     return _text_hashes(*bytes_of(column), seed)
 
 
@@ -49,12 +64,10 @@ def _mix(state: np.uint64, value: np.uint64) -> np.uint64:
 
 
 @compiled
-def mixed(hashes: Ints, values: Array) -> Ints:
-    """Return each row's hash with one more whole number stirred in."""
-    result = np.empty(len(hashes), np.int64)
+def stir(hashes: Ints, values: Array) -> None:
+    """Mix one more whole number into each row's hash."""
     for row in range(len(hashes)):
-        result[row] = _mix(np.uint64(hashes[row]), np.uint64(values[row]))
-    return result
+        hashes[row] = _mix(np.uint64(hashes[row]), np.uint64(values[row]))
 
 
 @compiled
@@ -82,17 +95,27 @@ def _crc32(starts: Ints, data: Array, step: Array) -> Array:
 
 
 @compiled
-def _crc32_of_digits(numbers: Ints, step: Array) -> Array:
-    result, text = np.empty(len(numbers), np.uint32), np.empty(20, np.uint8)
+def _crc32_of_digits(numbers: Ints, of_zeros: Array, of_digits: Array) -> Array:
+    result = np.empty(len(numbers), np.uint32)
     for row in range(len(numbers)):
-        rest, length = np.uint64(abs(numbers[row])), 0
-        while rest or not length:  # from the last digit to the first
-            text[length] = np.uint64(ord("0")) + rest % np.uint64(10)
-            rest, length = rest // np.uint64(10), length + 1
-        if numbers[row] < 0:
-            text[length], length = ord("-"), length + 1
-        crc = np.uint32(0xFFFFFFFF)
-        for at in range(length - 1, -1, -1):
-            crc = np.uint32(step[np.uint8(crc ^ text[np.uint64(at)])] ^ crc >> 8)
-        result[row] = ~crc
+        rest, place, crc = np.uint64(abs(numbers[row])), 0, np.uint32(0)
+        while rest >= 1000:
+            crc ^= of_digits[place, rest % np.uint64(1000)]
+            rest, place = rest // np.uint64(1000), place + 1
+        length = 3 * place + 1 + int(rest >= 10) + int(rest >= 100)
+        result[row] = crc ^ of_digits[place, rest] ^ of_zeros[int(numbers[row] < 0), length]
     return result
+
+
+@cache
+def _digit_tables() -> tuple[Array, Array]:
+    """CRC-32 is linear: that of a number is that of as many zeros, with a change for each digit.
+
+    Return the CRCs of zeros, by sign and length, and the changes, by place and three digits.
+    """
+    of_zeros = [[zlib.crc32(sign + b"0" * length) for length in range(22)] for sign in (b"", b"-")]
+    of_digits = [
+        [zlib.crc32(b"%03d" % n + b"000" * place) ^ of_zeros[0][3 * place + 3] for n in range(1000)]
+        for place in range(7)
+    ]
+    return np.array(of_zeros, np.uint32), np.array(of_digits, np.uint32)

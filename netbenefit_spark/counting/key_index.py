@@ -1,7 +1,7 @@
 """Numbering the distinct keys of some rows, and finding other rows' keys among them."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import Array, Bools, Ints
 from netbenefit_spark.counting.compiled import compiled
-from netbenefit_spark.counting.hashing import hashed, mixed
+from netbenefit_spark.counting.hashing import hashed, integers
 
 NO_KEY = -1
 
 
 class KeyIndex:
-    """A key's parts are columns of int64 or of text. A row with a null part has no key.
+    """A key's parts are columns of integers or of text. A row with a null part has no key.
 
     Keys are placed by a hash, and then compared in full, so two keys never become one.
     """
@@ -24,36 +24,41 @@ class KeyIndex:
     def __init__(self, parts: Sequence[pa.Array]) -> None:
         self._parts, has_key = parts, with_no_null(parts)
         for self._seed in count():  # a second turn is needed only if two keys share all 64 bits
-            self._slots, self._hashes, self.examples, self.numbers = _numbered(
-                self._hashed(parts), has_key
+            self._slots, self._hashes, self._examples, self.numbers = _numbered(
+                hashed(parts, self._seed), has_key
             )
-            repeats = has_key.copy()
-            repeats[self.examples] = False
-            rows = np.flatnonzero(repeats)
-            if self._same(parts, rows, self.numbers[rows]).all():
+            if self._confirmed(parts, self.numbers.copy()):
                 break
 
     def __len__(self) -> int:
-        return len(self.examples)
+        return len(self._examples)
 
     def find(self, parts: Sequence[pa.Array]) -> Array:
         """Return the number of each row's key, or NO_KEY."""
-        numbers = _found(self._slots, self._hashes, self._hashed(parts), with_no_null(parts))
-        rows = np.flatnonzero(numbers != NO_KEY)
-        numbers[rows[~self._same(parts, rows, numbers[rows])]] = NO_KEY
+        hashes, has_key = hashed(parts, self._seed), with_no_null(parts)
+        numbers = _found(self._slots, self._hashes, self._bloom_filter, hashes, has_key)
+        self._confirmed(parts, numbers)
         return numbers
 
-    def _hashed(self, parts: Sequence[pa.Array]) -> Ints:
-        return reduce(mixed, (hashed(part, self._seed) for part in parts))
+    @cached_property
+    def _bloom_filter(self) -> Array:
+        """A bit that each key sets. It is far smaller than the table, and rules out most rows."""
+        return _bits_set(self._hashes, len(self._slots))
 
-    def _same(self, parts: Sequence[pa.Array], rows: Ints, numbers: Array) -> Bools:
-        same = np.ones(len(rows), bool)
-        if len(parts) > 1 or not pa.types.is_int64(parts[0].type):  # else the hash is one to one
-            examples = self.examples.take(numbers)
-            for theirs, ours in zip(parts, self._parts, strict=True):
-                equal = pc.equal(theirs.take(rows), ours.take(examples))
-                same &= equal.to_numpy(zero_copy_only=False)
-        return same
+    def _confirmed(self, parts: Sequence[pa.Array], numbers: Array) -> bool:
+        """Put NO_KEY in `numbers` where only the hash is the same. Return whether none was so."""
+        if len(parts) == 1 and pa.types.is_integer(parts[0].type):  # its hash is one to one
+            return True
+        wrong = 0
+        for theirs, ours in zip(parts, self._parts, strict=True):
+            if pa.types.is_integer(theirs.type):
+                wrong += _unmatch(numbers, self._examples, integers(theirs), integers(ours))
+                continue
+            rows = np.flatnonzero(numbers != NO_KEY)
+            differ = pc.not_equal(theirs.take(rows), ours.take(self._examples[numbers[rows]]))
+            rows = rows[differ.to_numpy(zero_copy_only=False)]
+            numbers[rows], wrong = NO_KEY, wrong + len(rows)
+        return not wrong
 
 
 def with_no_null(parts: Sequence[pa.Array]) -> Bools:
@@ -94,9 +99,32 @@ def _numbered(hashes: Ints, has_key: Bools) -> tuple[Array, Ints, Ints, Array]:
 
 
 @compiled
-def _found(slots: Array, known: Ints, hashes: Ints, has_key: Bools) -> Array:
+def _bits_set(hashes: Ints, size: int) -> Array:
+    bits = np.zeros(size, np.uint8)
+    for one in hashes:
+        bits[np.uint64(one >> 32 & size - 1)] |= 1 << (one >> 29 & 7)
+    return bits
+
+
+@compiled
+def _found(slots: Array, known: Ints, bits: Array, hashes: Ints, has_key: Bools) -> Array:
+    likely, rows = np.empty(len(hashes) + 1, np.int32), 0
+    for row in range(len(hashes)):  # with no branch, so that the waits for memory overlap
+        likely[np.uint64(rows)], one = row, hashes[row]
+        rows += bits[np.uint64(one >> 32 & len(bits) - 1)] >> (one >> 29 & 7) & has_key[row]
     numbers = np.full(len(hashes), NO_KEY, np.int32)
-    for row in range(len(hashes)):
-        if has_key[row]:
-            numbers[row] = slots[_slot(slots, known, hashes[row])]
+    for row in likely[:rows]:
+        numbers[row] = slots[_slot(slots, known, hashes[row])]
     return numbers
+
+
+@compiled
+def _unmatch(numbers: Array, examples: Ints, theirs: Array, ours: Array) -> int:
+    wrong = 0
+    for row in range(len(numbers)):
+        if (
+            numbers[row] != NO_KEY
+            and theirs[row] != ours[np.uint64(examples[np.uint32(numbers[row])])]
+        ):
+            numbers[row], wrong = NO_KEY, wrong + 1
+    return wrong

@@ -25,8 +25,11 @@ def widened(study: Study, rows: Rows, model: Array, strata: Sequence[Ints]) -> t
         alike += [] if study.per_patient else [alphabetical(rows.day)]
         amounts = rows.time.values if rows.time else None, rows.weight
         alike += [(one + 0.0).view(np.int64) for one in amounts if one is not None]
-        alike += [] if rows.patient_hash is None else [rows.patient_hash]
-        varying = [pa.array(one, pa.int64()) for one in alike if one.min() < one.max()]
+        if rows.patient_hash is not None and not {*study.patient, *study.label_key} <= {
+            *study.row_key
+        }:
+            alike.append(rows.patient_hash)
+        varying = [pa.array(one) for one in alike if one.min() < one.max()]
         index = KeyIndex([*rows.key, *varying])
         prediction, kept = _predictions(index.numbers, len(index), model, len(study.models))
     (score,) = rows.scores

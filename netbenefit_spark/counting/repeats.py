@@ -17,7 +17,7 @@ from netbenefit_spark.counting.arrow_types import can_be_id, is_text, to_common_
 from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.columns import Coded, texts
-from netbenefit_spark.counting.hashing import crc32, hashed, mixed
+from netbenefit_spark.counting.hashing import crc32, hashed, stir
 from netbenefit_spark.counting.ids import without_missing
 from netbenefit_spark.counting.key_index import with_no_null
 from netbenefit_spark.study.labels import missing_ids
@@ -53,7 +53,8 @@ def of_model(bits: Ints, model: Coded | None) -> Ints:
     if model is None:
         return bits
     salt = model.mapped(lambda values: zlib.crc32(json.dumps(values).encode()), np.int64)
-    return np.where(bits < 0, bits, mixed(bits, salt) & _BITS)
+    stir(salt, bits)
+    return salt & _BITS | bits >> 63  # so -1 stays
 
 
 def unused_id_hashes(column: pa.Array) -> Ints:
@@ -76,7 +77,7 @@ def unused_id_hashes(column: pa.Array) -> Ints:
         column = pa.array(bits, mask=np.isnan(values))
     elif pa.types.is_integer(column.type):
         column = column.cast(pa.int64(), safe=False)
-    bits = hashed(column) & _BITS
+    bits = hashed([column]) & _BITS
     return np.where(with_no_null([column]), bits, -1) if column.null_count else bits
 
 

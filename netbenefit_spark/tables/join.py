@@ -74,15 +74,17 @@ class LabelJoin(Join):
     ) -> dict[str, Any]:
         rows, duplicated = _only_rows(key, last, earlier)
         unmatched = key == NO_KEY
-        found = pa.array(rows, mask=unmatched)
+        # A prediction with a null key could never have matched, so it stays pending.
+        non_event = unmatched & has_key & self._matching.unmatched_is_non_event
+        pending = unmatched & ~non_event
+        found = pa.array(rows, mask=pending if pending.any() else None)
         added = {
-            name: self._supplied[name].take(found) if self._supplied else pa.nulls(len(key))
+            name: self._supplied[name].take(found) if len(last) else pa.nulls(len(key))
             for name in self._matching.columns
         }
         added[DUPLICATED] = duplicated.view(np.int8)
         if self._matching.unmatched_is_non_event:
-            # A prediction with a null key could never have matched, so it stays pending.
-            added[NON_EVENT] = (unmatched & has_key).view(np.int8)
+            added[NON_EVENT] = non_event.view(np.int8)  # it overrules the label of row 0
         return added
 
 

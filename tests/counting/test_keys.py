@@ -47,8 +47,8 @@ def test_an_index_finds_what_a_dict_finds(known, asked):
 def test_keys_with_the_same_hash_stay_apart(monkeypatch):
     real = key_index.hashed
 
-    def weak(column, seed):
-        return real(column, seed) if seed else np.zeros(len(column), np.int64)
+    def weak(parts, seed):
+        return real(parts, seed) if seed else np.zeros(len(parts[0]), np.int64)
 
     monkeypatch.setattr(key_index, "hashed", weak)
     check_index([("a", 1), ("b", 1), ("a", 1)], [("b", 1), ("c", 1)])
