@@ -29,7 +29,9 @@ integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/rea
 	.envs/oldest/bin/pytest -q --numprocesses 2 --dist worksteal --seeds 0:1 --ignore tests/analysis/test_peers.py
 
 bench: $(READY)
+	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.counting
+	$(BIN)/python -m benchmarks.nightly
 
 simulate: $(READY)
 	$(BIN)/python -m benchmarks.coverage

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 
-import duckdb
 from dcurves import dca
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -21,6 +20,8 @@ from benchmarks.workload import (
     seconds,
     target,
 )
+from netbenefit_spark.engines.spark.conf import borrowing
+from netbenefit_spark.engines.spark.dataframe_feed import SETTINGS
 from netbenefit_spark.engines.spark.session import spark_session
 
 
@@ -33,13 +34,14 @@ def sql_histograms(frame: DataFrame) -> None:
         frame.groupBy(*STRATA, "outcome", F.floor(F.col(model) * 100)).count().toArrow()
 
 
-def duckdb_histograms(path: str) -> None:
-    for model in MODELS:
-        duckdb.execute(
-            f"SELECT {', '.join(STRATA)}, outcome, floor({model} * 100)::INT, count(*) "
-            "FROM read_parquet(?) GROUP BY ALL",
-            [f"{path}/*.parquet"],
-        ).fetchnumpy()
+def send(frame: DataFrame) -> None:
+    """The least that any pandas UDF can take."""
+
+    def drain(batches):
+        return (batch[:0] for batch in batches)
+
+    with borrowing(frame.sparkSession, SETTINGS):
+        frame.coalesce(4).mapInPandas(drain, frame.schema).collect()
 
 
 def dcurves_by_hospital() -> float:
@@ -78,8 +80,8 @@ def main() -> None:
                 "File feed, 999 thresholds": lambda: nb.count(
                     path, **STUDY, thresholds="0.001:0.999:0.001"
                 ),
-                "DuckDB histograms": lambda: duckdb_histograms(path),
                 "DataFrame feed": lambda: nb.count(frame, **STUDY),
+                "Spark sending only the numbers": lambda: send(frame.drop(*STRATA)),
                 "Spark SQL histograms": lambda: sql_histograms(frame),
                 "Analysis of the counts": lambda: analysis(counts),
             }
@@ -87,12 +89,11 @@ def main() -> None:
     print(f"{'The whole command, cold':<46}{seconds(lambda: whole_command(path)):8.2f} s")
     print(f"{'dcurves, a fiftieth of the rows, by hospital':<46}{dcurves_by_hospital():8.2f} s\n")
     parquet = took["File feed"]
-    target("DuckDB / file feed", took["DuckDB histograms"] / parquet, at_least=1.5)
     target("File feed / Spark's scan", parquet / took["Spark's scan"], at_most=1.5)
     target(
         "Spark SQL / DataFrame feed",
         took["Spark SQL histograms"] / took["DataFrame feed"],
-        at_least=2,
+        at_least=3,
     )
     target("999 thresholds / 99", took["File feed, 999 thresholds"] / parquet, at_most=1.5)
 

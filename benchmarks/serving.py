@@ -82,6 +82,9 @@ def jobs(folder: Path) -> dict[str, Job]:
         "With --column": Job(bare | {"column": derived}, histograms(tidy, score="1 - {}"), 1.5),
         "A catalog table": Job(STUDY | {"table": "tidy"}, histograms(tidy), 1.5),
         "Labels, by a number": Job(joined, join_on("encounter_id"), 1.5),
+        "Labels, by a number, --independent": Job(
+            joined | {"independent": True}, join_on("encounter_id"), 1.5
+        ),
         "Labels, by text": Job(
             joined | {"labels_on": "encounter_code", "patient": "encounter_code"},
             join_on("encounter_code"),

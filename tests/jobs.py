@@ -43,7 +43,7 @@ def configured(spark, **changes):
 
 
 def write_warehouse(folder):
-    """The tables that conf/nightly.toml reads. Gives their rows, joined."""
+    """The tables that conf/labels.toml reads. Gives their rows, joined."""
     table = random_table(0, 3000).rename(columns={"p": "risk", "site": "hospital", "y": "sepsis"})
     table["encounter_id"] = np.arange(len(table))
     table[["encounter_id", "risk", "hospital", "day"]].to_parquet(

@@ -2,7 +2,9 @@
 
 import random
 from itertools import product
+from unittest.mock import patch
 
+from netbenefit_spark.engines.spark import plans
 from tests.differential import log_reference as logs
 from tests.differential import reference
 from tests.differential.ways import STUDY, any_session, found
@@ -18,7 +20,8 @@ def check_every_shape(spark, seed, folder, write, write_events, feeds):
     within = {"labels": folder / "events", "labels_on": "id", "event_time": "at", "within": "11h"}
     within |= {"outcome": None, "recurring": recurring, "to": None}
     within |= {"as_of": reference.LAST, "maturity": "0d"}
-    with any_session(spark, chance):
+    # As if the table were large, so that the DataFrame feed sends its strata as hashes.
+    with any_session(spark, chance), patch.object(plans, "LARGE_BYTES", 0):
         wide = write(rows, chance, folder / "wide", spark) or {"input": folder / "wide"}
         long = write(logs.in_long_format(rows), chance, folder / "long", spark)
         long = (long or {"input": folder / "long"}) | {"model": "p", "model_column": "icd"}

@@ -16,7 +16,7 @@ def test_a_night_passes_and_a_night_with_a_breach_fails(tmp_path):
     (tmp_path / "dags").mkdir()
     shutil.copy(ROOT / "jobs/airflow_dag.py", tmp_path / "dags")
     config = (
-        (ROOT / "conf/nightly.toml").read_text().replace('"warehouse/', f'"{tmp_path}/warehouse/')
+        (ROOT / "conf/labels.toml").read_text().replace('"warehouse/', f'"{tmp_path}/warehouse/')
     )
     (tmp_path / "nightly.toml").write_text(config)
     environment = os.environ | {

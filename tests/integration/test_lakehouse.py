@@ -63,7 +63,11 @@ def test_after_update_delete_and_merge(lake, create, tmp_path, form, properties,
             rewrites,
         )
     by_name, how = counted(lake, table=name, date="day", store=tmp_path / "by name")
-    assert (by_name, how["partitions_counted"], how["feed"]) == (truth, 3, "dataframe")
+    assert (by_name, how["partitions_counted"], how["feed"]) == (
+        truth,
+        3,
+        "parquet" if rewrites else "dataframe",
+    )
     window = {"from": "2024-01-27", "to": "2024-01-29"}
     truth = expected(lake, f"SELECT * FROM {name}", date_from=window["from"], date_to=window["to"])
     for place in ({"input": path}, {"table": name}):

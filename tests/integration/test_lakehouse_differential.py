@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
+from tests.differential.log_ways import check_every_shape
 from tests.differential.ways import check_every_way
 from tests.differential.writers import as_spark_frame, typed
 
@@ -43,3 +44,8 @@ def test_one_answer(lake, tmp_path, write, seed):
     check_every_way(
         lake, seed, tmp_path, write, random.Random(seed).choice([spark_delta, deltalake])
     )
+
+
+@pytest.mark.parametrize("write", [spark_delta, iceberg, catalog_table])
+def test_serving_logs(lake, tmp_path, write):
+    check_every_shape(lake, write.__name__, tmp_path, write, deltalake, ["auto"])

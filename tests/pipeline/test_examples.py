@@ -13,6 +13,7 @@ import netbenefit_spark as nb
 from netbenefit_spark.engines.java import java_fault
 from netbenefit_spark.pipeline import demo
 from tests.jobs import write_warehouse
+from tests.logs import serving_log, tidy, write_by_day
 from tests.pipeline.files import ALWAYS, CONF, contents, saved
 from tests.tables import random_table, row_at
 
@@ -86,7 +87,7 @@ def test_the_survival_example(netbenefit, data):
 def test_the_nightly_example(spark, netbenefit, tmp_path):
     table = write_warehouse(tmp_path)
     for as_of in ("2024-02-08", "2024-02-09"):
-        ran = netbenefit("run", "--config", CONF / "nightly.toml", "--as-of", as_of, "--out", "out")
+        ran = netbenefit("run", "--config", CONF / "labels.toml", "--as-of", as_of, "--out", "out")
     assert "1 of 9 partitions counted, 8 reused" in ran.out
     study = {
         "outcome": "sepsis",
@@ -118,3 +119,20 @@ def test_pooling_a_published_table(netbenefit, data):
         0,
         pytest.approx(0.257, abs=0.005),
     )
+
+
+def test_the_nightly_example_on_a_serving_log(netbenefit, spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log, events = serving_log()
+    write_by_day(log, "scored_at", tmp_path / "warehouse/logs")
+    write_by_day(events, "onset", tmp_path / "warehouse/events")
+    ran = netbenefit(
+        "run", "--config", CONF / "nightly.toml", "--as-of", "2024-03-12", "--out", "out"
+    )
+    assert ran.status == 0, ran.err
+    rows = tidy(log, events, "2024-03-12").query("scored_at < '2024-03-10'")
+    summary = pd.read_parquet("out/summary.parquet").query("by == 'overall'").set_index("model")
+    for model in ("sepsis/1", "sepsis/2"):
+        own = rows.dropna(subset=model)
+        assert summary.loc[model, ["n", "events"]].tolist() == [len(own), own.y.sum()]
+    assert netbenefit("check", "out").status == 0

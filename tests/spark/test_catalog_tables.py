@@ -3,7 +3,7 @@
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.engines.spark.sources.plans import is_a_bare_scan
+from netbenefit_spark.engines.spark.plans import is_a_bare_scan
 from tests.jobs import counted
 from tests.tables import BINARY, random_table
 

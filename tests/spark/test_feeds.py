@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import netbenefit_spark as nb
+from netbenefit_spark.engines.spark import hashed_strata, plans
 from tests.jobs import configured
 from tests.tables import BINARY, STUDIES, random_table, row_at, tables
 
@@ -197,3 +198,26 @@ def test_a_limit_met_on_an_executor_reaches_the_user_plainly(spark):
         nb.InputError, match='^by="patient_id" has more than 100,000 strata.*"patient_id"'
     ):
         nb.count(frame, outcome="y", models="p", by="patient_id")
+
+
+@pytest.mark.parametrize("first_rows", [1, 1000])
+def test_strata_that_are_sent_as_hashes_get_their_names_back(
+    spark, tmp_path, monkeypatch, first_rows
+):
+    monkeypatch.setattr(plans, "LARGE_BYTES", 0)
+    monkeypatch.setattr(hashed_strata, "_FIRST_ROWS", first_rows)
+    asked = []
+    real = hashed_strata.HashedStrata.named
+    monkeypatch.setattr(
+        hashed_strata.HashedStrata, "named", lambda *given: asked.append(real(*given)) or asked[-1]
+    )
+    pairs = [("ab", "c"), ("a", "bc"), (None, "a"), ("a", None), ("", "a"), ("A", "é"), ("a", "é")]
+    table = random_table(0, 140).assign(a=[a for a, _ in pairs] * 20, b=[b for _, b in pairs] * 20)
+    table.to_parquet(tmp_path / "rows.parquet")
+    frame = spark.read.parquet(str(tmp_path)).where("w > 0")
+    study = BINARY | {"by": ["a,b,site", "sex,site"]}
+    assert nb.count(frame, **study) == nb.count(table[table.w > 0], **study)
+    assert len(asked) == 1
+    assert asked[0]
+    assert not plans.is_a_large_plain_scan(frame.join(frame.select("a").distinct(), "a"))
+    assert not [view for view in spark.catalog.listTables() if "netbenefit" in view.name]

@@ -15,18 +15,22 @@ from netbenefit_spark.arrays import Array
 from netbenefit_spark.counting.arrow_types import check_types
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.events import times_in
+from netbenefit_spark.counting.filling import BATCH_ROWS
 from netbenefit_spark.counting.ids import ids
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.counting.moments import NEVER, NO_TIME
 from netbenefit_spark.counting.rows import JOINED
 from netbenefit_spark.engines.spark import tasks
 from netbenefit_spark.engines.spark.conf import VERIFY_CHECKSUMS
+from netbenefit_spark.engines.spark.hashed_strata import HashedStrata
+from netbenefit_spark.engines.spark.plans import is_a_large_plain_scan
 from netbenefit_spark.engines.spark.sql import INTERNAL, column, field_of
 from netbenefit_spark.engines.spark.transfer import Transfer, as_text, as_times, to_transfer, union
 from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.batches import columns_of, full_batches, spelled_for
+from netbenefit_spark.tables.source import constant
 from netbenefit_spark.tables.spans import Span, Times
 
 PART = f"{INTERNAL}part"
@@ -35,6 +39,7 @@ SETTINGS = {
     # Spark 4 measures a batch after each row, which takes a third of the time. Our rows are
     # narrow, so the limit on rows is enough.
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.sql.execution.arrow.maxRecordsPerBatch": str(BATCH_ROWS // 2),
     # pandas writes timestamps in nanoseconds, and Spark otherwise refuses the whole file.
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     **VERIFY_CHECKSUMS,  # for a view or a caller's DataFrame, whose options we cannot set
@@ -62,9 +67,12 @@ def count(
         frames = [frame.coalesce(most_tasks) for frame in frames]
     counts: dict[int, list[Counts]] = {}
     for frame in frames:
-        for part, some in _count(
-            frame, _present(frame, found, study), key, study, window, most_tasks
-        ).items():
+        present = _present(frame, found, study)
+        count_with = partial(_count, frame, present, key, study, window, most_tasks)
+        hashed, counted = HashedStrata(frame, present, study), None
+        if hashed.sent and not key and is_a_large_plain_scan(frame):
+            counted = hashed.named(count_with(hashed.sent))
+        for part, some in (count_with({}) if counted is None else counted).items():
             counts.setdefault(part, []).extend(some)
     return counts
 
@@ -132,7 +140,9 @@ def _count(
     study: Study,
     window: Window,
     most_tasks: int,
+    hashes: Mapping[str, Column | None],
 ) -> dict[int, list[Counts]]:
+    """`hashes` holds what to send in the place of some strata, if anything."""
     strata = {*(stratum.column for stratum in study.strata), *study.model_column}
     rounded = {*study.number_columns, study.outcome, *JOINED} - {
         *strata,
@@ -143,6 +153,10 @@ def _count(
         name: to_transfer(frame.schema[actual], name not in rounded)
         for name, actual in found.items()
     }
+    whole = Transfer(pa.int64(), pa.int64())
+    transfers |= {name: (hashed, whole) for name, hashed in hashes.items() if hashed is not None}
+    unsent = [name for name, hashed in hashes.items() if hashed is None]
+    transfers = {name: transfer for name, transfer in transfers.items() if name not in unsent}
     sent = [value.alias(f"c{i}") for i, (value, _) in enumerate(transfers.values())]
     layout = {name: transfer for name, (_, transfer) in transfers.items()}
 
@@ -153,7 +167,8 @@ def _count(
             for part, rows in _by_part(table):
                 if part not in kernels:
                     kernels[part] = Kernel(study, window)
-                kernels[part].add(columns_of(rows))
+                blank = dict.fromkeys(unsent, constant("", len(rows)))
+                kernels[part].add(columns_of(rows) | blank)
         for part in list(kernels):
             yield part, kernels.pop(part).counts()
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from netbenefit_spark.engines.spark.faults import SPARK_ERRORS
-from netbenefit_spark.engines.spark.sources.plans import NOT_A_BARE_SCAN, is_a_bare_scan
+from netbenefit_spark.engines.spark.plans import NOT_A_BARE_SCAN, is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.table import PLAIN_TYPES, STRICT, SparkTable
 from netbenefit_spark.engines.spark.sql import resolve
 from netbenefit_spark.errors import NetBenefitError

@@ -8,8 +8,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.engines.spark.faults import SPARK_ERRORS
+from netbenefit_spark.engines.spark.plans import NOT_A_BARE_SCAN, is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.iceberg_metadata import Address, Metadata
-from netbenefit_spark.engines.spark.sources.plans import NOT_A_BARE_SCAN, is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.table import PLAIN_TYPES, SparkTable
 from netbenefit_spark.engines.spark.sql import column, refresh
 from netbenefit_spark.locations import Location

@@ -6,12 +6,12 @@ from typing import get_args
 from pyspark.sql import SparkSession
 
 from netbenefit_spark.engines.spark.faults import SPARK_ERRORS, explained
+from netbenefit_spark.engines.spark.plans import is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.arrow import from_arrow
 from netbenefit_spark.engines.spark.sources.delta import DeltaTable
 from netbenefit_spark.engines.spark.sources.iceberg import IcebergTable
 from netbenefit_spark.engines.spark.sources.iceberg_metadata import check_readable_by_path
 from netbenefit_spark.engines.spark.sources.parquet_table import ParquetTable
-from netbenefit_spark.engines.spark.sources.plans import is_a_bare_scan
 from netbenefit_spark.engines.spark.sources.table import STRICT, SparkTable
 from netbenefit_spark.engines.spark.sql import resolve, table_name
 from netbenefit_spark.errors import UsageError
