@@ -66,7 +66,10 @@ def find_breaches(
     tests = _tests(current, len(models), baseline is not None)
     tail = false_alarm / tests  # Bonferroni: sound however the strata overlap
     now = _by_stratum(current, models, threshold, tail)
-    before = _by_stratum(baseline, models, threshold, tail) if baseline else {}
+    before = {}
+    if baseline:
+        shared = [model for model in models if model in baseline.study.model_names]
+        before = _by_stratum(baseline, shared, threshold, tail)
     breaches = []
     for (stratum, model), new in now.items():
         where = label_of(tuple(column for column, _ in stratum)), dict(stratum), model

@@ -1,6 +1,5 @@
 """What a reader must know of the rows before trusting the curves, in plain words."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 from unicodedata import normalize
@@ -9,6 +8,7 @@ import numpy as np
 
 from netbenefit_spark.analysis.clusters import by_group, fewest_patients
 from netbenefit_spark.analysis.context import Context
+from netbenefit_spark.analysis.gaps import doubtful_events, gaps
 from netbenefit_spark.analysis.unscored import (
     left_out_in_use,
     rows_left_out,
@@ -17,12 +17,13 @@ from netbenefit_spark.analysis.unscored import (
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.row_counts import Day, Reason
+from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.tally import (
     POPULATION,
     Tally,
     in_use_table,
     model_table,
+    pair_table,
     unscored_table,
 )
 from netbenefit_spark.study.names import label_of
@@ -69,17 +70,15 @@ def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
         )
     elif 1 not in statuses:
         cautions.append(
-            f'No row has the event: check how "{study.outcome or study.event_time}" is coded.'
-        )
-    if undated := sum(origin.undated_events for origin in counts.origins):
-        cautions.append(
-            f'{undated:,} rows of the events have no time in "{study.event_time}", and were taken '
-            "as no event. If some are events, give --outcome to say which."
+            f'No row has the event: check how "{study.outcome or study.event_time}" is coded'
+            + (", and --time-zone." if study.within else ".")
         )
     return [
         *cautions,
         *_one_row_each(counts, context.overall),
         *unscored_rows(counts, options, fewest),
+        *_few_matches(counts),
+        *doubtful_events(counts),
         *gaps(counts),
         *_lookalikes(counts),
         *_uneven_exclusions(counts, context),
@@ -138,32 +137,16 @@ def unscored_rows(counts: Counts, options: Options, fewest: int = 0) -> Iterator
             )
 
 
-def gaps(counts: Counts) -> Iterator[str]:
-    """Signs that the predictions or the labels have stopped arriving."""
-    row_counts = counts.row_counts
-    read = {day: rows for day, (rows, _) in row_counts.pending_by_day().items()}
-    last = max(
-        (origin.window.last for origin in counts.origins if origin.window.last), default=None
-    )
-    if read and last and max(read) < last:
-        yield f"There is no row after {max(read)}, though the dates run to {last}."
-    if unmatched := row_counts.unmatched.total():
-        matched = Counter[Day](dict(read.items())) - row_counts.unmatched
-        if counts.study.within:
-            matched = row_counts.events
-        else:
+def _few_matches(counts: Counts) -> Iterator[str]:
+    """In long format, warn of two models whose rows mostly found no match in each other's."""
+    some, names = counts.tallies[0], counts.study.model_names
+    for pair in counts.study.pairs if counts.study.model_column else ():
+        matched = some.rows(pair_table(*pair)).sum()
+        fewer = min(some.rows(model_table(model)).sum() for model in pair)
+        if 0 < matched < fewer / 2:
             yield (
-                f"{unmatched:,} of {counts.rows_read:,} rows had no label, and were taken as "
-                "non-events."
-            )
-        # At the usual rate such a day would have had five labels or more.
-        rate = matched.total() / counts.rows_read
-        if bare := [
-            day for day in read if not matched[day] and row_counts.unmatched[day] * rate >= 5
-        ]:
-            yield (
-                f"No row has a label on {len(bare):,} of the days, the last being {bare[-1]}. "
-                "If labels are missing there, the figures understate the risk."
+                f"{names[pair[0]]} and {names[pair[1]]} each scored {fewer:,} rows or more, but "
+                f"are compared on only the {matched:,} that are the same predictions."
             )
 
 
@@ -194,9 +177,13 @@ def named(tally: Tally, strata: Bools) -> str:
 
 def _lookalikes(counts: Counts) -> Iterator[str]:
     """Warn of strata that differ only in case or padding, such as UK and "uk "."""
-    for name, _ in counts.study.strata:
+    study, named_values = counts.study, {}
+    for name, _ in study.strata:
         tally = next(tally for tally in counts.tallies if name in tally.columns)
-        values = {key[tally.columns.index(name)] for key in tally.keys}
+        named_values[name] = {key[tally.columns.index(name)] for key in tally.keys}
+    if study.model_column:
+        named_values[label_of(study.model_column)] = set(study.model_names)
+    for name, values in named_values.items():
         folded = {
             " ".join(normalize("NFKC", value).casefold().split()).rstrip(".") for value in values
         }

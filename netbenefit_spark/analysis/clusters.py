@@ -9,7 +9,14 @@ from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.repeats import rows_per_id
-from netbenefit_spark.counting.tally import KEYS, POPULATION, Tally, model_table
+from netbenefit_spark.counting.tally import (
+    KEYS,
+    POPULATION,
+    Tally,
+    histogram_owners,
+    model_table,
+    of_model,
+)
 from netbenefit_spark.study.study import PATIENT_GROUPS, Study
 
 
@@ -17,9 +24,8 @@ def with_key_as_patient(counts: Counts, independent: bool) -> Counts:
     """Take the labels' key for the patient's id if it repeats. Otherwise drop its groups."""
     if not counts.study.label_key:
         return counts
-    repeats = not independent and (
-        rows_per_id(counts.ranks.tables[KEYS]) > 1 or _repeats_in_a_stratum(counts)
-    )
+    keys = (counts.ranks.tables[of_model(KEYS, m)] for m in histogram_owners(counts.study))
+    repeats = not independent and (max(map(rows_per_id, keys)) > 1 or _repeats_in_a_stratum(counts))
     study = replace(counts.study, patient=counts.study.label_key * repeats, label_key=())
     return replace(counts if repeats else counts.changed(Tally.ungrouped), study=study)
 

@@ -11,7 +11,7 @@ from netbenefit_spark.analysis.grid import Grid, first_of, stratum_axis, uncerta
 from netbenefit_spark.analysis.intervals import Intervals
 from netbenefit_spark.analysis.strategies import disagreements
 from netbenefit_spark.arrays import ratio
-from netbenefit_spark.counting.tally import Tally, only_table, pair_table
+from netbenefit_spark.counting.tally import Tally, only_table, pair_table, unscored_table
 from netbenefit_spark.study.study import Study
 
 
@@ -41,14 +41,22 @@ def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
     difference = Intervals(proportions, options.level).of(
         {0: 1, 1: -w, 2: -1, 3: w}, harm - other_harm
     )
+    unscored = sum(block.tally.rows(unscored_table(one)) for one in (model, versus)) > 0
+    unmatched = np.reshape(
+        unscored & bool(study.model_column and options.missing_score == "no-alert"), (-1, 1)
+    )
+    found = {
+        **difference.columns("difference"),
+        "test_tradeoff": ratio(1.0, difference.value.clip(0)),
+    }
     why = {
         reasons.NO_ROWS: (proportions.n == 0) & (block.tally.rows()[:, None] == 0),
         _unpaired(study): proportions.n == 0,
+        "in long format, rows with no score are not matched between models": unmatched,
         reasons.NO_FLAGGED_FOLLOW_UP: np.isnan(difference.value),
     }
     return {
-        **difference.columns("difference"),
-        "test_tradeoff": ratio(1.0, difference.value.clip(0)),
+        **{name: np.where(unmatched, np.nan, values) for name, values in found.items()},
         "uncertainty": np.array(uncertainty_basis(study), object),
         "reason": first_of(why | reasons.unknown_interval(block, proportions)),
         "rows": compared.rows.sum(axis=-1).astype(np.int64),
@@ -60,6 +68,8 @@ def _unpaired(study: Study) -> str:
         return "no row was scored by both models"
     if not study.row_key:
         return "nothing tells which rows of the two models are one prediction: give --unique-on"
+    if study.per_patient:
+        return "for no patient did the two models make the same predictions"
     return (
         f"no {' and '.join(study.row_key)} has just one row of each model, with the same outcome "
         "and strata: --unique-on can name another key"

@@ -17,7 +17,7 @@ from netbenefit_spark.counting.tally import (
     in_use_table,
     model_table,
 )
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.study import Grouping, Study
 
@@ -99,17 +99,22 @@ def _only_events_in(tallies: list[Tally], model: int) -> list[Grouping]:
 
 def _reweighting(study: Study, overall: Tally, prevalence: float | None) -> Reweighting | None:
     """Return the weights that bring all rows to `prevalence` and keep their total, or None."""
-    # With --per-patient the population may have a patient twice. In long format no model has all.
-    cells = overall.tables[POPULATION] if study.model_column else overall.rows_of_model(0)
+    cells = overall.rows_of_model(0)  # each patient once, which the population may not have
     status = cells.along("statuses")
     weight, squared = (
-        np.bincount(status, cells.sums.get(name, cells.sums[ROWS]), 2)
+        np.bincount(status, cells.sums.get(name, cells.sums.get(ROWS)), 2)
         for name in (WEIGHT, WEIGHT_SQUARED)
     )
-    if not weight.any():
+    if study.weight and not overall.tables[POPULATION].sums[WEIGHT].any():
         raise InputError("no usable row: every weight is 0.")
     if prevalence is None:
         return None
+    others = map(overall.rows_of_model, range(1, len(study.models)) if study.model_column else ())
+    if not all(cells.collapsed("groups").matches(one.collapsed("groups")) for one in others):
+        raise UsageError(
+            "--prevalence weights one sample of cases and controls, and these models have "
+            "different rows. Count one model at a time, with --where."
+        )
     if not weight.all():
         raise InputError(
             "--prevalence needs both cases and controls, and these rows are all of one kind."

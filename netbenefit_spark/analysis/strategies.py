@@ -10,7 +10,7 @@ from netbenefit_spark.analysis.proportions import Parts, Proportions, proportion
 from netbenefit_spark.analysis.survival import censoring_weight
 from netbenefit_spark.analysis.unscored import judged_table, no_alert_table
 from netbenefit_spark.arrays import Bools, Floats, ratio
-from netbenefit_spark.counting.tally import in_use_table, only_table, pair_table
+from netbenefit_spark.counting.tally import in_use_table, model_table, only_table, pair_table
 
 TP, FP, FN, TN = range(4)
 _OF_EVENTS = (True, False, True, False)
@@ -133,10 +133,13 @@ def disagreements(block: Block, model: int, versus: int) -> tuple[Proportions, R
 
 def _also_scored_by(block: Block, model: int, versus: int) -> tuple[RowSums, RowSums]:
     """Return the rows that both models are judged on, and those of them that `model` flags."""
-    options = block.context.options
-    table, only = judged_table(options, model), only_table(model, versus)
+    # In long format the rows of only one model include those that the other was never given.
+    no_alert = (
+        block.context.options.missing_score == "no-alert" and not block.context.study.model_column
+    )
+    table, only = (no_alert_table if no_alert else model_table)(model), only_table(model, versus)
     everyone, flagged = block.everyone(table), block.flagged(table)
-    if options.missing_score == "no-alert" or not len(block.tally.tables[only]):
+    if no_alert or not len(block.tally.tables[only]):
         return everyone, flagged
     return everyone - block.everyone(only), flagged - block.flagged(only)
 

@@ -10,6 +10,9 @@ from netbenefit_spark.counting.row_counts import DUPLICATES, EXAMPLES, Reason
 from netbenefit_spark.counting.tally import (
     KEYS,
     POPULATION,
+    Tally,
+    histogram_owners,
+    of_model,
 )
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.dates import shown_length
@@ -22,8 +25,13 @@ _REPEAT_TOLERANCE = 1.1
 
 def check_unused_ids(counts: Counts) -> None:
     """Refuse to take rows for patients, if an id repeats more than the labels' key allows for."""
-    allowed = rows_per_id(counts.ranks.tables[KEYS])
-    for column, histogram in counts.ranks.unused_ids().items():
+    for model in histogram_owners(counts.study):
+        _check_unused_ids(counts.ranks, model)
+
+
+def _check_unused_ids(ranks: Tally, model: int | None) -> None:
+    allowed = rows_per_id(ranks.tables[of_model(KEYS, model)])
+    for column, histogram in ranks.unused_ids(model).items():
         rows = rows_per_id(histogram)
         if rows > (1 if allowed == 1 else _REPEAT_TOLERANCE * allowed):
             raise UsageError(
@@ -84,7 +92,8 @@ def _check_matches(counts: Counts) -> None:
     ):
         raise InputError(
             f"no prediction has an event before it, or within {shown_length(study.within)} after: "
-            "check --labels-on, the keys' spelling, and that both tables cover the same days."
+            "check --labels-on, the keys' spelling, --time-zone, and that both tables cover the "
+            "same days."
         )
     duplicates = sum(by_reason[reason] for reason in DUPLICATES)
     if not study.within and row_counts.unmatched.total() == counts.rows_read - duplicates:

@@ -33,7 +33,11 @@ def stratum_tables(study: Study) -> dict[str, Binning]:
 
 def overall_tables(study: Study) -> dict[str, Binning]:
     """Return the tables that are too fine to keep by stratum."""
-    binnings = dict.fromkeys([tally.KEYS, *map(tally.id_table, study.unused_ids)], HISTOGRAM)
+    binnings = {
+        tally.of_model(histogram, model): HISTOGRAM
+        for model in tally.histogram_owners(study)
+        for histogram in (tally.KEYS, *map(tally.id_table, study.unused_ids))
+    }
     for model in () if study.time else range(len(study.models)):
         binnings[tally.rank_table(model)] = binnings[tally.rank_score_table(model)] = RANKING
     return binnings

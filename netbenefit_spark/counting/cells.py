@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from netbenefit_spark.arrays import Array, Ints
-from netbenefit_spark.counting.compiled import compiled, compiled_with_own_checks
+from netbenefit_spark.counting.dense import add_at, count_at, gathered, positions_of
 
 ROWS = "rows"
 DENSE_CELLS = 1 << 24
@@ -229,9 +229,9 @@ class Accumulator:
     def _entries(self) -> Entries:
         if self._dense:
             held = _held(dense := self._dense_sums())
-            index = _positions(held, int(np.count_nonzero(held)))
+            index = positions_of(held, int(np.count_nonzero(held)))
             return index, {
-                name: _gathered(values, index, np.empty(len(index), _type_of(name)))
+                name: gathered(values, index, np.empty(len(index), _type_of(name)))
                 for name, values in dense.items()
             }
         self._sort()
@@ -257,11 +257,11 @@ class Accumulator:
             if isinstance(values, int):
                 if self._bytes is None:
                     self._bytes = np.zeros(self.shape.size, np.uint8)
-                _count_at(self._bytes, total, index, bucket)
+                count_at(self._bytes, total, index, bucket)
             elif isinstance(values, Product):
-                _add_at(total, index, bucket, *values)
+                add_at(total, index, bucket, *values)
             else:
-                _add_at(total, index, bucket, values, None)
+                add_at(total, index, bucket, values, None)
 
     def _sort(self) -> None:
         parts = [(index, addends) for index, addends in self._pending if len(index)]
@@ -297,43 +297,3 @@ class Accumulator:
 def _held(sums: dict[str, Array]) -> Array:
     """Return an array that is 0 just where a cell is empty."""
     return sums[ROWS] if ROWS in sums else reduce(np.logical_or, sums.values())
-
-
-@compiled
-def _positions(held: Array, size: int) -> Ints:
-    positions, found = np.empty(size + 1, np.int64), 0
-    for at in range(len(held)):
-        positions[np.uint64(found)] = at
-        found += held[at] != 0
-    return positions[:size]
-
-
-@compiled
-def _gathered(values: Array, index: Ints, into: Array) -> Array:
-    for at in range(len(index)):
-        into[at] = values[np.uint64(index[at])]
-    return into
-
-
-@compiled_with_own_checks
-def _count_at(low: Array, total: Array, index: Ints, bucket: Array) -> None:
-    assert len(low) == len(total) and len(index) == len(bucket)  # noqa: PT018
-    for row in range(len(index)):
-        if bucket[row] >= 0:
-            at = np.uint64(index[row] + bucket[row])
-            assert at < np.uint64(len(total))
-            low[at] = count = np.uint8(low[at] + 1)
-            if count == 0:
-                total[at] += 256
-
-
-@compiled_with_own_checks
-def _add_at(total: Array, index: Ints, bucket: Array, values: Array, factors: Array | None) -> None:
-    assert len(index) == len(bucket) == len(values)
-    if factors is not None:
-        assert len(factors) == len(values)
-    for row in range(len(index)):
-        if bucket[row] >= 0:
-            at = np.uint64(index[row] + bucket[row])
-            assert at < np.uint64(len(total))
-            total[at] += values[row] if factors is None else values[row] * factors[row]

@@ -16,7 +16,7 @@ from netbenefit_spark.counting.origins import Origin, check_disjoint
 from netbenefit_spark.counting.repeats import of_site
 from netbenefit_spark.counting.row_counts import Reason, RowCounts
 from netbenefit_spark.counting.size_limits import check_size
-from netbenefit_spark.counting.tally import KEYS, Key, Tally, id_table
+from netbenefit_spark.counting.tally import KEYS, Key, Tally, histogram_owners, id_table, of_model
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study import limits
@@ -140,7 +140,11 @@ class Counts:
 
     def _comparable(self, keyed: bool) -> "Counts":
         """Drop the histograms of unused ids, which depend on their type, and perhaps the key."""
-        dropped = [*map(id_table, self.ranks.unused_ids()), *[KEYS] * (not keyed)]
+        dropped = [
+            of_model(histogram, model)
+            for model in histogram_owners(self.study)
+            for histogram in (*map(id_table, self.ranks.unused_ids(model)), *[KEYS] * (not keyed))
+        ]
         change = (lambda tally: tally) if keyed else Tally.ungrouped
         return self.changed(change, self.ranks.without_tables(dropped))
 

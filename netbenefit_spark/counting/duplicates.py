@@ -16,11 +16,11 @@ def keep_last(rows: Rows, key: Array) -> None:
 
     Of rows that tie for last, one is kept, with each model's highest score among them.
     """
-    assert rows.order is not None
+    assert rows.duplicates_order is not None
     repeated = (key != NO_KEY) & (np.bincount(key + 1)[key + 1] > 1)
     if not repeated.any():
         return
-    order = np.nan_to_num(rows.order, nan=-np.finfo(float).max)
+    order = np.nan_to_num(rows.duplicates_order, nan=-np.finfo(float).max)
     last = repeated & (order == highest_of(order, key, repeated))
     traits = [rows.reason.copy(), *traits_of(rows), alphabetical(rows.day)]
     traits += [] if rows.patient_hash is None else [rows.patient_hash]

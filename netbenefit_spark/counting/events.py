@@ -6,16 +6,21 @@ from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from netbenefit_spark.arrays import Array, Ints
+from netbenefit_spark.arrays import Array, Ints, any_true
 from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import texts
 from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.moments import NEVER, NO_TIME, SECOND, end_of, moments
 from netbenefit_spark.counting.outcomes import NO_LABEL, UNKNOWN_LABEL, status_of
-from netbenefit_spark.errors import InputError
+from netbenefit_spark.counting.row_counts import EXAMPLES
+from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.names import quoted
 from netbenefit_spark.study.study import Study
+
+_HOUR = 3600 * SECOND
+_ONLY_A_DAY = r"^[^0-9:]*([0-9][^0-9:]*){1,8}$"
 
 
 class Fate(IntEnum):
@@ -37,8 +42,9 @@ def event_times(study: Study, batch: Mapping[str, pa.Array]) -> Ints:
     column = as_utf8(to_common_type(batch[name]), name)
     times, unreadable = moments(column, study.time_zone)
     if unreadable.any():
+        examples = quoted(text[:40] for text in texts(column.filter(unreadable)).values[:EXAMPLES])
         raise InputError(
-            f'the labels\' column "{name}" has values that cannot be read as a time.\n'
+            f'the labels\' column "{name}" has values that cannot be read as a time ({examples}).\n'
             "Write times as 2024-01-31 08:30 or 31 Jan 2024 08:30, and a zone as UTC or +01:00. A "
             "date such as 01/02/2024 could be two different days."
         )
@@ -51,7 +57,7 @@ def event_times(study: Study, batch: Mapping[str, pa.Array]) -> Ints:
             {labels.values[code][:40] for code in labels.codes[status == UNKNOWN_LABEL]}
         )
         raise InputError(
-            f'column "{study.outcome}" has unknown labels ({quoted(unknown[:5])}).\n'
+            f'column "{study.outcome}" has unknown labels ({quoted(unknown[:EXAMPLES])}).\n'
             "Say which value is the event, with --event. Only 0/1, true/false and yes/no need none."
         )
     return np.select([status == 1, status == NO_LABEL], [times, NO_TIME], NEVER)
@@ -61,6 +67,24 @@ def times_to_join(study: Study, batch: Mapping[str, pa.Array]) -> Ints:
     """With no outcome to say otherwise, a row that has no time is no event."""
     times = event_times(study, batch)
     return times if study.outcome else np.where(times == NO_TIME, NEVER, times)
+
+
+def check_times_of_day(
+    study: Study, batch: Mapping[str, pa.Array], at: Ints, following: Ints
+) -> None:
+    """Refuse a --date that is only a day, beside events with a time of day."""
+    column = batch[study.date or ""]
+    if pa.types.is_timestamp(column.type):
+        return
+    rows = np.flatnonzero((following != NEVER) & (at != NO_TIME))
+    gaps = (following[rows] - at[rows]) % (24 * _HOUR)
+    rows = rows[~np.isin(gaps, [0, _HOUR, 23 * _HOUR])]  # the clocks may have changed
+    if any_true(pc.match_substring_regex(column.take(rows).cast(pa.string()), _ONLY_A_DAY)):
+        raise UsageError(
+            f'--date "{study.date}" has no time of day, so a prediction cannot be told to come '
+            "before an event of the same day. Give --prediction-time: a column of times, or "
+            f'"{study.date}" if the predictions are made at midnight.'
+        )
 
 
 def fates(study: Study, at: Ints, first: Ints, following: Ints) -> Array:

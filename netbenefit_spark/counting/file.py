@@ -16,7 +16,7 @@ from netbenefit_spark.arrays import Array
 from netbenefit_spark.counting import format_1
 from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import ROWS, Cells, Shape
-from netbenefit_spark.counting.origins import Origin
+from netbenefit_spark.counting.origins import EventNotes, Origin
 from netbenefit_spark.counting.row_counts import DAY_COUNTERS, Fault, Reason, RowCounts
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import InputError
@@ -169,7 +169,8 @@ def _study(entry: dict[str, Any]) -> Study:
 def _origin(entry: dict[str, Any]) -> Origin:
     window = Window(_day(entry["window"]["first"]), _day(entry["window"]["last"]))
     harm = tuple((model, cost) for model, cost in entry["harm"])
-    return replace(Origin(**entry), window=window, harm=harm)
+    events = EventNotes(*entry["events"]) if entry.get("events") else None
+    return replace(Origin(**entry), window=window, harm=harm, events=events)
 
 
 def _row_counts_header(row_counts: RowCounts) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.counts import Tallies
 from netbenefit_spark.counting.encoders import TimeEncoder
 from netbenefit_spark.counting.long_format import widened
-from netbenefit_spark.counting.repeats import HISTOGRAM, bucket_of, of_model
+from netbenefit_spark.counting.repeats import HISTOGRAM, bucket_of
 from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.rows import Rows
 from netbenefit_spark.counting.size_limits import check_size
@@ -39,9 +39,9 @@ class Filler:
         builders = *self._builders, self._ranks
         strata = [builder.strata.number(rows.strata, len(rows.reason)) for builder in builders]
         self._make_room()
-        self._count_ids(rows, strata[-1])
-        if rows.model:
-            model = rows.model.mapped(self.study.model_values.index, np.int8)
+        model = rows.model.mapped(self.study.model_values.index, np.int8) if rows.model else None
+        self._count_ids(rows, strata[-1], model)
+        if model is not None:
             for one in range(len(self.study.models)):
                 self._count_excluded(
                     tally.excluded_table(one), rows.reason * (model == one), strata
@@ -98,15 +98,18 @@ class Filler:
         rank_start = _start(shape_of(study, RANKING), strata[-1], 0, 0, status)
         self._count_scores(rows, starts, rank_start)
 
-    def _count_ids(self, rows: Rows, period: Ints) -> None:
+    def _count_ids(self, rows: Rows, period: Ints, model: Array | None) -> None:
         """Add the usable rows to the histograms of ids."""
         hashed = {tally.id_table(name): bits for name, bits in rows.unused_ids.items()}
         if self.study.label_key and rows.patient_hash is not None:
             hashed[tally.KEYS] = rows.patient_hash
+        start = period * HISTOGRAM.buckets if hashed else period
         for table, bits in hashed.items():
-            bucket = bucket_of(of_model(bits, rows.model), HISTOGRAM.buckets).astype(np.int16)
-            np.putmask(bucket, rows.reason != 0, -1)
-            self._ranks.tables[table].add(period * HISTOGRAM.buckets, {ROWS: 1}, bucket)
+            bucket = bucket_of(bits, HISTOGRAM.buckets).astype(np.int16)
+            for owner in tally.histogram_owners(self.study):
+                own = rows.reason == 0 if model is None else (rows.reason == 0) & (model == owner)
+                histogram = self._ranks.tables[tally.of_model(table, owner)]
+                histogram.add(start, {ROWS: 1}, bucket | _passed_over(own))
 
     def _count_scores(self, rows: Rows, starts: list[tuple[Ints, Ints]], rank_start: Ints) -> None:
         weight = rows.weight
@@ -171,7 +174,12 @@ def _count_pair(
 
 def _add(table: Accumulator, index: Ints, addends: Addends, some: Bools) -> None:
     if some.any():
-        table.add(index, addends, some.astype(np.int16) - 1)
+        table.add(index, addends, _passed_over(some))
+
+
+def _passed_over(kept: Bools) -> Array:
+    """Return buckets: 0 for the rows that are kept, and -1, which is not counted, for the rest."""
+    return kept.astype(np.int16) - 1
 
 
 def _start(shape: Shape, stratum: Ints, group: Ints | int, slot: Ints | int, status: Array) -> Ints:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -55,11 +56,12 @@ def realigned(tally: Tally, old: Study, new: Study) -> Tally:
     }
     # Each new table, with the old one that it is, or None; and an old one that has its buckets.
     sources: dict[str, tuple[str | None, str]] = {
-        name: (name, name)
-        for name in tally.tables
-        if ":" not in name or name.startswith(names.id_table(""))
+        name: (name, name) for name in tally.tables if ":" not in name
     }
-    for table in (table for table in _OF_A_MODEL if table(0) in tally.tables):
+    histograms = names.KEYS, *map(names.id_table, tally.unused_ids(0))
+    of_a_model = list(_OF_A_MODEL)
+    of_a_model += [partial(names.of_model, name) for name in histograms]
+    for table in (table for table in of_a_model if table(0) in tally.tables):
         for model in range(len(new.models)):
             sources[table(model)] = table(was[model]) if model in was else None, table(0)
     like = names.model_table(0)

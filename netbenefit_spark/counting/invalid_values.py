@@ -67,7 +67,7 @@ def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
             "and so count twice.\nAdd a column to --labels-on, or keep one label for each key."
         )
     if reason == Reason.unordered_outcome:
-        order = study.order
+        order = study.patient_order
         why = f'"{order}" is the same in all their rows' if order else "nothing orders their rows"
         return (
             f'in {fault.rows:,} rows, "{column}" varies within a patient, and {why}. So '

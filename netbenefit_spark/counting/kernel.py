@@ -39,13 +39,8 @@ class Kernel:
             self._admit(rows.model.values)
         if study.unique_on:
             keep_last(rows, _numbered(rows.unique_key, rows.model))
-        if study.per_patient == "max":
-            patient = _numbered(rows.key, rows.model)
-            unordered = patients.unordered_outcomes(rows, patient)
-            validator.refuse(unordered, Reason.unordered_outcome, study.outcome_name)
-            patients.keep_highest_scores(rows, patient)
-        elif study.per_patient:
-            patients.keep_first_or_last(rows, _numbered(rows.key, rows.model), study.per_patient)
+        if study.per_patient:
+            _keep_one_row_each(study, rows, validator)
         _note(rows, self._row_counts)
         self._filler.add(rows)
 
@@ -59,6 +54,18 @@ class Kernel:
             if known.model_values:
                 self._earlier = [replace(self.counts(), row_counts=RowCounts())]
             self._filler = Filler(with_models(known, models))
+
+
+def _keep_one_row_each(study: Study, rows: Rows, validator: RowValidator) -> None:
+    patient, rule = _numbered(rows.key, rows.model), study.per_patient or ""
+    if rows.model:  # two models are compared on a patient only if they made the same predictions
+        rows.key = [*rows.key, *patients.history(rows, patient, rule)]
+    if rule == "max":
+        unordered = patients.unordered_outcomes(rows, patient)
+        validator.refuse(unordered, Reason.unordered_outcome, study.outcome_name)
+        patients.keep_highest_scores(rows, patient)
+    else:
+        patients.keep_first_or_last(rows, patient, rule)
 
 
 def _numbered(key: list[pa.Array], model: Coded | None) -> Array:

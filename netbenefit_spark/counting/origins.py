@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 from netbenefit_spark.counting.row_counts import RowCounts
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.study import Study
+
+
+class EventNotes(NamedTuple):
+    """What a reader must know of the table of events."""
+
+    undated: int  # rows that were taken as no event, only because they have no time
+    keyless: int
+    end_is_inferred: bool  # of follow-up
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,7 @@ class Origin:
     harm: tuple[tuple[str, float], ...] = ()
     fingerprint: str | None = None  # of counts that have no source, to tell if they are met again
     identity: str | None = None  # a hash of their table, to tell if a filter took a part of it
-    undated_events: int = 0  # with --within: rows of the events' table that have no time
+    events: EventNotes | None = None  # with --within
 
     def is_from_the_table_of(self, other: "Origin") -> bool:
         if self.source is None or other.source is None:

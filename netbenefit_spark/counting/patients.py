@@ -6,6 +6,7 @@ No choice made for one model looks at another model's scores.
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from netbenefit_spark.arrays import Array, Bools, Floats, Ints
 from netbenefit_spark.counting.columns import Coded
@@ -67,6 +68,16 @@ def keep_first_or_last(rows: Rows, patient: Array, rule: str) -> None:
         rows.scores[model] = replace(score, values=values)
         rows.for_other_models.append(np.bincount(counted_as[own], minlength=len(usable)) == 0)
     _keep(rows, usable, candidates[first])
+
+
+def history(rows: Rows, patient: Array, rule: str) -> list[pa.Array]:
+    """Return what tells which predictions a patient's one row stands for."""
+    usable, order = rows.reason == Reason.used, _order(rows)
+    parts = [order]
+    if rule == "max":
+        parts = [highest_of(sign * order, patient, usable) for sign in (1, -1)]
+        parts.append(np.bincount(patient + 1, usable).astype(float).take(patient + 1))
+    return [pa.array((part + 0.0).view(np.int64)) for part in parts]
 
 
 def _keep(rows: Rows, usable: Bools, chosen: Ints) -> None:

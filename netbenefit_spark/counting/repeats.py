@@ -5,7 +5,6 @@ chance at a known rate, so an excess of such pairs is the number of pairs with t
 """
 
 import json
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,8 +15,8 @@ from netbenefit_spark.arrays import Ints, any_true
 from netbenefit_spark.counting.arrow_types import can_be_id, is_text, to_common_type
 from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import ROWS, Cells
-from netbenefit_spark.counting.columns import Coded, texts
-from netbenefit_spark.counting.hashing import crc32, hashed, stir
+from netbenefit_spark.counting.columns import texts
+from netbenefit_spark.counting.hashing import crc32, hashed
 from netbenefit_spark.counting.ids import without_missing
 from netbenefit_spark.counting.key_index import with_no_null
 from netbenefit_spark.study.labels import missing_ids
@@ -46,15 +45,6 @@ def _as_json(part: pa.Array) -> pa.Array:
 
 def bucket_of(bits: Ints, buckets: int) -> Ints:
     return bits * buckets >> 32
-
-
-def of_model(bits: Ints, model: Coded | None) -> Ints:
-    """Make the ids of each model in long format its own, or every id would seem to repeat."""
-    if model is None:
-        return bits
-    salt = model.mapped(lambda values: zlib.crc32(json.dumps(values).encode()), np.int64)
-    stir(salt, bits)
-    return salt & _BITS | bits >> 63  # so -1 stays
 
 
 def unused_id_hashes(column: pa.Array) -> Ints:

@@ -14,7 +14,7 @@ from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import Coded, Numbers
 from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.crossing import crossed
-from netbenefit_spark.counting.events import Fate, fates
+from netbenefit_spark.counting.events import Fate, check_times_of_day, fates
 from netbenefit_spark.counting.ids import comparable
 from netbenefit_spark.counting.key_index import with_no_null
 from netbenefit_spark.counting.moments import Moments, moments
@@ -60,10 +60,10 @@ class Rows:
     # 32 bits of the patient's id or the labels' key, and of each unused id.
     patient_hash: Ints | None = None
     unused_ids: dict[str, Ints] = field(default_factory=dict)
-    # The parts of the study's `row_key` and `unique_key`, and what orders the rows that share one.
-    key: list[pa.Array] = field(default_factory=list)
+    key: list[pa.Array] = field(default_factory=list)  # the parts of the study's `row_key`
     unique_key: list[pa.Array] = field(default_factory=list)
-    order: Floats | None = None
+    order: Floats | None = None  # of a patient's rows
+    duplicates_order: Floats | None = None
     # For each model, the rows that are other models' alone: by --per-patient, or in long format.
     for_other_models: list[Bools] = field(default_factory=list)
 
@@ -108,8 +108,11 @@ class RowValidator:
             rows.weight = self._amounts(study.weight, *reasons).values
         if study.model_column:
             rows.model = self._model()
-        if study.order:
-            rows.order = self._order(study.order)
+        orders = {name: self._order(name) for name in {study.order, study.patient_order} if name}
+        rows.duplicates_order = orders.get(study.order or "")
+        if study.patient_order:
+            rows.order = orders[study.patient_order]
+            self._mark(np.isnan(rows.order), Reason.missing_date)
         self._read_ids(rows)
         if DUPLICATED in self._batch:
             self.refuse(self._flags(DUPLICATED), Reason.duplicate_label, study.outcome_name)
@@ -171,6 +174,8 @@ class RowValidator:
     def _fates(self) -> tuple[Array, Bools]:
         """Return each row's status from the events that were joined, and the rows with none."""
         first, following = (self._batch[name].to_numpy() for name in (FIRST_EVENT, NEXT_EVENT))
+        if not self._study.prediction_time:
+            check_times_of_day(self._study, self._batch, self._moments.values, following)
         fate = fates(self._study, self._moments.values, first, following)
         self._mark(fate == int(Fate.pending), Reason.missing_outcome)
         self._mark(fate == int(Fate.after_event), Reason.after_event)
@@ -223,8 +228,6 @@ class RowValidator:
 
     def _order(self, column: str) -> Floats:
         read = columns.positions(self._batch[column])
-        if self._study.per_patient:
-            self._mark(np.isnan(read.values), Reason.missing_date)
         if column != self._study.date:
             self._mark(self._unreadable(read, Reason.invalid_date, column), Reason.invalid_date)
         return read.values

@@ -11,7 +11,7 @@ from netbenefit_spark.counting.binning import Binning, common_binning
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.row_counts import BY_DESIGN, Reason
 from netbenefit_spark.study.names import natural_order
-from netbenefit_spark.study.study import Grouping
+from netbenefit_spark.study.study import Grouping, Study
 
 Key = tuple[str, ...]
 
@@ -61,6 +61,16 @@ def rank_score_table(model: int) -> str:
 
 def id_table(column: str) -> str:
     return f"ids:{column}"
+
+
+def of_model(histogram: str, model: int | None) -> str:
+    """In long format each model has its own histograms, or every id would seem to repeat."""
+    return histogram if model is None else f"of:{model}:{histogram}"
+
+
+def histogram_owners(study: Study) -> Sequence[int | None]:
+    """Return each `model` that has histograms of ids."""
+    return range(len(study.models)) if study.model_column else [None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +131,9 @@ class Tally:
             binnings={name: self.binnings[name] for name in kept},
         )
 
-    def unused_ids(self) -> dict[str, Cells]:
+    def unused_ids(self, model: int | None = None) -> dict[str, Cells]:
         """Return the histogram of each column that is named like an id."""
-        start = id_table("")
+        start = of_model(id_table(""), model)
         return {n.removeprefix(start): t for n, t in self.tables.items() if n.startswith(start)}
 
     def rows_of_model(self, model: int) -> Cells:

@@ -5,6 +5,7 @@ from datetime import date
 
 from netbenefit_spark.counting.events import follow_up_ends
 from netbenefit_spark.counting.moments import SECOND, day_of
+from netbenefit_spark.counting.origins import EventNotes
 from netbenefit_spark.engines.scan import Scan
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.dates import parse_day
@@ -14,21 +15,38 @@ from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.source import Partition
 from netbenefit_spark.tables.spans import Span
 
+_YEAR = 366 * 86400 * SECOND
+
 
 def end_of_follow_up(scan: Scan, dates: Dates) -> date:
     """Return the last day whose events are known: --as-of, or else the last that has any."""
     _check_filing(scan)
     events = Span.over(scan.survey.events.values())
+    study = scan.study
     if events.empty:
+        hint = " Check --outcome and --event." * bool(study.outcome)
         raise InputError(
-            f'the labels\' table has no event with a time in "{scan.study.event_time}".'
+            f'the labels\' table has no event with a key and a time in "{study.event_time}".{hint}'
         )
-    return dates.as_of or max(day_of(events.last, scan.study.time_zone), dates.date_to or date.min)
+    last = day_of(events.last, study.time_zone)
+    if dates.as_of or dates.date_to:
+        return dates.as_of or max(last, dates.date_to or last)
+    predictions = Span.over(scan.survey.predictions(study.moment or "", scan.source.partitions))
+    if (
+        not predictions.empty
+        and events.last > predictions.last + (study.within or 0) * SECOND + _YEAR
+    ):
+        raise UsageError(
+            f"the last event is dated {last}, over a year after the last prediction's window, so "
+            "it does not tell where follow-up ends. Give --as-of, or --to for a finished study."
+        )
+    return last
 
 
-def undated_events(scan: Scan) -> int:
-    """Return the rows that were taken as no event, only because they have no time."""
-    return 0 if scan.study.outcome else Span.over(scan.survey.events.values()).undated
+def event_notes(scan: Scan, dates: Dates) -> EventNotes:
+    events = Span.over(scan.survey.events.values())
+    undated = 0 if scan.study.outcome else events.undated
+    return EventNotes(undated, events.keyless, not (dates.as_of or dates.date_to))
 
 
 def events_for(scan: Scan, predictions: Span, partitions: Sequence[Partition]) -> list[Partition]:

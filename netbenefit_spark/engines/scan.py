@@ -19,7 +19,8 @@ from netbenefit_spark.tables.prepared import prepared
 from netbenefit_spark.tables.source import Partition, Source, Split, Unit, splits_of
 from netbenefit_spark.tables.sql import SqlSettings, check_quoting
 
-# Counts are kept apart by part: 0 for a whole table, or a unit's number for the store.
+# Counts are kept apart by part: this one, or for the store each unit's own number.
+WHOLE_TABLE = 0
 NumberedUnits = Sequence[tuple[int, Unit]]
 
 
@@ -65,13 +66,16 @@ class Scan:
         return self.source.partitions_in(window, self.study.time_zone)
 
     def count(self, window: Window) -> Counts:
-        parts = [(0, unit) for unit in units_of(self.partitions(window), self.study, self.survey)]
+        parts = [
+            (WHOLE_TABLE, unit)
+            for unit in units_of(self.partitions(window), self.study, self.survey)
+        ]
         counted = self.engine.count(self, parts, self.study, window) if parts else {}
-        return _total(counted.get(0), self.study)
+        return _total(counted.get(WHOLE_TABLE), self.study)
 
     def count_each(self, units: Sequence[Unit], study: Study, window: Window) -> list[Counts]:
         """Count each unit by itself, in one job. `study` is this one, or this one by day."""
-        parts = list(enumerate(units, 1))
+        parts = list(enumerate(units, WHOLE_TABLE + 1))
         counted = self.engine.count(self, parts, study, window) if parts else {}
         return [_total(counted.pop(part, None), study) for part, _ in parts]
 

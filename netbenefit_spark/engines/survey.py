@@ -5,14 +5,21 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
+from netbenefit_spark.arrays import Ints
 from netbenefit_spark.counting.events import event_times, times_in
+from netbenefit_spark.counting.ids import comparable
+from netbenefit_spark.counting.key_index import with_no_null
+from netbenefit_spark.counting.moments import NEVER, NO_TIME
+from netbenefit_spark.counting.rows import Batch
+from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.names import look_up
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.labels import Labels
 from netbenefit_spark.tables.source import Partition, Source, digest
-from netbenefit_spark.tables.spans import Span, Times
+from netbenefit_spark.tables.spans import KEYLESS, Span, Times
 
 
 class Surveyor(Protocol):
@@ -47,9 +54,12 @@ class Survey:
         """By the name of each partition of the labels' table."""
         assert self._labels
         source, study = self._labels.source, self._study
-        spans = self._spans(
-            source, study.label_columns, source.partitions, partial(event_times, study)
+        keys = [theirs for _, theirs in self._labels.matching.keys]
+        columns, times = (
+            list(dict.fromkeys([*study.label_columns, *keys])),
+            partial(_times_of_events, study, keys),
         )
+        spans = self._spans(source, columns, source.partitions, times)
         return {one.name: span for one, span in zip(source.partitions, spans, strict=True)}
 
     def _spans(
@@ -74,3 +84,9 @@ class Survey:
             known |= zip(new, found, strict=True)
         self.used |= {key: known[key] for key in keys}
         return [known[key] for key in keys]
+
+
+def _times_of_events(study: Study, keys: list[str], batch: Batch) -> Ints:
+    times = event_times(study, batch)
+    has_key = with_no_null([comparable(batch[key], key, missing_ids(len(keys))) for key in keys])
+    return np.where(has_key | (times == NEVER) | (times == NO_TIME), times, KEYLESS)

@@ -6,7 +6,8 @@ from dataclasses import asdict, replace
 
 from netbenefit_spark.analysis.alerts import Breach, find_breaches
 from netbenefit_spark.analysis.assumptions import unequal_event_rates
-from netbenefit_spark.analysis.cautions import gaps, unscored_rows
+from netbenefit_spark.analysis.cautions import unscored_rows
+from netbenefit_spark.analysis.gaps import gaps
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.counting.counts import from_bytes
 from netbenefit_spark.errors import UsageError
@@ -103,13 +104,16 @@ def _check_comparable(current: Result, baseline: Result, models: list[str]) -> N
             "per_patient": study.per_patient,
             "prevalence": options.prevalence,
             "missing_score": options.missing_score == "no-alert",
-            "harm": {name: options.harm_of(name) for name in models},
+            "harm": {
+                name: options.harm_of(name) for name in models if name in baseline.study.model_names
+            },
         }
 
     differing = [
         name for name, value in question(current).items() if value != question(baseline)[name]
     ]
-    differing += [f'model "{name}"' for name in models if name not in baseline.study.model_names]
+    if not current.study.model_column:  # in long format, models come and go
+        differing += [f'model "{m}"' for m in models if m not in baseline.study.model_names]
     if differing:
         raise UsageError(
             f"the baseline answers another question: it differs in {', '.join(differing)}."
@@ -118,6 +122,16 @@ def _check_comparable(current: Result, baseline: Result, models: list[str]) -> N
 
 def _absent(current: Result, baseline: Result) -> Iterator[str]:
     """What could not be compared with the baseline."""
+    now, then = current.study.model_names, baseline.study.model_names
+    if current.study.model_column:
+        yield from (
+            f"{m} has rows in the baseline, and none in this result." for m in then if m not in now
+        )
+        yield from (
+            f"{m} has no rows in the baseline, so no fall was looked for."
+            for m in now
+            if m not in then
+        )
     before = {tally.columns: tally.keys for tally in baseline.tallies}
     for tally in current.tallies:
         by = label_of(tally.columns)

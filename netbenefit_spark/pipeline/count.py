@@ -11,7 +11,7 @@ from netbenefit_spark.counting.events_only import check_non_events
 from netbenefit_spark.counting.invalid_values import check_values
 from netbenefit_spark.counting.origins import origin_of
 from netbenefit_spark.engines.choice import why_spark
-from netbenefit_spark.engines.follow_up import end_of_follow_up, undated_events
+from netbenefit_spark.engines.follow_up import end_of_follow_up, event_notes
 from netbenefit_spark.engines.local import LocalEngine
 from netbenefit_spark.engines.scan import Engine, Scan
 from netbenefit_spark.errors import InputError, NeedsSpark, NoJava, UsageError
@@ -114,7 +114,7 @@ def _count(
     check_unused_ids(counts)
     origin = origin_of(counts.row_counts, execution.source or source.name, window, inputs.where)
     if study.within:
-        origin = replace(origin, undated_events=undated_events(scan))
+        origin = replace(origin, events=event_notes(scan, settings.dates))
     if not execution.source and (identity := source.identity()) is not None:
         origin = replace(
             origin, source=None, fingerprint=counts.fingerprint(identity), identity=digest(identity)

@@ -5,23 +5,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
-from itertools import chain, combinations
+from itertools import combinations
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
-from netbenefit_spark.study import limits, parsers
+from netbenefit_spark.study import parsers
 from netbenefit_spark.study.dates import Period, shown_length
 from netbenefit_spark.study.decision import exact
+from netbenefit_spark.study.faults import faults_of
 from netbenefit_spark.study.labels import canonical_label
 from netbenefit_spark.study.names import (
-    OUTPUT_COLUMNS,
-    OVERALL,
     PERIOD,
-    TREAT_ALL,
-    TREAT_NONE,
     natural_order,
     spellings,
-    suggestion,
 )
 from netbenefit_spark.study.parsers import Label, Named, Texts
 from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting, settings_of
@@ -178,12 +173,7 @@ class Study(SettingsGroup):
     follow_up_end: str | None = field(default=None, compare=False)
 
     def faults(self) -> Iterator[str]:
-        return chain(
-            self._naming_faults(),
-            self._outcome_faults(),
-            self._event_faults(),
-            self._row_faults(),
-        )
+        return faults_of(self)
 
     def with_models(self, values: Iterable[tuple[str, ...]]) -> "Study":
         """Return this study in long format, with a model for each of these `values`."""
@@ -195,6 +185,8 @@ class Study(SettingsGroup):
     def differences(self, other: "Study") -> Iterator[str]:
         """Yield a line for each setting that keeps the counts of two studies from adding."""
         for name, declared in settings_of(Study).items():
+            if name == "models" and self.model_column and other.model_column:
+                continue
             ours, theirs = (declared.compared(getattr(study, name)) for study in (self, other))
             if ours != theirs and isinstance(ours, tuple) and isinstance(theirs, tuple):
                 odd = sorted(set(ours) ^ set(theirs))
@@ -295,6 +287,12 @@ class Study(SettingsGroup):
         return (self.order_by or self.moment) if self.per_patient or self.unique_on else None
 
     @property
+    def patient_order(self) -> str | None:
+        """Beside --unique-on, --order-by may be when a row was written, and not its time."""
+        timed = self.unique_on and (self.within or self.prediction_time)
+        return (self.moment if timed else self.order) if self.per_patient else None
+
+    @property
     def unique_key(self) -> list[str]:
         """The columns in which duplicates agree. Each model's rows are taken by themselves."""
         own = [name for name in self.unique_on if not spellings(name, self.model_column)]
@@ -339,80 +337,3 @@ class Study(SettingsGroup):
             *(*self.patient, *self.label_key, *self.row_key, *self.unique_key),
             *(self.order_by, self.date, self.prediction_time),
         )
-
-    def _naming_faults(self) -> Iterator[str]:
-        if not self.models:
-            yield "no model was given: name a column of predicted risks with --model."
-        for name in dict.fromkeys(self.model_names):
-            if name in (TREAT_ALL, TREAT_NONE) or self.model_names.count(name) > 1:
-                yield f'the model name "{name}" is taken: give another, as --model NAME=COLUMN.'
-        if self.model_column and not self.model_values and len(self.models) > 1:
-            yield "with --model-column, give one --model: the column that holds every score."
-        if self.models_known and self.reference not in (None, *self.model_names):
-            hint = suggestion(self.reference or "", self.model_names)
-            yield f'the study has no model "{self.reference}" to be the --reference. {hint}'
-        names = [name.casefold() for name in self.stratum_names]
-        for name, column in self.strata:
-            taken = (
-                name.casefold() in OUTPUT_COLUMNS | {OVERALL} or names.count(name.casefold()) > 1
-            )
-            if taken or "," in name:
-                yield (
-                    f'a stratum column cannot be called "{name}" in the outputs: '
-                    f'give it another name, as --by "NAME={column}".'
-                )
-            if [column.casefold()] == [part.casefold() for part in self.patient]:
-                yield f'"{column}" identifies patients, so it cannot be a stratum.'
-
-    def _outcome_faults(self) -> Iterator[str]:
-        if self.outcome == "":
-            yield "--outcome is empty."
-        labels = [self.event or "1", *self.non_event, *self.competing]
-        if len(set(labels)) < len(labels):
-            yield "--event, --non-event and --competing must name different values."
-        if (self.time is None) != (self.horizon is None):
-            yield "--time and --horizon go together: give both."
-        if self.time is None and (self.competing or self.time_step is not None):
-            yield "--competing and --time-step need --time and --horizon."
-        if self.horizon and self.time_step and self.time_step > self.horizon:
-            yield "--time-step cannot be longer than --horizon."
-        if self.horizon and self.time_step and self.horizon / self.time_step > limits.TIMES:
-            yield f"--time-step gives more than {limits.TIMES:,} slots: use a larger one."
-
-    def _event_faults(self) -> Iterator[str]:
-        if (self.event_time is None) != (self.within is None):
-            yield "--event-time and --within go together: give both."
-        if self.recurring and not self.within:
-            yield "--recurring is for --within."
-        if self.within and not self.moment:
-            yield "--within needs the time of each prediction: give --prediction-time or --date."
-        if self.within and self.time:
-            yield "--within makes a binary outcome, so it cannot go with --time."
-        if self.within and (self.event or self.non_event) and not self.outcome:
-            yield "--event and --non-event need --outcome, the column that holds those values."
-
-    def _row_faults(self) -> Iterator[str]:
-        if self.per_patient and not self.patient:
-            yield "--per-patient needs --patient, the column that identifies patients."
-        ordered = self.per_patient in ("first", "last")
-        if ordered and not self.order:
-            yield f"--per-patient {self.per_patient} needs --order-by or --date to order the rows."
-        if self.order_by and not (self.per_patient or self.unique_on):
-            yield "--order-by is for --per-patient and --unique-on."
-        if self.unique_on and not self.unique_key:
-            yield "--unique-on needs a column besides those of --model-column."
-        if self.unique_on and not self.order:
-            yield "--unique-on needs --order-by or --date, to tell which row is the last."
-        if self.independent and self.patient:
-            yield "--independent and --patient say opposite things: give one."
-        if self.per_patient == "max" and self.time:
-            yield (
-                "--per-patient max cannot go with --time: a patient's highest score uses "
-                "what happened later in follow-up. Use first."
-            )
-        if self.period and not self.date:
-            yield "--period needs --date, the column that dates each row."
-        try:
-            ZoneInfo(self.time_zone)
-        except (KeyError, ValueError, OSError):
-            yield f'unknown time zone "{self.time_zone}": use a name such as Europe/London.'

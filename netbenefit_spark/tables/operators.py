@@ -10,7 +10,6 @@ from decimal import Decimal
 from functools import reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -27,11 +26,10 @@ _EXACT = pa.decimal128(38, 18)
 EXACT_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{0,18})?")
 _MOMENT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}(:[0-9]{2}){1,2}(\.[0-9]{1,6})?)?")
 _CLOCK = pa.timestamp("us")
-VECTOR_FIELDS = "type", "size", "indices", "values"  # of the struct that holds a vector of Spark ML
 _types = pa.types
 
 
-def _only_spark(does: str) -> NeedsSpark:
+def only_spark(does: str) -> NeedsSpark:
     return NeedsSpark(f"only Spark can {does} in --where or --column")
 
 
@@ -39,7 +37,7 @@ def _kind(value: Value) -> pa.DataType:
     if isinstance(value, pa.Array):
         return value.type
     if type(value) is int and abs(value) < 2**63:
-        return pa.int32() if abs(value) < 2**31 else pa.int64()
+        return pa.int32() if -(2**31) <= value < 2**31 else pa.int64()
     return _EXACT if type(value) in (int, Decimal) else pa.scalar(value).type
 
 
@@ -60,7 +58,7 @@ def _number_type(settings: SqlSettings, values: list[Value]) -> pa.DataType:
     decimals = any(isinstance(one, pa.Array) and one.type == _EXACT for one in values)
     floats = kinds & {pa.float32(), pa.float64()}
     if decimals or not floats or kinds - whole - floats - {_EXACT}:
-        raise _only_spark(f"combine values of the types {' and '.join(sorted(map(str, kinds)))}")
+        raise only_spark(f"combine values of the types {' and '.join(sorted(map(str, kinds)))}")
     single = kinds - whole == {pa.float32()} and not (whole and settings.ansi)
     return pa.float32() if single else pa.float64()
 
@@ -68,7 +66,7 @@ def _number_type(settings: SqlSettings, values: list[Value]) -> pa.DataType:
 def _finite(result: pa.Array) -> pa.Array:
     """Spark takes NaN for the largest number, and Arrow for none."""
     if _types.is_floating(result.type) and any_true(pc.is_nan(result)):
-        raise _only_spark("do arithmetic that gives NaN")
+        raise only_spark("do arithmetic that gives NaN")
     return result
 
 
@@ -79,7 +77,7 @@ def arithmetic(settings: SqlSettings, name: str, *values: Value) -> pa.Array:
     try:
         return _finite(pc.call_function(f"{name}_checked", [_as(one, kind) for one in values]))
     except pa.ArrowInvalid as error:
-        raise _only_spark("do arithmetic that overflows or divides by 0") from error
+        raise only_spark("do arithmetic that overflows or divides by 0") from error
 
 
 def compared(settings: SqlSettings, name: str, left: Value, right: Value) -> pa.Array:
@@ -91,7 +89,7 @@ def compared(settings: SqlSettings, name: str, left: Value, right: Value) -> pa.
     else:
         pair = (found := _comparable(settings, right, left)) and found[::-1]
     if not pair:
-        raise _only_spark(f"compare values of the types {_kind(left)} and {_kind(right)}")
+        raise only_spark(f"compare values of the types {_kind(left)} and {_kind(right)}")
     return pc.call_function(name, list(pair))
 
 
@@ -107,9 +105,9 @@ def among(settings: SqlSettings, values: pa.Array, *constants: Value) -> pa.Arra
     if quoted and (
         len(quoted) < len(constants) or not (is_text(kind) or _types.is_date(kind) or full)
     ):
-        raise _only_spark(f"look for a value of type {kind} in a list of text")
+        raise only_spark(f"look for a value of type {kind} in a list of text")
     if len({type(one) for one in constants} - {int}) > 1 or float in map(type, constants):
-        raise _only_spark("look in a list of several types")
+        raise only_spark("look in a list of several types")
     return reduce(pc.or_kleene, (compared(settings, "equal", values, one) for one in constants))
 
 
@@ -144,7 +142,7 @@ def _comparable(settings: SqlSettings, values: pa.Array, constant: Value) -> tup
     if constant is None or not (_types.is_date(kind) or _types.is_timestamp(kind)):
         return ()
     if settings.zone != "UTC" and _types.is_timestamp(kind):
-        raise _only_spark("compare times in a session whose zone is not UTC")
+        raise only_spark("compare times in a session whose zone is not UTC")
     return _clock(values), pa.scalar(constant, _CLOCK)
 
 
@@ -179,7 +177,7 @@ def moment_in(text: str) -> datetime | None:
 def logical(name: str, *values: Value) -> pa.Array:
     """`name` is Arrow's: and_kleene, or_kleene or invert."""
     if not all(_types.is_boolean(_kind(value)) for value in values):
-        raise _only_spark("take what is no boolean for a condition")
+        raise only_spark("take what is no boolean for a condition")
     return pc.call_function(name, list(values))
 
 
@@ -189,7 +187,7 @@ def is_null(values: pa.Array) -> pa.Array:
 
 def like(text: pa.Array, pattern: str) -> pa.Array:
     if not is_text(text.type):
-        raise _only_spark("apply LIKE to a column that is no text")
+        raise only_spark("apply LIKE to a column that is no text")
     # As a regular expression, in which the wildcards match a line break too.
     parts = ({"%": ".*", "_": "."}.get(c, f"\\x{{{ord(c):x}}}") for c in pattern)
     return pc.match_substring_regex(text, f"(?s)^{''.join(parts)}$")
@@ -202,7 +200,7 @@ def cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if not (
         whole or _types.is_boolean(have) or (_types.is_floating(have) and _types.is_floating(kind))
     ):
-        raise _only_spark(f"cast a value of type {have} to {kind}")
+        raise only_spark(f"cast a value of type {have} to {kind}")
     return values.cast(kind, safe=False)
 
 
@@ -211,7 +209,7 @@ def case(settings: SqlSettings, *operands: Value) -> pa.Array:
     *branches, otherwise = operands
     conditions, results = branches[::2], [*branches[1::2], otherwise]
     if not all(isinstance(one, pa.Array) and _types.is_boolean(one.type) for one in conditions):
-        raise _only_spark("take a constant, or what is no boolean, for a condition")
+        raise only_spark("take a constant, or what is no boolean, for a condition")
     holds = pc.make_struct(*conditions)
     if not all(isinstance(result, str | None) for result in results):
         return pc.case_when(holds, *_in_one_type(settings, results))
@@ -232,59 +230,6 @@ def _in_one_type(settings: SqlSettings, values: list[Value]) -> list[Value]:
     return [_as(value, kind) for value in values]
 
 
-def field(values: pa.Array, name: str) -> pa.Array:
-    names = [one.name for one in values.type] if _types.is_struct(values.type) else []
-    found = [one for one in names if one.lower() == name.lower()]
-    if len(found) != 1:
-        raise _only_spark(f'look for the field "{name}" in a value of type {values.type}')
-    return nan_as_null(pc.struct_field(values, [names.index(found[0])]))
-
-
-def element(values: pa.Array, index: int) -> pa.Array:
-    """Of an array, or of one of Spark ML's vectors."""
-    if is_vector(values.type):
-        return nan_as_null(_vector_element(values, index))
-    kind = values.type
-    if not (_types.is_list(kind) or _types.is_large_list(kind) or _types.is_fixed_size_list(kind)):
-        raise _only_spark(f"take an element of a value of type {kind}")
-    _check_index(pc.list_value_length(values), index)
-    return nan_as_null(_elements(values, index))
-
-
-def is_vector(kind: pa.DataType) -> bool:
-    return bool(_types.is_struct(kind) and [one.name for one in kind] == list(VECTOR_FIELDS))
-
-
-def _check_index(lengths: pa.Array, index: int) -> None:
-    if any_true(pc.less_equal(lengths, index)):
-        raise _only_spark(f"take element {index} of an array that is shorter (the first is 0)")
-
-
-def _elements(lists: pa.Array, index: int, rows: pa.Array | None = None) -> pa.Array:
-    """Return one element of each list, or of those in `rows`. The others give null."""
-    if _types.is_fixed_size_list(lists.type):
-        lists = lists.cast(pa.list_(lists.type.value_type))
-    at = pc.add(lists.offsets[:-1], index)
-    rows = lists.is_valid() if rows is None else pc.and_(rows, lists.is_valid())
-    return lists.values.take(at if pc.all(rows).as_py() else pc.if_else(rows, at, None))
-
-
-def _vector_element(vectors: pa.Array, index: int) -> pa.Array:
-    """A sparse vector lists only the elements that are not 0, with their indices."""
-    form, size, indices, values = vectors.flatten()
-    dense = pc.equal(form, 1)
-    _check_index(pc.if_else(dense, pc.list_value_length(values), size), index)
-    found = _elements(values, index, dense)
-    if not any_true(sparse := pc.invert(dense)):
-        return found
-    indices, values = indices.filter(sparse), values.filter(sparse)
-    listed = pc.equal(indices.flatten(), index)
-    elements = np.zeros(len(indices))
-    rows = pc.list_parent_indices(indices).filter(listed).to_numpy()
-    elements[rows] = values.flatten().filter(listed).to_numpy()
-    return pc.replace_with_mask(found, sparse.fill_null(False), pa.array(elements))
-
-
 def nan_as_null(values: pa.Array) -> pa.Array:
     values = to_common_type(values)
     if _types.is_floating(values.type) and any_true(nan := pc.is_nan(values)):
@@ -296,7 +241,7 @@ def typed(settings: SqlSettings, kind: Kind, text: pa.Array) -> pa.Array:
     """Return the text of a typed copy in its type."""
     if kind in (Kind.date, Kind.day):
         if settings.zone != "UTC" or kind is Kind.day:
-            raise _only_spark("add days to text, or read it as a time in a zone that is not UTC")
+            raise only_spark("add days to text, or read it as a time in a zone that is not UTC")
         written = texts(text)
         moments = [moment and _in_utc(moment) for moment in written.values]
         return pa.array(moments, _CLOCK).take(written.codes)
@@ -304,7 +249,7 @@ def typed(settings: SqlSettings, kind: Kind, text: pa.Array) -> pa.Array:
     try:
         return text.cast(kinds.get(kind, pa.string()))
     except pa.ArrowInvalid as error:
-        raise _only_spark("round a long number") from error
+        raise only_spark("round a long number") from error
 
 
 def _in_utc(text: str) -> datetime:

@@ -53,10 +53,22 @@ class TableColumn(NamedTuple):
 
     def admits(self, stored: pa.DataType) -> bool:
         """Whether a file's column of this type means the same with or without the table."""
-        if pa.types.is_timestamp(stored):
-            return self.type_name in (None, "timestamp" if stored.tz else "timestamp_ntz")
-        widened = "double" in (self.type_name or "") and "float" not in (self.type_name or "")
-        return not (widened and "float" in str(stored))  # also inside a list or a struct
+        name, types = self.type_name, pa.types
+        if name is None:
+            return True
+        if types.is_timestamp(stored):
+            return name == ("timestamp" if stored.tz else "timestamp_ntz")
+        if types.is_nested(stored):  # Spark widens a float inside it, if a double is declared
+            return not ("float" in str(stored) and "double" in name and "float" not in name)
+        if types.is_decimal(stored):
+            return name.startswith("decimal(") and name.endswith(f",{stored.scale})")
+        if types.is_integer(stored):
+            return name in ("tinyint", "smallint", "int", "bigint")
+        if types.is_floating(stored):
+            return name == ("double" if types.is_float64(stored) else "float")
+        if types.is_date(stored) or types.is_boolean(stored):
+            return name == ("date" if types.is_date(stored) else "boolean")
+        return name.startswith(("string", "varchar", "binary"))
 
 
 class Split(NamedTuple):

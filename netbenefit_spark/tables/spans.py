@@ -12,6 +12,8 @@ from netbenefit_spark.tables.batches import columns_of
 from netbenefit_spark.tables.source import Reader, Split
 
 # The time of each row of a batch: NO_TIME if it is unknown, and NEVER to pass the row over.
+# KEYLESS marks an event that can match no prediction.
+KEYLESS = NEVER - 1
 Times = Callable[[Batch], Ints]
 
 
@@ -19,6 +21,7 @@ class Span(NamedTuple):
     first: int = NEVER
     last: int = NO_TIME
     undated: int = 0  # rows
+    keyless: int = 0
 
     @property
     def empty(self) -> bool:
@@ -26,15 +29,15 @@ class Span(NamedTuple):
 
     @staticmethod
     def of(times: Ints) -> "Span":
-        known = (times != NO_TIME) & (times != NEVER)
+        known = (times != NO_TIME) & (times < KEYLESS)
         some = times if known.all() else times[known]
-        undated = int(np.count_nonzero(times == NO_TIME))
-        return Span(int(some.min(initial=NEVER)), int(some.max(initial=NO_TIME)), undated)
+        marked = (int(np.count_nonzero(times == mark)) for mark in (NO_TIME, KEYLESS))
+        return Span(int(some.min(initial=NEVER)), int(some.max(initial=NO_TIME)), *marked)
 
     @staticmethod
     def over(spans: Iterable["Span"]) -> "Span":
-        firsts, lasts, undated = zip(Span(), *spans, strict=True)
-        return Span(min(firsts), max(lasts), sum(undated))
+        firsts, lasts, undated, keyless = zip(Span(), *spans, strict=True)
+        return Span(min(firsts), max(lasts), sum(undated), sum(keyless))
 
 
 def span_in(read: Reader, times: Times, splits: Iterable[Split]) -> Span:

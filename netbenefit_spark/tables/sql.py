@@ -171,6 +171,25 @@ def subscripted(sql: str, columns: Iterable[str]) -> list[str]:
     return []
 
 
+def asks_about_nan(sql: str, floats: Sequence[str]) -> bool:
+    """Whether SQL tests for NaN: by a function, or by the text 'NaN' taken as a float."""
+    from sqlglot import exp
+
+    def as_float(user: exp.Expr | None) -> bool:
+        beside = (
+            (one.name for one in user.iter_expressions() if isinstance(one, exp.Column))
+            if user
+            else ()
+        )
+        return isinstance(user, exp.Cast) or any(spellings(name, floats) for name in beside)
+
+    with suppress(UnparsedSql):
+        texts = (one for one in parse(sql).find_all(exp.Literal) if one.name.lower() == "nan")
+        if any(as_float(text.parent) for text in texts):
+            return True
+    return bool(mentioned(sql, ["isnan", "nanvl"]))
+
+
 def with_nested_nan_as_null(sql: str, is_float: Callable[[str], bool]) -> str:
     """Rewrite each float such as `visit.age` or `risks[0]`. SQL with none stays as typed."""
     from sqlglot import exp

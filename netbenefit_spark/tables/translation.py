@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from netbenefit_spark.errors import NeedsSpark
 from netbenefit_spark.study.names import match_columns, spellings
-from netbenefit_spark.tables import operators
+from netbenefit_spark.tables import nested, operators
 from netbenefit_spark.tables.expressions import Call, Column, Expression
 from netbenefit_spark.tables.operators import EXACT_NUMBER, Value, moment_in
 from netbenefit_spark.tables.source import Source
@@ -71,13 +71,13 @@ class Translator:
             case exp.Column():
                 column, *fields = (part.name for part in node.parts)
                 return reduce(
-                    partial(self._call, operators.field), fields, self._column(column, fields)
+                    partial(self._call, nested.field), fields, self._column(column, fields)
                 )
             case exp.Dot() if isinstance(node.expression, exp.Identifier):
-                return self._call(operators.field, self._value(node.this), node.expression.name)
+                return self._call(nested.field, self._value(node.this), node.expression.name)
             case exp.Bracket() if other == {"expressions"} and _is_an_index(node.expressions):
                 return self._call(
-                    operators.element, self._value(node.this), int(node.expressions[0].name)
+                    nested.element, self._value(node.this), int(node.expressions[0].name)
                 )
             case exp.And() | exp.Or():
                 join = partial(operators.logical, f"{node.key}_kleene")

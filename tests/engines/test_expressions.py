@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import netbenefit_spark as nb
 from netbenefit_spark.errors import NeedsSpark
@@ -180,3 +182,32 @@ def test_a_faulty_column_is_named(tmp_path, column, said):
     pd.DataFrame({"y": [1], "surv": [0.5]}).to_parquet(tmp_path / "rows.parquet")
     with pytest.raises(nb.UsageError, match=said):
         counted(None, input=tmp_path, model="p", by=[], column=column)
+
+
+@given(
+    st.lists(st.none() | st.tuples(st.booleans(), st.sampled_from([0.0, 0.25, 1.0])), min_size=1)
+)
+def test_any_mix_of_dense_sparse_and_null_vectors(rows):
+    def vector(dense, p):
+        listed = [at for at, value in enumerate((1 - p, p)) if value or dense]
+        size, indices = (None, None) if dense else (2, listed)
+        return int(dense), size, indices, [(1 - p, p)[at] for at in listed]
+
+    kinds = pa.int8(), pa.int32(), pa.list_(pa.int32()), pa.list_(pa.float64())
+    kind = pa.struct(zip(("type", "size", "indices", "values"), kinds, strict=True))
+    table = pa.table({"v": pa.array([None, *(row and vector(*row) for row in rows)], kind)[1:]})
+    found = in_arrow(table, Reading([], derived={"x": "v[1]"}))["x"]
+    assert found.to_pylist() == [row and row[1] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [("unit <> 'nan' and age > 65", 1), ("age = 'NaN'", 1), ("age > double('nan')", 0)],
+)
+def test_only_sql_that_asks_about_nan_sees_it(spark, where, rows):
+    frame = spark.sql("select 1 y, 0.5 p, 'ICU' unit, * from values (70D), (double('NaN')) t(age)")
+    assert nb.count(frame, outcome="y", models="p", where=where).rows_read == rows
+    if "unit" in where:
+        column = {"old": "age > 65", "unknown": "isnan(age)"}
+        counts = nb.count(frame, outcome="y", models="p", by="old,unknown", column=column)
+        assert counts.tallies[0].keys == [("(missing)", "true"), ("true", "false")]

@@ -6,9 +6,9 @@ import pytest
 
 import netbenefit_spark as nb
 from netbenefit_spark.analysis.disclosure import protect
+from netbenefit_spark.arguments import in_python
 from netbenefit_spark.engines.spark import file_feed
 from netbenefit_spark.pipeline import store
-from tests.jobs import FEEDS
 from tests.logs import FIRST, NIGHTLY, serving_log, tidy, write_by_day
 
 LOG, EVENTS = serving_log()
@@ -48,7 +48,9 @@ def warehouse(tmp_path):
     return {"data": tmp_path / "logs", "labels": tmp_path / "events"} | NIGHTLY
 
 
-@pytest.mark.parametrize("feed", FEEDS)
+@pytest.mark.parametrize(
+    "feed", ["local", "auto", pytest.param("dataframe", marks=pytest.mark.with_seeds)]
+)
 def test_the_nightly_job(request, warehouse, tmp_path, feed):
     engine = {"engine": "local"} if feed == "local" else {"engine": "spark", "feed": feed}
     if feed != "local":
@@ -303,4 +305,60 @@ def test_events_that_cannot_be_used_are_named(warehouse):
     with pytest.raises(nb.UsageError, match="filed by their own day"):
         nb.run(**warehouse, **DATES, labels_partition="day", engine="local")
     undated = EVENTS.assign(onset=EVENTS.onset.mask(np.arange(len(EVENTS)) < 7))
-    assert any("7 rows of the events" in c for c in nb.run(LOG, labels=undated, **job).cautions)
+    undated["encounter_id"] = undated.encounter_id.mask(np.arange(len(EVENTS)) < 12)
+    cautions = " ".join(nb.run(LOG, labels=undated, **NIGHTLY).cautions)
+    for said in ("7 rows of the events have no time", "5 events have no key", "Give `as_of`"):
+        assert said in in_python(cautions)
+    mistyped = pd.concat([EVENTS, EVENTS[:1].assign(onset=pd.Timestamp("2042-03-01"))])
+    with pytest.raises(nb.UsageError, match="dated 2042-03-01"):
+        nb.count(LOG, labels=mistyped, **NIGHTLY)
+
+
+@pytest.mark.parametrize("day", [LOG.scored_at.dt.date, LOG.scored_at.dt.strftime("%Y%m%d")])
+def test_a_day_is_no_time_for_events_that_have_one(day):
+    job, log = NIGHTLY | DATES | {"date": "day"}, LOG.assign(day=day)
+    with pytest.raises(nb.UsageError, match="has no time of day"):
+        nb.count(log, labels=EVENTS, **job)
+    timed = nb.count(log, labels=EVENTS, **job, prediction_time="scored_at")
+    assert nb.curves(timed).equals(nb.curves(nb.count(LOG, labels=EVENTS, **NIGHTLY, **DATES)))
+    assert nb.count(log, labels=EVENTS.assign(onset=EVENTS.onset.dt.date), **job).rows_used
+
+
+def test_a_score_that_was_written_late_still_came_before_the_event():
+    rows = pd.DataFrame(
+        {"id": 1, "at": [AT - pd.Timedelta("3d"), AT], "written": [2, 1], "p": [0.9, 0.1]}
+    )
+    events = pd.DataFrame({"id": [1], "onset": AT + pd.Timedelta("1h")})
+    more = {"patient": "id", "per_patient": "max", "unique_on": "id,at", "order_by": "written"}
+    counts = nb.count(rows, labels=events, **ONE, **more, date_to="2024-04-01")
+    assert nb.curves(counts, thresholds=0.5).tp[0] == 1
+
+
+def test_a_model_s_absence_is_never_compared_with_another_s_score():
+    job = STUDY | {"patient": "encounter_id", "missing_score": "no-alert"}
+    assert nb.run(LONG, **job).comparisons.difference[0] == pytest.approx(0.25 / 3)
+    unscored = nb.run(LONG.assign(p=LONG.p.mask(LONG.index == 899)), **job).comparisons
+    assert unscored.difference.isna().all()
+    earlier = LONG[LONG.name == "old"].assign(turn=0, p=lambda rows: rows.y)
+    rows = pd.concat([LONG.assign(turn=1), earlier[earlier.encounter_id >= 30]])
+    for rule, same in (("max", 30), ("first", 30), ("last", 300)):
+        assert nb.run(rows, **job, per_patient=rule, order_by="turn").comparisons.rows[0] == same
+
+
+def test_one_model_s_rows_do_not_hide_or_change_another_s():
+    with pytest.raises(nb.UsageError, match="different rows"):
+        nb.run(LONG, **STUDY, prevalence=0.05)
+    same = nb.run(LONG[LONG.encounter_id < 300], **STUDY, prevalence=0.05)
+    assert same.summary.prevalence.tolist() == pytest.approx([0.05, 0.05])
+    many = pd.DataFrame({"encounter_id": range(200_000), "name": "old", "y": 0, "p": 0.1})
+    with pytest.raises(nb.UsageError, match="its values repeat"):
+        nb.count(pd.concat([many, LONG[600:].assign(encounter_id=np.arange(300) // 10)]), **STUDY)
+
+
+def test_results_whose_models_differ_add_and_serve_as_baselines(netbenefit, tmp_path):
+    for name in ("old", "new"):
+        nb.run(LONG[LONG.name == name], **STUDY, cost_ratio=4, out=tmp_path / name)
+    added = nb.analyze([tmp_path / "old", tmp_path / "new"])
+    assert added.summary.n.tolist() == [300, 600]
+    ran = netbenefit("check", tmp_path / "new", "--baseline", tmp_path / "old")
+    assert (ran.status, "old has rows in the baseline, and none" in ran.out) == (0, True)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.cautions import gaps
+from netbenefit_spark.analysis.gaps import gaps
 from tests.jobs import counted
 from tests.tables import BINARY, TIMED, random_table
 

@@ -56,7 +56,7 @@ def test_a_filter_compares_numbers_as_numbers(spark, tmp_path, form):
     assert counts == nb.count(
         TABLE[(TABLE.w > 1) & (TABLE.site != "007") & TABLE.site.notna()], **BINARY
     )
-    assert how["feed"] == form
+    assert how["feed"] == {"orc": "dataframe"}.get(form, form)
 
 
 def test_a_catalog_table_and_a_view(spark, tmp_path):

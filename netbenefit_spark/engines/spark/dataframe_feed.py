@@ -20,6 +20,7 @@ from netbenefit_spark.counting.ids import ids
 from netbenefit_spark.counting.kernel import Kernel
 from netbenefit_spark.counting.moments import NEVER, NO_TIME
 from netbenefit_spark.counting.rows import JOINED
+from netbenefit_spark.engines.scan import WHOLE_TABLE
 from netbenefit_spark.engines.spark import tasks
 from netbenefit_spark.engines.spark.conf import VERIFY_CHECKSUMS
 from netbenefit_spark.engines.spark.hashed_strata import HashedStrata
@@ -31,7 +32,7 @@ from netbenefit_spark.study.labels import missing_ids
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.batches import columns_of, full_batches, spelled_for
 from netbenefit_spark.tables.source import constant
-from netbenefit_spark.tables.spans import Span, Times
+from netbenefit_spark.tables.spans import KEYLESS, Span, Times
 
 PART = f"{INTERNAL}part"
 
@@ -85,10 +86,11 @@ def spans(
     for frame in frames:
         check_types(study, {name: to_transfer(field_of(frame, name))[1].meant for name in names})
         at = F.col("at")
-        known = F.when((at != NO_TIME) & (at != NEVER), at)
+        known = F.when((at != NO_TIME) & (at < KEYLESS), at)
         ends = F.coalesce(F.min(known), F.lit(NEVER)), F.coalesce(F.max(known), F.lit(NO_TIME))
+        marked = (F.count_if(at == mark) for mark in (NO_TIME, KEYLESS))
         rows = frame.select(PART, as_times(frame, names, times).alias("at"))
-        for part, *span in rows.groupBy(PART).agg(*ends, F.count_if(at == NO_TIME)).collect():
+        for part, *span in rows.groupBy(PART).agg(*ends, *marked).collect():
             found[part].append(Span(*span))
     return list(map(Span.over, found))
 
@@ -205,7 +207,7 @@ def _by_identity(objects: Array) -> tuple[Array, Array]:
 
 def _by_part(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     if PART not in table.column_names:
-        yield 0, table
+        yield WHOLE_TABLE, table
         return
     for part in pc.unique(table[PART]).to_pylist():
         yield part, table.filter(pc.equal(table[PART], part))

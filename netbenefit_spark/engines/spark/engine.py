@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pyspark.sql import DataFrame, SparkSession
 
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.engines.scan import NumberedUnits, Scan
+from netbenefit_spark.engines.scan import WHOLE_TABLE, NumberedUnits, Scan
 from netbenefit_spark.engines.spark import dataframe_feed, date_filter, file_feed
 from netbenefit_spark.engines.spark.conf import (
     borrowing,
@@ -143,7 +143,7 @@ class SparkEngine:
         own = [name for name in study.columns if name in source.reading.names]
         found = {name: name for name in own if name in source.derived}
         found |= match_columns(set(own) - set(found), source.columns, source.name)
-        if parts[0][0]:
+        if any(part != WHOLE_TABLE for part, _ in parts):
             frames, found[PART] = self._frames(source).numbered(numbered, PART), PART
         else:
             frames = self._frames(source).frames(partitions)

@@ -65,7 +65,9 @@ def spans(
                 yield pd.DataFrame([(at, *span)], columns=["id", *Span._fields])
 
     numbers = spark.range(len(splits), numPartitions=min(len(splits), most_tasks))
-    found = numbers.mapInPandas(survey, "id long, first long, last long, undated long").collect()
+    found = numbers.mapInPandas(
+        survey, "id long, first long, last long, undated long, keyless long"
+    ).collect()
     return [Span(*row[1:]) for row in sorted(found)]
 
 

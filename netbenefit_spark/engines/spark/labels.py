@@ -17,7 +17,7 @@ from netbenefit_spark.engines.spark.transfer import as_text, as_times, to_transf
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.labels import Matching
 
-_MATCHES, _TIMES = f"{INTERNAL}matches", f"{INTERNAL}times"
+_MATCHES, _TIMES, _AT = (f"{INTERNAL}{name}" for name in ("matches", "times", "at"))
 
 
 def joined(
@@ -55,11 +55,11 @@ def _with_events(
 
     moment, never = study.moment or "", F.lit(NEVER)
     at = as_times(frame, [moment], partial(times_in, moment, study.time_zone))
-    frame = frame.withColumn(NEXT_EVENT, at)  # a lambda cannot hold a UDF
+    frame = frame.withColumn(_AT, at)  # a lambda cannot hold a UDF
     rows, has_key = _left_join(
         matching, frame, theirs, values, [F.collect_set(_TIMES).alias(_TIMES)]
     )
-    later = F.filter(_TIMES, lambda time: time > F.col(NEXT_EVENT))
+    later = F.filter(_TIMES, lambda time: time > F.col(_AT))
     first = F.when(has_key, F.coalesce(F.array_min(_TIMES), never)).otherwise(F.lit(NO_TIME))
     return rows.withColumns({FIRST_EVENT: first, NEXT_EVENT: F.coalesce(F.array_min(later), never)})
 

@@ -16,7 +16,8 @@ LARGE_BYTES = 64 << 20
 _PLAIN_STEPS = {"FileScan", "BatchScan", "ColumnarToRow", "Project", "Filter", "Union", "Coalesce"}
 _RELATION = r"Relation [^\n\[]+\[[^\n]*\] parquet|RelationV2\[[^\n]*\] [^\n]+"
 _SCAN = (
-    r"(\*\(1\) ColumnarToRow\n\+- )?"
+    r"(\*\(1\) Project \[[^\n]*\]\n\+- )?"  # with that logical plan, it only puts columns in order
+    r"(\*\(1\) ColumnarToRow\n *\+- )?"
     r"(FileScan parquet [^\n]* DataFilters: \[\], [^\n]* PartitionFilters: \[\], [^\n]*"
     r"|BatchScan [^\n]*\bfilters=, [^\n]*RuntimeFilters: \[\])"
 )

@@ -17,7 +17,7 @@ from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.engines.spark.faults import in_task
 from netbenefit_spark.errors import InputError
 
-# Counts are kept apart by part: 0 for a whole table, or a partition's number for the store.
+# Gives the number and the counts of each part.
 Work = Callable[[Iterable[pd.DataFrame]], Iterator[tuple[int, Counts]]]
 
 _SCHEMA = "part int, piece int, rows long, content binary"

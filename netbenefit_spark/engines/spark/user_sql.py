@@ -7,11 +7,18 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.engines.spark.faults import explained
-from netbenefit_spark.engines.spark.sql import column, resolve
+from netbenefit_spark.engines.spark.sql import INTERNAL, column, resolve
 from netbenefit_spark.errors import InputError, UsageError
-from netbenefit_spark.tables.operators import VECTOR_FIELDS
+from netbenefit_spark.tables.nested import VECTOR_FIELDS
 from netbenefit_spark.tables.source import Source
-from netbenefit_spark.tables.sql import mentioned, subscripted, with_nested_nan_as_null
+from netbenefit_spark.tables.sql import (
+    asks_about_nan,
+    mentioned,
+    subscripted,
+    with_nested_nan_as_null,
+)
+
+_FLOATING = T.FloatType | T.DoubleType
 
 
 def with_sql(frame: DataFrame, source: Source) -> DataFrame:
@@ -19,19 +26,33 @@ def with_sql(frame: DataFrame, source: Source) -> DataFrame:
     if not source.reading.sql:
         return frame
     frame = _vectors_as_arrays(frame, source.reading.sql)
-    if source.where:
+    floats = [field.name for field in frame.schema if isinstance(field.dataType, _FLOATING)]
+    # SQL that asks about NaN goes first, under a name of its own, while the NaNs are still there.
+    derived = dict(source.derived)
+    early = {
+        n: f"{INTERNAL}derived{at}"
+        for at, n in enumerate(derived)
+        if asks_about_nan(derived[n], floats)
+    }
+    with explained("apply --column", UsageError):
+        for name, alias in early.items():
+            frame, derived[name] = frame.withColumn(alias, _expression(derived[name])), alias
+    if where := source.where:
         with explained("apply --where", UsageError):
-            frame, (where,) = _nan_as_null(frame, [source.where])
+            if not asks_about_nan(where, floats):
+                frame, where = _nan_as_null(frame, where, floats)
             resolve(frame := frame.where(where))
-    if source.derived:
+    if derived:
         with explained("apply --column", UsageError):
-            frame, definitions = _nan_as_null(frame, list(source.derived.values()))
-            added = {
-                name: F.expr(f"({sql}\n)")
-                for name, sql in zip(source.derived, definitions, strict=True)
-            }
+            for name, sql in derived.items():
+                frame, derived[name] = _nan_as_null(frame, sql, floats)
+            added = {name: _expression(sql) for name, sql in derived.items()}
             resolve(frame := frame.withColumns(added))
     return frame
+
+
+def _expression(sql: str) -> Column:
+    return F.expr(f"({sql}\n)")  # in brackets, so that it cannot be a * or have an alias
 
 
 def _vectors_as_arrays(frame: DataFrame, sql: list[str]) -> DataFrame:
@@ -56,19 +77,15 @@ def _as_array(vector: Column) -> Column:
     return F.when(form == 1, values).otherwise(sparse)
 
 
-def _nan_as_null(frame: DataFrame, sql: list[str]) -> tuple[DataFrame, list[str]]:
+def _nan_as_null(frame: DataFrame, sql: str, floats: list[str]) -> tuple[DataFrame, str]:
     """Spark takes NaN for the largest number, so `age > 65` would keep patients of unknown age."""
-    if any(mentioned(one, ["isnan", "nanvl"]) or "'nan'" in one.lower() for one in sql):
-        return frame, sql
-    floating = T.FloatType | T.DoubleType
 
     def is_float(reference: str) -> bool:
         with suppress(InputError), explained("read SQL"):  # a lambda's variable, say
-            return isinstance(frame.selectExpr(reference).schema[0].dataType, floating)
+            return isinstance(frame.selectExpr(reference).schema[0].dataType, _FLOATING)
         return False
 
-    sql = [with_nested_nan_as_null(one, is_float) for one in sql]
-    floats = [field.name for field in frame.schema if isinstance(field.dataType, floating)]
-    for name in {name for one in sql for name in mentioned(one, floats)}:
+    sql = with_nested_nan_as_null(sql, is_float)
+    for name in mentioned(sql, floats):
         frame = frame.withColumn(name, F.when(~F.isnan(column(name)), column(name)))
     return frame, sql

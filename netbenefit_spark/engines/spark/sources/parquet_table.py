@@ -39,7 +39,9 @@ class ParquetTable(SparkTable):
         except (OSError, NetBenefitError, pa.ArrowException, *SPARK_ERRORS):
             partitions = None
         if partitions is None:
-            self.fallback_reason = "its partitions are not just the folders that name them"
+            self.fallback_reason = (
+                "its files and partitions are not just those that its folder shows"
+            )
             return
         self.root, self.partitions, self._marks = root, partitions, ChangeMarks(root)
         self.declared = {f.name: TableColumn(f.dataType.simpleString()) for f in self._table.schema}
