@@ -6,8 +6,10 @@ Each reads 40 daily partitions of a million rows, with 3 models and 500 strata.
 import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ import duckdb
 
 import netbenefit_spark as nb
 from benchmarks.warehouse import FIRST, warehouse
-from benchmarks.workload import MODELS, STRATA, STUDY, medians, target
+from benchmarks.workload import MODELS, STRATA, STUDY, medians, seconds, shown, target, usage
 from netbenefit_spark.engines.spark.session import spark_session
 
 DAYS = 40
@@ -105,9 +107,9 @@ def in_duckdb(queries: list[str]) -> tuple[int, int]:
 
 
 def touch_the_last_days(folder: Path) -> None:
-    """As a night does: a new day of predictions, and new events for the last three."""
-    for name, day in (("long", DAYS - 1), ("events", DAYS - 1)):
-        for file in (folder / name / f"day={FIRST + timedelta(day)}").iterdir():
+    """As a night does: a new day of predictions, and one of events, which affects three days."""
+    for name in ("long", "events"):
+        for file in (folder / name / f"day={FIRST + timedelta(DAYS - 1)}").iterdir():
             os.utime(file)
 
 
@@ -136,6 +138,41 @@ def measure(name: str, job: Job, folder: Path, scratch: Path) -> None:
     print(f"{'  DuckDB / the whole command':<46}{peer / whole:8.2f}", flush=True)
 
 
+def through_spark(named: dict[str, Job]) -> None:
+    """The ways that are left for what a task cannot hold. One run each."""
+    joined = named["Labels, by a number"].settings
+    ways = {
+        "Spark's join, by a number": joined | {"feed": "dataframe"},
+        "Spark's join, by text": named["Labels, by text"].settings | {"feed": "dataframe"},
+        "--unique-on, with the day": joined
+        | {"unique_on": "encounter_id,day", "date": "day", "date_to": AS_OF},
+        "--unique-on, by Spark's shuffle": joined
+        | {"unique_on": "encounter_id", "order_by": "scored_at"},
+    }
+    for name, settings in ways.items():
+        print(f"{name:<46}{seconds(partial(nb.count, **settings)):8.2f} s", flush=True)
+
+
+def peak_memory(name: str, days: int) -> float:
+    """Return the gigabytes of the driver, the JVM and the workers. Run it in a new process."""
+    with spark_session({}), usage() as peaks:
+        nb.count(**jobs(warehouse(days))[name].settings)
+    print(f"{name}, {days} days: {shown(peaks)}", flush=True)
+    return peaks["driver"] + peaks["jvm"] + peaks["workers"]
+
+
+def memory() -> None:
+    warehouse(DAYS // 10)
+    for name in (
+        "Labels, by a number",
+        "Labels, by a number, --independent",
+        "The nightly job, no store",
+    ):
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as apart:
+            small, large = apart.map(partial(peak_memory, name), (DAYS // 10, DAYS))
+        print(f"{'  memory for ten times the rows':<46}{large / small:8.2f}", flush=True)
+
+
 def main(word: str = "") -> None:
     folder = warehouse(DAYS)
     with spark_session({}) as spark:
@@ -145,6 +182,10 @@ def main(word: str = "") -> None:
             if word in name:
                 with tempfile.TemporaryDirectory() as scratch:
                     measure(name, job, folder, Path(scratch))
+        if word in "through Spark":
+            through_spark(jobs(folder))
+    if word in "memory":
+        memory()
 
 
 if __name__ == "__main__":

@@ -122,7 +122,9 @@ def unscored_rows(counts: Counts, options: Options, fewest: int = 0) -> Iterator
             )
             said += f", which hold {events:,} of the {every:,} events"
         for tally in map(counts.tally, counts.study.asked_groupings):
-            absent = (tally.rows(model_table(model)) == 0) & (tally.rows() >= NOTABLE)
+            absent = (tally.rows(model_table(model)) == 0) & (
+                sum(map(tally.rows, whole)) >= NOTABLE
+            )
             said += f". It scored no row for {named(tally, absent)}" * bool(absent.any())
         if not len(some.tables[model_table(model)]):
             yield f"{name} scored no usable row."

@@ -88,7 +88,9 @@ def _check_matches(counts: Counts) -> None:
     if (
         study.within
         and counts.rows_used
-        and not (row_counts.events or by_reason[Reason.after_event])
+        and not (
+            row_counts.events or by_reason[Reason.after_event] or by_reason[Reason.repeated_patient]
+        )
     ):
         raise InputError(
             f"no prediction has an event before it, or within {shown_length(study.within)} after: "

@@ -171,39 +171,33 @@ def subscripted(sql: str, columns: Iterable[str]) -> list[str]:
     return []
 
 
-def asks_about_nan(sql: str, floats: Sequence[str]) -> bool:
-    """Whether SQL tests for NaN: by a function, or by the text 'NaN' taken as a float."""
+def with_nan_as_null(sql: str, floats: Sequence[str], is_float: Callable[[str], bool]) -> str:
+    """Rewrite each use of a float, except those that ask whether it is NaN.
+
+    `floats` names such columns, and `is_float` tells of a value such as `visit.age` or `risks[0]`.
+    """
     from sqlglot import exp
 
-    def as_float(user: exp.Expr | None) -> bool:
-        beside = (
-            (one.name for one in user.iter_expressions() if isinstance(one, exp.Column))
-            if user
-            else ()
+    def is_asked_about(node: exp.Expr) -> bool:
+        test = node.parent
+        beside = test.find_all(exp.Literal) if isinstance(test, exp.Predicate) else ()
+        return bool(node.find_ancestor(exp.IsNan, exp.Nanvl)) or any(
+            one.name.lower() == "nan" for one in beside
         )
-        return isinstance(user, exp.Cast) or any(spellings(name, floats) for name in beside)
 
-    with suppress(UnparsedSql):
-        texts = (one for one in parse(sql).find_all(exp.Literal) if one.name.lower() == "nan")
-        if any(as_float(text.parent) for text in texts):
-            return True
-    return bool(mentioned(sql, ["isnan", "nanvl"]))
-
-
-def with_nested_nan_as_null(sql: str, is_float: Callable[[str], bool]) -> str:
-    """Rewrite each float such as `visit.age` or `risks[0]`. SQL with none stays as typed."""
-    from sqlglot import exp
-
-    with suppress(UnparsedSql):
-        tree = parse(sql)
-        nested = [
-            n
-            for n in tree.find_all(exp.Dot, exp.Bracket, exp.Column)
-            if not isinstance(n, exp.Column) or n.table
-        ]
-        floats = [node for node in nested if is_float(node.sql("spark"))]
-        for node in reversed(floats):
-            node.replace(exp.case().when(exp.not_(exp.IsNan(this=node.copy())), node.copy()))
-        if floats:
-            return tree.sql("spark")
-    return sql
+    edits = {}
+    for node in parse(sql).find_all(exp.Column):
+        if not (node.table or is_asked_about(node) or node.find_ancestor(exp.Select)):
+            for name in spellings(node.name, floats)[:1]:
+                edits[span_of(node.this)] = f"if(isnan({quote(name)}), null, {quote(name)})"
+    tree = parse(sql := edited(sql, edits))
+    nested = [
+        node
+        for node in tree.find_all(exp.Dot, exp.Bracket, exp.Column)
+        if (not isinstance(node, exp.Column) or node.table)
+        and not is_asked_about(node)
+        and is_float(node.sql("spark"))
+    ]
+    for one in reversed(nested):
+        one.replace(exp.case().when(exp.not_(exp.IsNan(this=one.copy())), one.copy()))
+    return tree.sql("spark") if nested else sql  # or else it reaches Spark as it was typed

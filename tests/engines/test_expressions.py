@@ -211,3 +211,5 @@ def test_only_sql_that_asks_about_nan_sees_it(spark, where, rows):
         column = {"old": "age > 65", "unknown": "isnan(age)"}
         counts = nb.count(frame, outcome="y", models="p", by="old,unknown", column=column)
         assert counts.tallies[0].keys == [("(missing)", "true"), ("true", "false")]
+        both = {"column": {"known": "not isnan(p + 0D)"}, "where": "known and age > 65"}
+        assert nb.count(frame, outcome="y", models="p", **both).rows_read == 1

@@ -7,16 +7,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.engines.spark.faults import explained
-from netbenefit_spark.engines.spark.sql import INTERNAL, column, resolve
+from netbenefit_spark.engines.spark.sql import column, resolve
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.tables.nested import VECTOR_FIELDS
 from netbenefit_spark.tables.source import Source
-from netbenefit_spark.tables.sql import (
-    asks_about_nan,
-    mentioned,
-    subscripted,
-    with_nested_nan_as_null,
-)
+from netbenefit_spark.tables.sql import UnparsedSql, mentioned, subscripted, with_nan_as_null
 
 _FLOATING = T.FloatType | T.DoubleType
 
@@ -26,33 +21,18 @@ def with_sql(frame: DataFrame, source: Source) -> DataFrame:
     if not source.reading.sql:
         return frame
     frame = _vectors_as_arrays(frame, source.reading.sql)
-    floats = [field.name for field in frame.schema if isinstance(field.dataType, _FLOATING)]
-    # SQL that asks about NaN goes first, under a name of its own, while the NaNs are still there.
-    derived = dict(source.derived)
-    early = {
-        n: f"{INTERNAL}derived{at}"
-        for at, n in enumerate(derived)
-        if asks_about_nan(derived[n], floats)
-    }
-    with explained("apply --column", UsageError):
-        for name, alias in early.items():
-            frame, derived[name] = frame.withColumn(alias, _expression(derived[name])), alias
-    if where := source.where:
+    if source.where:
         with explained("apply --where", UsageError):
-            if not asks_about_nan(where, floats):
-                frame, where = _nan_as_null(frame, where, floats)
+            frame, where = _nan_as_null(frame, source.where)
             resolve(frame := frame.where(where))
-    if derived:
+    if source.derived:
         with explained("apply --column", UsageError):
-            for name, sql in derived.items():
-                frame, derived[name] = _nan_as_null(frame, sql, floats)
-            added = {name: _expression(sql) for name, sql in derived.items()}
+            added = {}
+            for name, sql in source.derived.items():
+                frame, sql = _nan_as_null(frame, sql)
+                added[name] = F.expr(f"({sql}\n)")  # in brackets, so that it has no alias
             resolve(frame := frame.withColumns(added))
     return frame
-
-
-def _expression(sql: str) -> Column:
-    return F.expr(f"({sql}\n)")  # in brackets, so that it cannot be a * or have an alias
 
 
 def _vectors_as_arrays(frame: DataFrame, sql: list[str]) -> DataFrame:
@@ -77,7 +57,7 @@ def _as_array(vector: Column) -> Column:
     return F.when(form == 1, values).otherwise(sparse)
 
 
-def _nan_as_null(frame: DataFrame, sql: str, floats: list[str]) -> tuple[DataFrame, str]:
+def _nan_as_null(frame: DataFrame, sql: str) -> tuple[DataFrame, str]:
     """Spark takes NaN for the largest number, so `age > 65` would keep patients of unknown age."""
 
     def is_float(reference: str) -> bool:
@@ -85,7 +65,10 @@ def _nan_as_null(frame: DataFrame, sql: str, floats: list[str]) -> tuple[DataFra
             return isinstance(frame.selectExpr(reference).schema[0].dataType, _FLOATING)
         return False
 
-    sql = with_nested_nan_as_null(sql, is_float)
-    for name in mentioned(sql, floats):
+    floats = [field.name for field in frame.schema if isinstance(field.dataType, _FLOATING)]
+    with suppress(UnparsedSql):
+        return frame, with_nan_as_null(sql, floats, is_float)
+    # SQL that only Spark can parse cannot be rewritten, so the columns themselves are.
+    for name in () if mentioned(sql, ["isnan", "nanvl"]) else mentioned(sql, floats):
         frame = frame.withColumn(name, F.when(~F.isnan(column(name)), column(name)))
     return frame, sql

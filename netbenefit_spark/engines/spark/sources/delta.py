@@ -63,7 +63,7 @@ class DeltaTable(SparkTable):
         self.partitions = self._partitions(root, snapshot)
         self.fallback_reason = _obstacle(snapshot)
         if not (self.fallback_reason or by_path or is_a_bare_scan(spark, name)):
-            self.fallback_reason = NOT_A_BARE_SCAN
+            self.fallback_reason = self.no_reuse_reason = NOT_A_BARE_SCAN
         if len(self._keys(snapshot)) < len(snapshot.metadata["partitionColumns"]):
             self.fallback_reason = "a partition column is not text, a whole number or a date"
 

@@ -57,7 +57,7 @@ class IcebergTable(SparkTable):
         if not (
             self.fallback_reason or isinstance(table, Location) or is_a_bare_scan(spark, table)
         ):
-            self.fallback_reason = NOT_A_BARE_SCAN
+            self.fallback_reason = self.no_reuse_reason = NOT_A_BARE_SCAN
 
     def _files(self, table: DataFrame, files: DataFrame, metadata: Metadata) -> list[Row]:
         partitioned = "partition" in files.columns
