@@ -42,7 +42,9 @@ def event_times(study: Study, batch: Mapping[str, pa.Array]) -> Ints:
     column = as_utf8(to_common_type(batch[name]), name)
     times, unreadable = moments(column, study.time_zone)
     if unreadable.any():
-        examples = quoted(text[:40] for text in texts(column.filter(unreadable)).values[:EXAMPLES])
+        examples = quoted(
+            text[:40] for text in texts(column.filter(pa.array(unreadable))).values[:EXAMPLES]
+        )
         raise InputError(
             f'the labels\' column "{name}" has values that cannot be read as a time ({examples}).\n'
             "Write times as 2024-01-31 08:30 or 31 Jan 2024 08:30, and a zone as UTC or +01:00. A "

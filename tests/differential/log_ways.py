@@ -15,6 +15,9 @@ def check_every_shape(spark, seed, folder, write, write_events, feeds):
     """`write` may return the settings that name its table. Each shape takes each of the `feeds`."""
     table, chance = reference.awkward_table(seed), random.Random(seed)
     rows, zone, recurring = table.rows, table.zone, chance.choice([True, False])
+    if "orc" in write.__name__ + write_events.__name__:
+        # Spark misreads an ORC time that its machine's clocks skipped, as docs/input.md says.
+        rows = [row for row in rows if not str(row["at"]).startswith("2024-03-10 02")]
     dated = [row for row in rows if row["at"] and row["id"] and row["at"].year == 2024]
     events = [{"id": chance.choice(dated)["id"], "at": row["at"]} for row in dated[:70]]
     within = {"labels": folder / "events", "labels_on": "id", "event_time": "at", "within": "11h"}

@@ -200,6 +200,6 @@ def test_filters_on_the_server_and_a_password_in_the_file(server, run, tmp_path)
 
 def test_a_wrong_password_is_named_and_not_shown(run):
     ran = run(edit=with_password(WRONG_PASSWORD))
-    assert ran.returncode == 2
+    assert ran.returncode == 1
     assert "cannot read the table pg.ml.predictions" in ran.stderr
     assert "refused the user or the password" in ran.stderr

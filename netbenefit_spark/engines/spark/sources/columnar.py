@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     """What files must have in common to be read together."""
 
     fields: tuple[tuple[str, pa.DataType], ...]
-    needs_pyarrow: bool = False  # since Spark cannot open the path
+    needs_pyarrow: bool = False  # since Spark cannot open the file
     writer_zone: str | None = None  # of the timestamps in an ORC file that Spark wrote
     names: tuple[str, ...] = ()  # the table's spelling of each field
 

@@ -24,7 +24,10 @@ from netbenefit_spark.tables.source import Partition, Split, constant
 
 class ParquetFrames(ColumnarFrames):
     def _describe(self, file: Location) -> Stored:
-        return Stored(fields_of(ParquetFile(file).schema), not is_readable_by_spark(file))
+        schema = ParquetFile(file).schema
+        # Spark 3 cannot open a file that has a float16, even in a column that is not needed.
+        too_new = any(map(pa.types.is_float16, schema.types))
+        return Stored(fields_of(schema), too_new or not is_readable_by_spark(file))
 
     def _read(self, files: list[Partition], stored: Stored, misread: Misread) -> DataFrame:
         kinds = dict(stored.fields)
