@@ -6,6 +6,7 @@ Each reads 40 daily partitions of a million rows, with 3 models and 500 strata.
 import os
 import sys
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 from functools import partial
@@ -138,19 +139,10 @@ def measure(name: str, job: Job, folder: Path, scratch: Path) -> None:
     print(f"{'  DuckDB / the whole command':<46}{peer / whole:8.2f}", flush=True)
 
 
-def through_spark(named: dict[str, Job]) -> None:
-    """The ways that are left for what a task cannot hold. One run each."""
-    joined = named["Labels, by a number"].settings
-    ways = {
-        "Spark's join, by a number": joined | {"feed": "dataframe"},
-        "Spark's join, by text": named["Labels, by text"].settings | {"feed": "dataframe"},
-        "--unique-on, with the day": joined
-        | {"unique_on": "encounter_id,day", "date": "day", "date_to": AS_OF},
-        "--unique-on, by Spark's shuffle": joined
-        | {"unique_on": "encounter_id", "order_by": "scored_at"},
-    }
-    for name, settings in ways.items():
-        print(f"{name:<46}{seconds(partial(nb.count, **settings)):8.2f} s", flush=True)
+def joined_by_spark(folder: Path) -> None:
+    """The way that is left for labels that a task cannot hold. One run."""
+    settings = jobs(folder)["Labels, by a number"].settings | {"feed": "dataframe"}
+    print(f"{'Labels, joined by Spark':<46}{seconds(partial(nb.count, **settings)):8.2f} s")
 
 
 def peak_memory(name: str, days: int) -> float:
@@ -174,6 +166,7 @@ def memory() -> None:
 
 
 def main(word: str = "") -> None:
+    warnings.simplefilter("ignore", nb.Caution)
     folder = warehouse(DAYS)
     with spark_session({}) as spark:
         spark.catalog.createTable("tidy", str(folder / "tidy"), "parquet")
@@ -182,8 +175,8 @@ def main(word: str = "") -> None:
             if word in name:
                 with tempfile.TemporaryDirectory() as scratch:
                     measure(name, job, folder, Path(scratch))
-        if word in "through Spark":
-            through_spark(jobs(folder))
+        if word in "joined by Spark":
+            joined_by_spark(folder)
     if word in "memory":
         memory()
 
