@@ -140,3 +140,9 @@ def in_microseconds(values: pa.Array) -> pa.Array:
     return (
         values.cast(pa.duration("us"), safe=False) if pa.types.is_duration(values.type) else values
     )
+
+
+def taken_as_dictionary(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """Return `values.take(indices)` as a dictionary that has no null, and each value once."""
+    coded = values.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(coded.indices.take(indices), coded.dictionary)

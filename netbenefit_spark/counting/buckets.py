@@ -41,8 +41,7 @@ class Buckets:
 
     def of(self, scores: Floats) -> Placed:
         """The scores are NaN, or from 0 to 1."""
-        placed = Placed(*np.empty((3, len(scores)), np.int16))
-        _rank(scores, NOISE, placed.rank)
+        placed = Placed(ranks_of(scores), *np.empty((2, len(scores)), np.int16))
         _place(scores, NOISE, self._edges, self._at_foot, self._bins, *placed)
         return placed
 

@@ -23,7 +23,7 @@ _HOUR = 3600 * SECOND
 _ONLY_A_DAY = r"^[^0-9:]*([0-9][^0-9:]*){1,8}$"
 
 
-class Fate(IntEnum):
+class EventStatus(IntEnum):
     no_event = 0
     event = 1
     pending = 2
@@ -33,7 +33,7 @@ class Fate(IntEnum):
 def times_in(name: str, time_zone: str, batch: Mapping[str, pa.Array]) -> Ints:
     """Return the times in a column of the predictions, with NO_TIME for any that is not known."""
     read = moments(as_utf8(to_common_type(batch[name]), name), time_zone)
-    return read.values if read.known.all() else np.where(read.known, read.values, NO_TIME)
+    return read.values if (known := read.known).all() else np.where(known, read.values, NO_TIME)
 
 
 def event_times(study: Study, batch: Mapping[str, pa.Array]) -> Ints:
@@ -89,13 +89,18 @@ def check_times_of_day(
         )
 
 
-def fates(study: Study, at: Ints, first: Ints, following: Ints) -> Array:
-    """Return each prediction's Fate, given its time, its key's first event and the next after it.
+def event_statuses(study: Study, at: Ints, first: Ints, following: Ints) -> Array:
+    """Return each EventStatus, given the prediction's time, its key's first event and the next.
 
     Those are NEVER if there is none. `first` is NO_TIME if the key, or an event's time, is unknown.
     """
-    within = (study.within or 0) * SECOND
-    return _fates(at, first, following, within, follow_up_ends(study), study.recurring)
+    within = window_length(study)
+    return _event_statuses(at, first, following, within, follow_up_ends(study), study.recurring)
+
+
+def window_length(study: Study) -> int:
+    """Return --within in microseconds."""
+    return (study.within or 0) * SECOND
 
 
 def follow_up_ends(study: Study) -> int:
@@ -104,16 +109,20 @@ def follow_up_ends(study: Study) -> int:
 
 
 @compiled
-def _fates(at: Ints, first: Ints, following: Ints, within: int, end: int, recurring: bool) -> Array:
+def _event_statuses(
+    at: Ints, first: Ints, following: Ints, within: int, end: int, recurring: bool
+) -> Array:
     result = np.empty(len(at), np.int8)
     for row in range(len(at)):
         if first[row] == NO_TIME:
-            result[row] = Fate.pending
+            result[row] = EventStatus.pending
         elif first[row] <= at[row] and not recurring:
-            result[row] = Fate.after_event
+            result[row] = EventStatus.after_event
         elif at[row] >= end - within:
             # Taking the events that are known already, and no non-event, would overstate the risk.
-            result[row] = Fate.pending
+            result[row] = EventStatus.pending
         else:
-            result[row] = Fate.event if following[row] <= at[row] + within else Fate.no_event
+            result[row] = (
+                EventStatus.event if following[row] <= at[row] + within else EventStatus.no_event
+            )
     return result

@@ -48,7 +48,7 @@ def models_with_rows(study: Study, tally: Tally) -> list[tuple[str, ...]]:
 
 
 def realigned(tally: Tally, old: Study, new: Study) -> Tally:
-    """Return a tally of `old` as one of `new`, where any model that only one has had no row."""
+    """Renumber a tally's models as in `new`. A model that is added or dropped has no rows."""
     was = {
         model: old.model_values.index(values)
         for model, values in enumerate(new.model_values)

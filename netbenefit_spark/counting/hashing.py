@@ -38,7 +38,7 @@ def crc32(column: pa.Array) -> Array:
 
 
 def hashed(columns: Sequence[pa.Array], seed: int = 0) -> Ints:
-    """Return 64 bits for each row of some columns of integers or text. A null's mean nothing."""
+    """Return 64 bits for each row of integers or text. Ignore those of a row with a null."""
     hashes = np.full(len(columns[0]), seed)
     for column in columns:
         stir(hashes, _as_numbers(column, seed))

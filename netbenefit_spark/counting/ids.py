@@ -10,7 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import Array, Bools, Ints, any_true
-from netbenefit_spark.counting.arrow_types import in_microseconds, is_text, to_common_type
+from netbenefit_spark.counting.arrow_types import (
+    in_microseconds,
+    is_text,
+    taken_as_dictionary,
+    to_common_type,
+)
 from netbenefit_spark.counting.columns import texts
 from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.hashing import bytes_of
@@ -111,8 +116,7 @@ def by_value(column: pa.Array, spell: Callable[[pa.Array], pa.Array]) -> pa.Arra
     """Spell a column. If it has few distinct values, as a partition's has, spell each once."""
     if not pa.types.is_dictionary(column.type) or len(column.dictionary) > len(column) // 8:
         return spell(column)
-    coded = spell(column.dictionary).dictionary_encode()
-    return pa.DictionaryArray.from_arrays(coded.indices.take(column.indices), coded.dictionary)
+    return taken_as_dictionary(spell(column.dictionary), column.indices)
 
 
 def date_keys(column: pa.Array, name: str, missing: Sequence[str], numeric: bool) -> pa.Array:

@@ -14,7 +14,7 @@ from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import Coded, Numbers
 from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.crossing import crossed
-from netbenefit_spark.counting.events import Fate, check_times_of_day, fates
+from netbenefit_spark.counting.events import EventStatus, check_times_of_day, event_statuses
 from netbenefit_spark.counting.ids import comparable
 from netbenefit_spark.counting.key_index import with_no_null
 from netbenefit_spark.counting.moments import Moments, moments
@@ -96,7 +96,9 @@ class RowValidator:
         study = self._study
         invalid = np.zeros(len(self._reason), bool)
         scores = [self._scores(column, invalid) for _, column in study.models]
-        status, unmatched = self._fates() if study.within else self._status(study.outcome_name)
+        status, unmatched = (
+            self._event_statuses() if study.within else self._status(study.outcome_name)
+        )
         rows = Rows(self._reason, self._day, self._strata(), status, scores, invalid)
         rows.unmatched = unmatched
         if study.date:
@@ -171,16 +173,16 @@ class RowValidator:
             self.refuse(read.unreadable, Reason.invalid_date, name, examples)
         return read
 
-    def _fates(self) -> tuple[Array, Bools]:
+    def _event_statuses(self) -> tuple[Array, Bools]:
         """Return each row's status from the events that were joined, and the rows with none."""
         first, following = (self._batch[name].to_numpy() for name in (FIRST_EVENT, NEXT_EVENT))
         if not self._study.prediction_time:
             check_times_of_day(self._study, self._batch, self._moments.values, following)
-        fate = fates(self._study, self._moments.values, first, following)
-        self._mark(fate == int(Fate.pending), Reason.missing_outcome)
-        self._mark(fate == int(Fate.after_event), Reason.after_event)
+        status = event_statuses(self._study, self._moments.values, first, following)
+        self._mark(status == int(EventStatus.pending), Reason.missing_outcome)
+        self._mark(status == int(EventStatus.after_event), Reason.after_event)
         self._mark(~self._moments.known, Reason.missing_date)
-        return (fate == int(Fate.event)).view(np.int8), fate == int(Fate.no_event)
+        return (status == int(EventStatus.event)).view(np.int8), status == int(EventStatus.no_event)
 
     def _status(self, outcome: str) -> tuple[Array, Bools | None]:
         """Return each row's status, and the rows that are non-events for lack of a label."""

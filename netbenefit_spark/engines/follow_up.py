@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 
-from netbenefit_spark.counting.events import follow_up_ends
+from netbenefit_spark.counting.events import follow_up_ends, window_length
 from netbenefit_spark.counting.moments import SECOND, day_of
 from netbenefit_spark.counting.origins import EventNotes
 from netbenefit_spark.engines.scan import Scan
@@ -32,10 +32,7 @@ def end_of_follow_up(scan: Scan, dates: Dates) -> date:
     if dates.as_of or dates.date_to:
         return dates.as_of or max(last, dates.date_to or last)
     predictions = Span.over(scan.survey.predictions(study.moment or "", scan.source.partitions))
-    if (
-        not predictions.empty
-        and events.last > predictions.last + (study.within or 0) * SECOND + _YEAR
-    ):
+    if not predictions.empty and events.last > predictions.last + window_length(study) + _YEAR:
         raise UsageError(
             f"the last event is dated {last}, over a year after the last prediction's window, so "
             "it does not tell where follow-up ends. Give --as-of, or --to for a finished study."
@@ -56,7 +53,7 @@ def events_for(scan: Scan, predictions: Span, partitions: Sequence[Partition]) -
     def bears_on_them(events: Span) -> bool:
         if events.undated and study.outcome:
             return True
-        in_time = events.first <= predictions.last + (study.within or 0) * SECOND
+        in_time = events.first <= predictions.last + window_length(study)
         return in_time and (events.last > predictions.first or not study.recurring)
 
     return [one for one in partitions if bears_on_them(scan.survey.events[one.name])]
@@ -64,7 +61,7 @@ def events_for(scan: Scan, predictions: Span, partitions: Sequence[Partition]) -
 
 def is_closed(study: Study, predictions: Span) -> bool:
     """Whether the window of each of these predictions ends within follow-up."""
-    return predictions.last + (study.within or 0) * SECOND < follow_up_ends(study)
+    return predictions.last + window_length(study) < follow_up_ends(study)
 
 
 def _check_filing(scan: Scan) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from netbenefit_spark.counting.arrow_types import is_text
+from netbenefit_spark.counting.arrow_types import is_text, taken_as_dictionary
 from netbenefit_spark.tables.batches import one_array
 from netbenefit_spark.tables.operators import Value, nan_as_null
 
@@ -33,7 +33,7 @@ class Call:
         distinct = pa.concat_arrays([nan_as_null(distinct), pa.nulls(1, distinct.type)])
         result = decoded(self.operator(*(distinct if one is coded[0] else one for one in values)))
         codes = codes.fill_null(len(distinct) - 1) if codes.null_count else codes
-        return _taken(result, codes)
+        return taken_as_dictionary(result, codes) if is_text(result.type) else result.take(codes)
 
 
 Expression = Column | Call
@@ -41,13 +41,6 @@ Expression = Column | Call
 
 def _has_few_values(values: pa.Array) -> bool:
     return bool(pa.types.is_dictionary(values.type) and len(values.dictionary) < len(values))
-
-
-def _taken(distinct: pa.Array, codes: pa.Array) -> pa.Array:
-    if not is_text(distinct.type):
-        return distinct.take(codes)
-    coded = distinct.dictionary_encode()
-    return pa.DictionaryArray.from_arrays(coded.indices.take(codes), coded.dictionary)
 
 
 def decoded(value: Value) -> Value:

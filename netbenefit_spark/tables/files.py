@@ -21,7 +21,7 @@ from netbenefit_spark.tables.typed_copies import Content, content_of
 
 
 class ChangeMarks:
-    """They are fetched late, since an object store needs a request for each file."""
+    """Each file's change time or ETag, fetched late since an object store needs a request each."""
 
     def __init__(self, root: Location) -> None:
         self._root, self._marks = root, dict[str, list[str]]()

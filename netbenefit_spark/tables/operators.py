@@ -63,7 +63,7 @@ def _number_type(settings: SqlSettings, values: list[Value]) -> pa.DataType:
     return pa.float32() if single else pa.float64()
 
 
-def _finite(result: pa.Array) -> pa.Array:
+def _checked_for_nan(result: pa.Array) -> pa.Array:
     """Spark takes NaN for the largest number, and Arrow for none."""
     if _types.is_floating(result.type) and any_true(pc.is_nan(result)):
         raise only_spark("do arithmetic that gives NaN")
@@ -75,7 +75,9 @@ def arithmetic(settings: SqlSettings, name: str, *values: Value) -> pa.Array:
     kind = _number_type(settings, list(values))
     kind = pa.float64() if name == "divide" else kind
     try:
-        return _finite(pc.call_function(f"{name}_checked", [_as(one, kind) for one in values]))
+        return _checked_for_nan(
+            pc.call_function(f"{name}_checked", [_as(one, kind) for one in values])
+        )
     except pa.ArrowInvalid as error:
         raise only_spark("do arithmetic that overflows or divides by 0") from error
 

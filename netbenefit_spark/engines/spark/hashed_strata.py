@@ -29,7 +29,7 @@ class HashedStrata:
     """Columns that are in the same groupings share one hash, which the first of them carries."""
 
     def __init__(self, frame: DataFrame, found: Mapping[str, str], study: Study) -> None:
-        self._frame, self._found, self._study = frame, found, study
+        self._frame, self._found = frame, found
         other_uses = replace(study, by=()).columns + list(study.unused_ids)
         sets: dict[tuple[bool, ...], list[Named]] = defaultdict(list)
         for stratum in study.strata:
