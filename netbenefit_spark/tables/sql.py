@@ -88,6 +88,10 @@ def inlined(sql: str, definitions: Mapping[str, str], flag: str) -> str:
     return edited(sql, edits)
 
 
+class UnknownName(UsageError):
+    """SQL names something that is no column. Spark may know it, as a variable of the session."""
+
+
 class UnparsedSql(UsageError):
     def __init__(self, cause: str, flag: str) -> None:
         super().__init__(f"cannot apply {flag}, which is not valid SQL: {cause}")

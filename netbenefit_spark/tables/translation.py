@@ -11,13 +11,13 @@ from functools import partial, reduce
 import pyarrow as pa
 from sqlglot import exp
 
-from netbenefit_spark.errors import NeedsSpark
+from netbenefit_spark.errors import NeedsSpark, UsageError
 from netbenefit_spark.study.names import match_columns, spellings
 from netbenefit_spark.tables import nested, operators
 from netbenefit_spark.tables.expressions import Call, Column, Expression
 from netbenefit_spark.tables.operators import EXACT_NUMBER, Value, moment_in
 from netbenefit_spark.tables.source import Source
-from netbenefit_spark.tables.sql import SqlSettings, UnparsedSql, parse
+from netbenefit_spark.tables.sql import SqlSettings, UnknownName, UnparsedSql, parse
 
 _COMPARISONS: dict[type, str] = {
     exp.EQ: "equal",
@@ -140,7 +140,10 @@ class Translator:
             return self._operator(operators.typed, copy.kind, text)
         if not spellings(name, source.columns) and fields:
             raise self._unsupported()  # it may be the table's name
-        found = match_columns([name], source.columns, f"for {self._flag}, {source.name}")
+        try:
+            found = match_columns([name], source.columns, f"for {self._flag}, {source.name}")
+        except UsageError as error:
+            raise UnknownName(str(error)) from None
         return Column(found[name])
 
     def _operator(self, operator: Callable[..., pa.Array], *operands: Value) -> Call:

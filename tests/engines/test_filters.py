@@ -186,3 +186,12 @@ def test_nan_is_missing_in_a_qualified_column_a_struct_and_an_array(spark):
     for name in ("ages_view.age", "visit.v", "ages[0]", "visits[0].v"):
         where = f"{name} > 65 and exists(visits, one -> one.v > 0)"
         assert nb.count(table="ages_view", outcome="y", models="p", where=where).rows_used == 1
+
+
+def test_a_filter_on_files_may_name_a_variable_of_the_session(spark, tmp_path):
+    if spark.version < "4":
+        pytest.skip("session variables came with Spark 4")
+    pq.write_table(pa.table({"y": [1, 1], "p": [0.5] * 2, "age": [40, 70]}), tmp_path / "a.parquet")
+    spark.sql("DECLARE OR REPLACE VARIABLE youngest = 65")
+    counts, _ = counted(spark, input=tmp_path, model="p", by=[], where="age > youngest")
+    assert counts.rows_used == 1

@@ -33,7 +33,7 @@ from netbenefit_spark.tables.opening import Unopened
 from netbenefit_spark.tables.prepared import prepared
 from netbenefit_spark.tables.source import Partition, Source
 from netbenefit_spark.tables.spans import Span, Times
-from netbenefit_spark.tables.sql import SqlSettings
+from netbenefit_spark.tables.sql import SqlSettings, UnknownName
 
 _FRAMES: dict[str, type[FileFrames]] = {
     "parquet": ParquetFrames,
@@ -115,7 +115,7 @@ class SparkEngine:
             try:
                 with explained(doing):
                     return from_files()
-            except (DirectReadError, NeedsSpark) as error:
+            except (DirectReadError, NeedsSpark, UnknownName) as error:
                 # Spark may have rights or readers that pyarrow lacks. If not, it names the fault.
                 self._fallback_reason = str(error).partition("\n")[0]
         with explained(doing), borrowing(self.spark, dataframe_feed.SETTINGS):
