@@ -1,6 +1,9 @@
 """The `netbenefit` command: any fault becomes one message and an exit status."""
 
+import os
+import signal
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 
@@ -12,6 +15,7 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> None:
     """Returns on success, since Databricks takes even sys.exit(0) for a failure."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    hook, sys.unraisablehook = sys.unraisablehook, _interrupt_again
     try:
         # Imported here, so that Ctrl-C during the imports gets its message too.
         from netbenefit_spark.commands import execute
@@ -21,8 +25,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if "--debug" in arguments:
             traceback.print_exc()
         status = _report(error)
+    finally:
+        sys.unraisablehook = hook
     if status:
         sys.exit(status)
+
+
+def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, and py4j has one for every Java object."""
+    if not is_interruption(unraisable.exc_value):
+        sys.__unraisablehook__(unraisable)
+        return
+    # A moment later, since it would be dropped inside this hook too.
+    threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
 
 
 def _report(error: BaseException) -> int:

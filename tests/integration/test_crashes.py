@@ -153,3 +153,20 @@ print([each.rows_used for each in counts], context and context.range(5).count())
         [sys.executable, "-c", program], cwd=nights.folder, env=environment
     )
     assert said.decode().strip() == f"[200, 4000, 200] {None if made == 'None' else 5}"
+
+
+def test_ctrl_c_inside_a_finalizer_is_not_lost():
+    program = """
+import signal, time
+from netbenefit_spark import cli, commands
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+def execute(arguments):
+    Interrupted()
+    time.sleep(20)
+commands.execute = execute
+cli.main([])
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (130, "interrupted\n")
