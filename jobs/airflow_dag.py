@@ -1,23 +1,45 @@
-"""An Airflow 3 DAG: count and publish each night, then fail if a stratum needs attention.
+"""An Airflow 3 DAG: count and publish each night, then call whoever a breach is for.
 
 It needs the `netbenefit` command on the worker's PATH, and two Airflow variables:
 netbenefit_config (the TOML file) and netbenefit_results (a folder or URI).
 """
 
+import json
+import subprocess
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from airflow.providers.standard.operators.bash import BashOperator
-from airflow.sdk import DAG
+from airflow.sdk import DAG, task
 
 # Under a cron schedule Airflow 3's data interval is empty: it starts and ends at the trigger time.
 # So the day comes from the logical date, or, for a run triggered without one, from run_after.
 AS_OF = "{{ (dag_run.logical_date or dag_run.run_after).strftime('%Y-%m-%d') }}"
-# Passed as environment variables, so that the shell never reads their text as commands.
-ENVIRONMENT = {
-    "AS_OF": AS_OF,
-    "CONFIG": "{{ var.value.netbenefit_config }}",
-    "OUT": "{{ var.value.netbenefit_results }}/" + AS_OF,
-}
+RESULTS = "{{ var.value.netbenefit_results }}"
+DATA_KINDS = "stale", "volume", "stratum_missing", "labels_missing", "constant_score"
+
+
+@task.branch
+def check(results: str, as_of: str, ti: Any = None) -> list[str]:
+    """Status 4 calls the engineer. Status 3, or a model's breach beside a 4, the clinicians."""
+    command = ["netbenefit", "check", f"{results}/{as_of}", "--as-of", as_of, "--json"]
+    ran = subprocess.run([*command, "--baseline-root", results], capture_output=True, text=True)
+    print(ran.stdout)
+    if ran.returncode not in (0, 3, 4):
+        raise RuntimeError(ran.stderr)
+    calls: dict[str, list[str]] = {}
+    for breach in json.loads(ran.stdout)["breaches"]:
+        whom = "call_the_engineer" if breach["kind"] in DATA_KINDS else "call_the_clinicians"
+        calls.setdefault(whom, []).append(breach["text"])
+    ti.xcom_push("calls", calls)
+    return list(calls)
+
+
+@task
+def call(ti: Any = None) -> None:
+    """Fails with the breaches, so that the task's own `on_failure_callback` can pass them on."""
+    raise RuntimeError("\n".join(ti.xcom_pull("check", key="calls")[ti.task_id]))
+
 
 with DAG(
     "netbenefit_nightly",
@@ -25,14 +47,16 @@ with DAG(
     start_date=datetime(2024, 1, 1, tzinfo=UTC),
     catchup=False,
     max_active_runs=1,
-    default_args={"env": ENVIRONMENT, "append_env": True},
+    default_args={"retries": 0},  # trying a check again would only find the same
 ):
     run = BashOperator(
         task_id="run",
-        bash_command='netbenefit run --config "$CONFIG" --as-of "$AS_OF" --out "$OUT"',
+        bash_command='netbenefit run --config "$CONFIG" --as-of "$AS_OF" --out "$RESULTS/$AS_OF"',
+        # Passed as environment variables, so that the shell never reads their text as commands.
+        env={"AS_OF": AS_OF, "CONFIG": "{{ var.value.netbenefit_config }}", "RESULTS": RESULTS},
+        append_env=True,
         retries=2,
         retry_delay=timedelta(minutes=10),
     )
-    # A breach exits with 3. Trying again would only find it again.
-    check = BashOperator(task_id="check", bash_command='netbenefit check "$OUT"', retries=0)
-    run >> check
+    calls = [call.override(task_id=f"call_the_{whom}")() for whom in ("engineer", "clinicians")]
+    run >> check(RESULTS, AS_OF) >> calls

@@ -14,14 +14,12 @@ from netbenefit_spark.study.names import suggestion
 from netbenefit_spark.study.settings import Setting, settings_of
 from netbenefit_spark.version import VERSION
 
-BREACH = 3
-
 _COMMANDS: dict[str, tuple[type[kinds.Command], str]] = {
     "demo": (kinds.DemoSettings, "make a table of twelve hospitals, and run the job on it"),
     "run": (kinds.RunSettings, "count a table, analyse it, and publish the results"),
     "analyze": (kinds.AnalyzeSettings, "add saved counts and analyse them, with no Spark"),
     "pool": (kinds.PoolSettings, "pool a published table of TP, FP, FN and TN by site"),
-    "check": (kinds.CheckSettings, "exit with status 3 if a published result needs attention"),
+    "check": (kinds.CheckSettings, "exit with 3 if a model needs attention, or 4 if the data do"),
     "prune": (kinds.PruneSettings, "remove old entries from a store"),
 }
 
@@ -87,7 +85,7 @@ def _add_flag(parser: argparse.ArgumentParser, setting: Setting, positional: boo
 
 def _execute(settings: kinds.Command, debug: bool) -> int:
     # Imported late, so that only the commands that need Spark or plots pay for them.
-    steps, breached = Steps(plain=debug), False
+    steps, status = Steps(plain=debug), 0
     if isinstance(settings, kinds.DemoSettings):
         settings = _demo(settings, steps)
     if isinstance(settings, kinds.RunSettings):
@@ -105,7 +103,7 @@ def _execute(settings: kinds.Command, debug: bool) -> int:
     elif isinstance(settings, kinds.CheckSettings):
         from netbenefit_spark.pipeline.check import check
 
-        said, breached = check(settings)
+        said, status = check(settings)
     else:
         from netbenefit_spark.pipeline.store_folders import prune
 
@@ -117,7 +115,7 @@ def _execute(settings: kinds.Command, debug: bool) -> int:
     # Under a scheduler the locale may be ASCII, and a name must not fail a finished run.
     encoding = sys.stdout.encoding or "utf-8"
     print(said.encode(encoding, "backslashreplace").decode(encoding))
-    return BREACH if breached else 0
+    return status
 
 
 def _summed_up(result: object, settings: kinds.AnalysisSettings) -> str:

@@ -21,7 +21,13 @@ def counted(spark, **keys):
 
     With None for `spark`, or with `feed="local"`, the local engine counts.
     """
-    keys = {"outcome": "y", "model": ["p", "q"], "by": ["site", "sex,site"]} | keys
+    # The data checks take further Spark jobs, and have tests of their own.
+    keys = {
+        "outcome": "y",
+        "model": ["p", "q"],
+        "by": ["site", "sex,site"],
+        "data_checks": False,
+    } | keys
     if keys.get("feed") == "local":
         spark, keys["feed"] = None, None
     settings = configure(CountSettings, {"engine": "spark" if spark else "local"} | keys)

@@ -12,6 +12,7 @@ from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import strategy_grid
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
+from netbenefit_spark.analysis.outages.effects import strata_touched
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.strategies import Strategy
 from netbenefit_spark.analysis.unscored import left_out_in_use
@@ -128,7 +129,7 @@ def _contrasts(context: Context, tally: Tally, tail: float, everywhere: bool = T
             other = limits(strategy.no_alert)["harmed"]
         if strategy.left_well:
             other = other & ~(judge(strategy.left_well).gain.value > 0)
-        other = other & np.logical_not(strategy.only_events)
+        other = other & np.logical_not(strategy.only_events | strategy.outage_as_no_alert)
         disputed = (harmed != other) & (strategy.proportions.n > 0)
         return found | {"harmed": (harmed & other).astype(int), "disputed": disputed.astype(int)}
 
@@ -141,7 +142,10 @@ def _exclusions(
     numbers = map(result.study.model_names.index, models)
     excluded, used = left_out_in_use(result.context, tally, numbers)
     lowest = np.where(excluded > 0, special.betaincinv(excluded, used + 1, tail), 0)
-    for at in np.flatnonzero(lowest > most):
+    explained = strata_touched(
+        tally, (o for o in result.context.outages if o.model in (None, *models))
+    )
+    for at in np.flatnonzero((lowest > most) & ~explained):
         stratum = dict(zip(tally.columns, tally.keys[at], strict=True))
         share = float(excluded[at] / (excluded[at] + used[at]))
         yield Breach("excluded", label_of(tally.columns), stratum, None, share, float(lowest[at]))

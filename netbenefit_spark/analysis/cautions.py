@@ -1,6 +1,6 @@
 """What a reader must know of the rows before trusting the curves, in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from unicodedata import normalize
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from netbenefit_spark.analysis.clusters import by_group, fewest_patients
 from netbenefit_spark.analysis.context import Context
-from netbenefit_spark.analysis.gaps import doubtful_events, gaps
+from netbenefit_spark.analysis.gaps import doubtful_events, early_end
 from netbenefit_spark.analysis.unscored import (
     left_out_in_use,
     rows_left_out,
@@ -31,6 +31,8 @@ from netbenefit_spark.study.options import Options
 
 NOTABLE = 30  # rows
 _MOST_NAMED = 5
+# Rows that the study asks to leave out, which call for no caution.
+_ROUTINE = Reason.repeated_patient, Reason.after_event, Reason.duplicate
 _WHY = {
     Reason.missing_outcome: "with no outcome yet",
     Reason.after_event: "at or after the first event",
@@ -49,26 +51,31 @@ _WHY = {
 }
 
 
+def listed_by_reason(left_out: Mapping[str, int]) -> tuple[int, str]:
+    """Return the total of these rows, a patient's other rows aside, and their reasons in words."""
+    rows = {why: left_out[one.name] for one, why in _WHY.items() if one.name in left_out}
+    return sum(rows.values()), ", ".join(f"{number:,} {why}" for why, number in rows.items())
+
+
 def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
     """Signs that the rows are not all there, or not what they were taken for."""
     study, options = counts.study, context.options
     cautions, by_name = [], rows_left_out(counts, options)
-    if left_out := {why: by_name[one.name] for one, why in _WHY.items() if one.name in by_name}:
-        total = sum(left_out.values())
+    if any(Reason[name] not in _ROUTINE for name in by_name):
+        total, listed = listed_by_reason(by_name)
         share = total / counts.rows_read
-        listed = ", ".join(f"{number:,} {why}" for why, number in left_out.items())
         cautions.append(
             f"{total:,} of {counts.rows_read:,} rows "
             f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}) "
             f"{'was' if total == 1 else 'were'} left out: {listed}."
         )
     statuses = set(np.unique(counts.tallies[0].tables[POPULATION].along("statuses")).tolist())
-    if 1 not in statuses and study.time:
+    if statuses and 1 not in statuses and study.time:
         cautions.append(
             f"No event precedes the horizon {study.horizon:g}: check the time unit of "
             f'"{study.time}", and the value given as the event.'
         )
-    elif 1 not in statuses:
+    elif statuses and 1 not in statuses:
         cautions.append(
             f'No row has the event: check how "{study.outcome or study.event_time}" is coded'
             + (", and --time-zone." if study.within else ".")
@@ -79,7 +86,7 @@ def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
         *unscored_rows(counts, options, fewest),
         *_few_matches(counts),
         *doubtful_events(counts),
-        *gaps(counts),
+        *early_end(counts),
         *_lookalikes(counts),
         *_uneven_exclusions(counts, context),
         *_repeated_sources(counts),
@@ -95,7 +102,7 @@ def _one_row_each(counts: Counts, overall: Tally) -> Iterator[str]:
         said = "Each model's rows were taken as one for each patient,"
     else:
         usable = overall.rows()[0] + overall.rows_excluded(Reason.repeated_patient)[0]
-        kept = overall.rows_of_model(0).sums[ROWS].sum()
+        kept = np.sum(overall.rows_of_model(0).sums.get(ROWS, 0))
         said = f"{usable:,} rows were taken as {kept:,} patients, each counted once,"
     yield f"{said} by their {which}. That needs ids that are unique across hospitals."
 

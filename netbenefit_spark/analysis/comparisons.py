@@ -50,7 +50,7 @@ def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
         "test_tradeoff": ratio(1.0, difference.value.clip(0)),
     }
     why = {
-        reasons.NO_ROWS: (proportions.n == 0) & (block.tally.rows()[:, None] == 0),
+        **reasons.no_rows(block, (proportions.n == 0) & (block.tally.rows()[:, None] == 0)),
         _unpaired(study): proportions.n == 0,
         "in long format, rows with no score are not matched between models": unmatched,
         reasons.NO_FLAGGED_FOLLOW_UP: np.isnan(difference.value),

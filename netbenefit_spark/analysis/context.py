@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netbenefit_spark.analysis.follow_up import Bands, bands_of, censoring_trend
+from netbenefit_spark.analysis.outages.effects import outages_in_the_figures, strata_touched
 from netbenefit_spark.arrays import Bools, Floats
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
@@ -16,12 +17,15 @@ from netbenefit_spark.counting.tally import (
     Tally,
     in_use_table,
     model_table,
+    unscored_table,
 )
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.outages import Outage
 from netbenefit_spark.study.study import Grouping, Study
 
 _NOTABLE_SHARE = 0.05
+_NOTABLE_UNSCORED = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Context:
     unscored_events: tuple[int, ...]  # by model: those where it is in use
     # By model: the groupings in which strata whose labels are only events hold 5% of all events.
     only_events_in: tuple[list[Grouping], ...]
+    outages: list[Outage]  # that cost some of the rows their label or their score
 
     @classmethod
     def of(cls, counts: Counts, tallies: list[Tally], options: Options) -> "Context":
@@ -61,13 +66,21 @@ class Context:
         thresholds, ranks = np.array(options.thresholds_for(study)), counts.ranks.grouped(())
         reweighting = _reweighting(study, overall, options.prevalence)
         only_events_in = tuple(_only_events_in(tallies, model) for model in models)
+        outages = outages_in_the_figures(counts)
         by_model = trends, unscored_events, only_events_in
-        return cls(study, options, thresholds, overall, ranks, reweighting, *by_model)
+        return cls(study, options, thresholds, overall, ranks, reweighting, *by_model, outages)
 
     def only_events(self, tally: Tally, model: int) -> Bools:
         """Return the strata whose labels seem to be only events, or that may hold such strata."""
         holds = any(not set(by) <= set(tally.columns) for by in self.only_events_in[model])
         return lists_only_events(tally, model) | holds
+
+    def outage_as_no_alert(self, tally: Tally, model: int) -> Bools:
+        """Return the strata in which an outage of a model's scores counts against the model."""
+        name, taken = self.study.model_names[model], self.options.missing_score == "no-alert"
+        outages = [outage for outage in self.outages if taken and outage.model == name]
+        notable = tally.rows(unscored_table(model)) > _NOTABLE_UNSCORED * tally.rows()
+        return np.asarray(strata_touched(tally, outages) & notable)
 
     def bands(self, tally: Tally, table: str, model: int) -> Bands | None:
         """Return the bands of risk for one of a model's tables, if any stratum needs them.
@@ -100,6 +113,8 @@ def _only_events_in(tallies: list[Tally], model: int) -> list[Grouping]:
 def _reweighting(study: Study, overall: Tally, prevalence: float | None) -> Reweighting | None:
     """Return the weights that bring all rows to `prevalence` and keep their total, or None."""
     cells = overall.rows_of_model(0)  # each patient once, which the population may not have
+    if not len(overall.tables[POPULATION]):  # an outage has left no row
+        return None
     status = cells.along("statuses")
     weight, squared = (
         np.bincount(status, cells.sums.get(name, cells.sums.get(ROWS)), 2)

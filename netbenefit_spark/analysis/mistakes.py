@@ -12,6 +12,7 @@ from netbenefit_spark.analysis.auroc import auroc
 from netbenefit_spark.analysis.cautions import named
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.notes import Note, strata_of
 from netbenefit_spark.arrays import Array, Floats, ratio
 from netbenefit_spark.counting.tally import POPULATION, SCORE, SCORE_SQUARED, Tally, model_table
 
@@ -27,7 +28,7 @@ _CREDIBLE = 20  # events, whether seen or predicted
 def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
     """`overall` is the summary of all rows."""
     usable = context.overall.rows()[0]
-    if context.overall.event_rows(POPULATION)[0] == usable and not context.study.time:
+    if context.overall.event_rows(POPULATION)[0] == usable > 0 and not context.study.time:
         yield (
             "Every row has the event, which is likely a mistake in the input. The non-events may "
             "still be pending, or a join may have dropped them: see --unmatched."
@@ -72,7 +73,7 @@ def _null_standard_error(rows: Array | float, events: Array | float) -> Floats:
     return np.sqrt((ratio(1, events) + ratio(1, rows - events)) / 12)
 
 
-def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[str]:
+def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[Note]:
     """Name strata whose scores look reversed or on another scale.
 
     The limits are wider than for all rows, since one stratum may truly be miscalibrated.
@@ -90,15 +91,17 @@ def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[str]:
             limit = np.minimum(_BACKWARDS, 0.5 - 4 * _null_standard_error(rows, events))
             backwards = auroc(context, some, model).value < limit
             if which := named(some, backwards):
-                yield f"Check the input for {which}: {name} gives events the lower scores there."
+                said = f"Check the input for {which}: {name} gives events the lower scores there."
+                yield Note("likely_mistake", said, strata_of(some, backwards))
             plain = not (context.study.time or context.study.weight or context.reweighting)
             expected = score_sums(some, model, context).sum(axis=(1, 2))
             far_off = plain & (expected > _FAR_OFF_IN_A_STRATUM * (events + 1))
             if (which := named(some, far_off)) and not _is_test(context, model):
-                yield (
+                said = (
                     f"Check the input for {which}: {name} predicts over {_FAR_OFF_IN_A_STRATUM} "
                     "times the events there. Labels may be missing, or scores be in percent."
                 )
+                yield Note("likely_mistake", said, strata_of(some, far_off))
 
 
 def _is_test(context: Context, model: int) -> bool:

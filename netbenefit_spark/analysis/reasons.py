@@ -3,6 +3,7 @@
 import numpy as np
 
 from netbenefit_spark.analysis.blocks import Block
+from netbenefit_spark.analysis.outages.effects import strata_inside
 from netbenefit_spark.analysis.proportions import FEWEST_GROUPS, Proportions
 from netbenefit_spark.arrays import Bools
 
@@ -24,14 +25,36 @@ ONLY_EVENTS = (
     "in these rows, or a part of them, nearly all labels are events and many rows have none: wait "
     "for the rest, or give --unmatched non-event if no label means no event"
 )
-# Each of those three, with the setting that settles it.
-UNSETTLED = {UNSCORED: "--missing-score", LEFT_EARLY: "--risk-bands", ONLY_EVENTS: "--unmatched"}
+OUTAGE_AS_NO_ALERT = (
+    "an outage of this model's scores counts as no alert here: give --missing-score drop to judge "
+    "the model itself"
+)
+# Each of those four, with the setting that settles it.
+UNSETTLED = {
+    UNSCORED: "--missing-score",
+    LEFT_EARLY: "--risk-bands",
+    ONLY_EVENTS: "--unmatched",
+    OUTAGE_AS_NO_ALERT: "--missing-score drop",
+}
+LABELS_MISSING = "a data outage: the labels of these rows are missing"
+SCORES_MISSING = "a data outage: the scores of these rows are stuck or missing"
+OF_NO_ROWS = LABELS_MISSING, SCORES_MISSING, NO_ROWS
+
+
+def no_rows(block: Block, empty: Bools) -> dict[str, Bools]:
+    """Say why the `empty` strata have no usable rows."""
+    outages = block.context.outages
+    labels, scores = (
+        strata_inside(block.tally, (o for o in outages if bool(o.model) == of_a_model))[:, None]
+        for of_a_model in (False, True)
+    )
+    return {LABELS_MISSING: empty & labels, SCORES_MISSING: empty & scores, NO_ROWS: empty}
 
 
 def unknown_estimate(block: Block, proportions: Proportions) -> dict[str, Bools]:
     unknown = np.isnan(proportions.totals).any(axis=0)
     return {
-        NO_ROWS: proportions.n == 0,
+        **no_rows(block, proportions.n == 0),
         NO_BAND_FOLLOW_UP: unknown & block.banded,
         NO_FLAGGED_FOLLOW_UP: np.isnan(proportions.totals[0]),
         NO_FOLLOW_UP: unknown,

@@ -18,6 +18,9 @@ from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid, as_arrow
 from netbenefit_spark.analysis.mistakes import likely_mistakes, missed_range, suspect_strata
+from netbenefit_spark.analysis.notes import Note
+from netbenefit_spark.analysis.outages.effects import outages_of, skipped_checks
+from netbenefit_spark.analysis.outages.sentences import notices
 from netbenefit_spark.analysis.pooling.pool import Pooling
 from netbenefit_spark.analysis.remembered import recall, remember
 from netbenefit_spark.analysis.sites import pool_sites
@@ -68,6 +71,8 @@ def table_names(study: Study, options: Options) -> list[str]:
 class Result:
     def __init__(self, counts: Counts, options: Options) -> None:
         self.options = recall(options, counts.origins)
+        if not counts.rows_used:  # after an outage, there may be nothing to pool
+            self.options = replace(self.options, pool=None)
         self.counts = counts = remember(self.options, counts)
         _check_options(self.options, counts)
         check_usable(counts)
@@ -80,7 +85,7 @@ class Result:
         self.study = self.analysed.study
         self.tallies = [self.analysed.tally(grouping) for grouping in self.study.groupings]
         self.context = Context.of(self.analysed, self.tallies, self.options)
-        self.table_names = table_names(self.study, options)
+        self.table_names = table_names(self.study, self.options)
         self.pooling: Pooling | None = None
         self._frames: dict[str, pd.DataFrame] = {}
 
@@ -91,11 +96,16 @@ class Result:
 
     @cached_property
     def mistakes(self) -> list[str]:
-        """The signs that a score is no risk of this outcome. They lead every summary."""
+        """The signs that a score is no risk of this outcome."""
         return list(likely_mistakes(self.context, self.overall))
 
     @cached_property
-    def suspect_strata(self) -> list[str]:
+    def notices(self) -> list[str]:
+        """The outages and the likely mistakes, which lead every summary."""
+        return [*notices(outages_of(self.counts)), *self.mistakes]
+
+    @cached_property
+    def suspect_strata(self) -> list[Note]:
         """Signs of a mistake in the input that show only in single strata."""
         asked = [tally for tally in self.tallies if tally.columns in self.study.asked_groupings]
         return [] if self.mistakes else list(suspect_strata(self.context, asked))
@@ -107,7 +117,8 @@ class Result:
 
     def data_cautions(self, fewest: int = 0) -> list[str]:
         """Return the cautions about the input, with no outcomes of under `fewest` patients."""
-        first = *self.mistakes, *self.suspect_strata, *self.missed_range
+        suspects = (note.text for note in self.suspect_strata)
+        first = *self.notices, *skipped_checks(self.counts), *suspects, *self.missed_range
         return [*first, *data_cautions(self.analysed, self.context, fewest)]
 
     @cached_property

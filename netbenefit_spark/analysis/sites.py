@@ -30,7 +30,7 @@ def pool_sites(
     counts = [one for model in models for one in _site_counts(context, judged, model)]
     check_sites(max(len(one.sites) for one in counts), f'in "{column}"')
     pooling = pool_counts(counts, options.level, options.seed, progress)
-    if any(
+    if context.outages or any(
         len(tally.tables[in_use_table(m)]) or context.only_events(tally, m).any() for m in models
     ):
         _withhold_unsettled(context, context.overall, pooling.pooled, "p_useful_new_site")

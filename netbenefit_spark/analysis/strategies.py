@@ -27,6 +27,7 @@ class Strategy:
     is_model: bool = False
     harm: float = 0
     only_events: Bools | bool = False  # where the labels seem to list only events
+    outage_as_no_alert: Bools | bool = False
     # The same model under other readings of the data, which no setting has ruled out.
     no_alert: "Strategy | None" = None  # unscored rows were not flagged
     left_well: "Strategy | None" = None  # rows that were censored early had no event
@@ -56,7 +57,8 @@ def model_strategy(block: Block, model: int) -> Strategy:
 
     table = judged_table(options, model)
     only_events = block.context.only_events(block.tally, model)[:, None]
-    judged = replace(strategy(table), only_events=only_events)
+    outage = block.context.outage_as_no_alert(block.tally, model)[:, None]
+    judged = replace(strategy(table), only_events=only_events, outage_as_no_alert=outage)
     if not options.missing_score and len(block.tally.tables[in_use_table(model)]):
         judged = replace(judged, no_alert=strategy(no_alert_table(model)))
     if (block.trend(table) < 0).any():

@@ -30,7 +30,7 @@ def summary(context: Context, tally: Tally) -> Grid:
     unscored = _by_model([unscored_columns(tally, options, model) for model in models])
     measures = _by_model([_accuracy(context, tally, model, scored) for model in models])
     why = {
-        reasons.NO_ROWS: n == 0,
+        **{why: curves["reason"][..., 0] == why for why in reasons.OF_NO_ROWS},
         reasons.NO_BAND_FOLLOW_UP: curves["reason"][..., 0] == reasons.NO_BAND_FOLLOW_UP,
         reasons.NO_FOLLOW_UP: np.isnan(events),
         **{why: (curves["reason"] == why).any(axis=-1) for why in reasons.UNSETTLED},

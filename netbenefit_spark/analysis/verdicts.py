@@ -41,7 +41,10 @@ def judge(strategy: Strategy) -> Judgement:
         return Judgement(intervals, *contrasts, gain, np.array(None), {})
     useful, harmful, known = gain.low > 0, gain.high < 0, ~np.isnan(gain.low)
     verdict = first_of({"useful": useful, "harmful": harmful, "uncertain": known})
-    doubts = {reasons.ONLY_EVENTS: known & strategy.only_events}
+    doubts = {
+        reasons.ONLY_EVENTS: known & strategy.only_events,
+        reasons.OUTAGE_AS_NO_ALERT: known & strategy.outage_as_no_alert,
+    }
     if strategy.no_alert:
         doubts[reasons.UNSCORED] = known & (verdict != judge(strategy.no_alert).verdict)
     if strategy.left_well:

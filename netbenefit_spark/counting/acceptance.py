@@ -69,6 +69,8 @@ def check_usable(counts: Counts) -> None:
             origin.where
         )
         raise InputError(f"no usable row: the table has no rows{scope}.")
+    if any(one.left_out for o in counts.origins if o.checks for one in o.checks.outages):
+        return  # what an outage has left is published, if only to say why the figures are null
     _check_matches(counts)
     check_non_events(counts, 1 if counts.study.label_key else FEWEST_EVENTS)
     if not counts.rows_used:
@@ -107,7 +109,7 @@ def _check_matches(counts: Counts) -> None:
 
 def check_follow_up(counts: Counts) -> None:
     study, some = counts.study, counts.tallies[0]
-    if study.horizon is None:
+    if study.horizon is None or not len(some.tables[POPULATION]):
         return
     longest = float(some.times[np.unique(some.tables[POPULATION].coordinates()[2])].max())
     # With a step, a slot that ends by the horizon may hold only rows that end before it.

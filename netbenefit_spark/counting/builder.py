@@ -64,16 +64,19 @@ class TallyBuilder:
 
     def make_room(self, times: int) -> None:
         for name, table in self.tables.items():
-            shape = table.shape._replace(
-                strata=_room(table.shape.strata, len(self.strata.numbers)),
-                slots=_room(table.shape.slots, times) if self.binnings[name].by_time else 1,
-            )
-            if shape != table.shape:
-                table.grow(shape)
+            make_room(table, len(self.strata.numbers), times if self.binnings[name].by_time else 1)
 
     def tally(self, times: Floats) -> Tally:
         tables = {name: table.cells() for name, table in self.tables.items()}
         return Tally(self.strata.grouping, list(self.strata.numbers), times, tables, self.binnings)
+
+
+def make_room(table: Accumulator, strata: int, slots: int) -> None:
+    shape = table.shape._replace(
+        strata=_room(table.shape.strata, strata), slots=_room(table.shape.slots, slots)
+    )
+    if shape != table.shape:
+        table.grow(shape)
 
 
 def _room(have: int, need: int) -> int:

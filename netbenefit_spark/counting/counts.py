@@ -10,6 +10,7 @@ from functools import cached_property
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.counting import file
 from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.daily import on_days
 from netbenefit_spark.counting.encoders import check_strata
 from netbenefit_spark.counting.found_models import models_with_rows, realigned, with_models
 from netbenefit_spark.counting.origins import Origin, check_disjoint
@@ -48,6 +49,8 @@ class Counts:
     _terms: tuple[Tallies, ...]  # the tallies of each part; `_total` adds them when first needed
     row_counts: RowCounts
     origins: tuple[Origin, ...] = ()
+    # The daily totals of each part. Tasks and the store pass them on, and the data checks end them.
+    daily: tuple[Tally, ...] = ()
 
     @cached_property
     def _total(self) -> Tallies:
@@ -81,7 +84,7 @@ class Counts:
 
     def with_origins(self, origins: Iterable[Origin]) -> "Counts":
         """Return these counts with other `origins`. Both share one sum of any deferred terms."""
-        return Counts(self.study, (self._total,), self.row_counts, tuple(origins))
+        return replace(self, _terms=(self._total,), origins=tuple(origins))
 
     def changed(self, change: Callable[[Tally], Tally], ranks: Tally | None = None) -> "Counts":
         """Return these counts with `change` made to each tally, and perhaps with other `ranks`."""
@@ -110,7 +113,8 @@ class Counts:
     def sum(parts: Sequence["Counts"]) -> "Counts":
         """Add up `parts` at once."""
         total = _joined(parts)
-        return replace(total, _terms=(_added(total.study, total._terms),))
+        daily = (Tally.sum(total.daily),) if total.daily else ()
+        return replace(total, _terms=(_added(total.study, total._terms),), daily=daily)
 
     @checked
     def __add__(self, other: object) -> "Counts":
@@ -244,7 +248,8 @@ class Counts:
         study = replace(self.study, period=period)
         terms = _in_order(study, map(cut, self.tallies), cut(self.ranks))
         origins = tuple(filter(None, (origin.within(window) for origin in self.origins)))
-        counts = Counts(study, terms, self.row_counts.within(window), origins)
+        daily = tuple(on_days(one, window) for one in self.daily)
+        counts = Counts(study, terms, self.row_counts.within(window), origins, daily)
         return (
             _realigned(counts, study.with_models(models_with_rows(study, terms[0][0])))
             if study.model_column
@@ -285,7 +290,9 @@ def _joined(parts: Sequence[Counts]) -> Counts:
     if keys := [part.study.label_key for part in parts if part.study.label_key]:
         study = replace(study, label_key=keys[0])
     terms = tuple(term for part in parts for term in part._terms)
-    return Counts(study, terms, RowCounts.sum(part.row_counts for part in parts), tuple(origins))
+    daily = tuple(one for part in parts for one in part.daily)
+    row_counts = RowCounts.sum(part.row_counts for part in parts)
+    return Counts(study, terms, row_counts, tuple(origins), daily)
 
 
 def _with_the_same_models(parts: Sequence[Counts]) -> Sequence[Counts]:
@@ -314,18 +321,20 @@ def _added(study: Study, terms: Sequence[Tallies]) -> Tallies:
 
 def to_bytes(counts: Counts) -> bytes:
     return file.encode(
-        file.FileContent(counts.study, counts._total, counts.row_counts, counts.origins)
+        file.FileContent(
+            counts.study, counts._total, counts.row_counts, counts.origins, counts.daily
+        )
     )
 
 
 def from_bytes(content: bytes, name: str) -> Counts:
-    study, (*tallies, ranks), row_counts, origins = file.decode(content, name)
+    study, (*tallies, ranks), row_counts, origins, daily = file.decode(content, name)
     # A later release may have taken a stratum column's name for an output column.
     free = {n: f"{n}_stratum" for n, _ in study.strata if n.casefold() in OUTPUT_COLUMNS}
     by = tuple(tuple(Named(free.get(n, n), column) for n, column in one) for one in study.by)
     tallies = [replace(t, columns=tuple(free.get(n, n) for n in t.columns)) for t in tallies]
     study = replace(study, by=by)
-    counts = Counts(study, _in_order(study, tallies, ranks), row_counts, origins)
+    counts = Counts(study, _in_order(study, tallies, ranks), row_counts, origins, daily)
     if len(origins) == 1 and not (origins[0].source or origins[0].fingerprint):  # from 0.1.0
         return replace(counts, origins=(replace(origins[0], fingerprint=counts.fingerprint()),))
     return counts

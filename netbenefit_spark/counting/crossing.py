@@ -12,9 +12,14 @@ _LARGEST_TABLE = 1 << 16
 
 def crossed(columns: list[Coded]) -> Coded:
     """Return a column whose values are tuples. One may be listed twice, but each has a row."""
-    codes, examples = _in_order_of_arrival(*_combined(columns))
+    codes, examples = combinations_in(columns)
     values = [[c.values[code] for code in c.codes[examples].tolist()] for c in columns]
     return Coded(codes, list(zip(*values, strict=True)))
+
+
+def combinations_in(columns: list[Coded]) -> tuple[Array, Ints]:
+    """Return the number of each row's combination, and the first row that has each."""
+    return _in_order_of_arrival(*_combined(columns))
 
 
 def _combined(columns: list[Coded]) -> tuple[Array, int]:

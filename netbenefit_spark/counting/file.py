@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from netbenefit_spark.counting.row_counts import DAY_COUNTERS, Fault, Reason, Ro
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.outages import DataChecks
 from netbenefit_spark.study.parsers import Named
 from netbenefit_spark.study.study import Study
 
@@ -33,16 +34,18 @@ class FileContent(NamedTuple):
     tallies: tuple[Tally, ...]
     row_counts: RowCounts
     origins: tuple[Origin, ...]
+    daily: tuple[Tally, ...]
 
 
 def encode(content: FileContent) -> bytes:
-    tables = [cells for tally in content.tallies for cells in tally.tables.values()]
+    tables = _tables(content.tallies + content.daily)
     header = json.dumps(
         {
-            "study": asdict(content.study),
+            "study": asdict(replace(content.study, outages=())),
             "origins": [asdict(origin) for origin in content.origins],
             "row_counts": _row_counts_header(content.row_counts),
             "tallies": [_tally_header(tally) for tally in content.tallies],
+            "daily": [_tally_header(tally) for tally in content.daily],
         },
         default=str,
     ).encode()
@@ -81,8 +84,11 @@ def decode(content: bytes, name: str) -> FileContent:
             format_1.complete(header)
         groups = iter(range(file.num_row_groups))
         tallies = [_tally(entry, file, groups) for entry in header["tallies"]]
-        tables = [cells for tally in tallies for cells in tally.tables.values()]
-        if _checksum(metadata[_HEADER], tables).encode() != metadata[_CHECKSUM]:
+        daily = tuple(_tally(entry, file, groups) for entry in header.get("daily", ()))
+        if (
+            _checksum(metadata[_HEADER], _tables([*tallies, *daily])).encode()
+            != metadata[_CHECKSUM]
+        ):
             raise ValueError("its checksum does not match")
     except InputError:
         raise
@@ -92,9 +98,8 @@ def decode(content: bytes, name: str) -> FileContent:
         tallies[:-1] = map(Tally.with_population, tallies[:-1])
     try:
         origins = tuple(map(_origin, header["origins"]))
-        return FileContent(
-            _study(header["study"]), tuple(tallies), _row_counts(header["row_counts"]), origins
-        )
+        study, row_counts = _study(header["study"]), _row_counts(header["row_counts"])
+        return FileContent(study, tuple(tallies), row_counts, origins, daily)
     except (KeyError, TypeError) as error:  # a setting, or a reason to leave out a row
         raise InputError(
             f"{name} is from a later release ({error}): upgrade netbenefit_spark."
@@ -112,6 +117,10 @@ def _version(metadata: dict[bytes, bytes], name: str) -> int:
             f"{FORMAT_VERSION}: upgrade netbenefit_spark."
         )
     return int(metadata[_VERSION])
+
+
+def _tables(tallies: Iterable[Tally]) -> list[Cells]:
+    return [cells for tally in tallies for cells in tally.tables.values()]
 
 
 def _checksum(header: bytes, tables: list[Cells]) -> str:
@@ -167,10 +176,21 @@ def _study(entry: dict[str, Any]) -> Study:
 
 
 def _origin(entry: dict[str, Any]) -> Origin:
-    window = Window(_day(entry["window"]["first"]), _day(entry["window"]["last"]))
     harm = tuple((model, cost) for model, cost in entry["harm"])
     events = EventNotes(*entry["events"]) if entry.get("events") else None
-    return replace(Origin(**entry), window=window, harm=harm, events=events)
+    checks = _checks(entry["checks"]) if entry.get("checks") else None
+    window = _window(entry["window"])
+    return replace(Origin(**entry), window=window, harm=harm, events=events, checks=checks)
+
+
+def _checks(entry: dict[str, Any]) -> DataChecks:
+    from pydantic import TypeAdapter  # executors do not have it
+
+    return TypeAdapter(DataChecks).validate_python(entry)
+
+
+def _window(entry: dict[str, Any]) -> Window:
+    return Window(_day(entry["first"]), _day(entry["last"]))
 
 
 def _row_counts_header(row_counts: RowCounts) -> dict[str, Any]:

@@ -10,10 +10,12 @@ from netbenefit_spark.arrays import Array, Bools
 from netbenefit_spark.counting import patients
 from netbenefit_spark.counting.columns import Coded
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.daily import DailyCounter
 from netbenefit_spark.counting.duplicates import keep_last
 from netbenefit_spark.counting.filling import Filler
 from netbenefit_spark.counting.found_models import with_models
 from netbenefit_spark.counting.key_index import KeyIndex
+from netbenefit_spark.counting.outage_rows import leave_out_outages
 from netbenefit_spark.counting.patients import alphabetical
 from netbenefit_spark.counting.row_counts import DUPLICATES, TOLERABLE, Day, Reason, RowCounts
 from netbenefit_spark.counting.rows import Batch, Rows, RowValidator
@@ -26,6 +28,7 @@ class Kernel:
         self._study, self._window = study, window
         self._row_counts = RowCounts()
         self._filler = Filler(study)
+        self._daily = DailyCounter(study) if study.daily_totals else None
         self._earlier: list[Counts] = []  # in long format, from before another model was found
 
     def add(self, batch: Batch) -> None:
@@ -34,6 +37,12 @@ class Kernel:
         validator = RowValidator(study, self._window, self._row_counts, batch)
         rows = validator.rows()
         if not len(rows.reason):
+            return
+        leave_out_outages(study, rows)
+        if self._daily:
+            self._daily.add(rows)
+        if not study.has_labels:
+            _note(rows, self._row_counts)
             return
         if rows.model:
             self._admit(rows.model.values)
@@ -45,14 +54,18 @@ class Kernel:
         self._filler.add(rows)
 
     def counts(self) -> Counts:
-        counts = Counts(self._filler.study, (self._filler.tallies(),), self._row_counts)
+        daily = (self._daily.tally(),) if self._daily else ()
+        counts = replace(self._filled(), row_counts=self._row_counts, daily=daily)
         return Counts.sum([counts, *self._earlier]) if self._earlier else counts
+
+    def _filled(self) -> Counts:
+        return Counts(self._filler.study, (self._filler.tallies(),), RowCounts())
 
     def _admit(self, models: list[tuple[str, ...]]) -> None:
         known = self._filler.study
         if not set(models) <= set(known.model_values):
             if known.model_values:
-                self._earlier = [replace(self.counts(), row_counts=RowCounts())]
+                self._earlier = [Counts.sum([self._filled(), *self._earlier])]
             self._filler = Filler(with_models(known, models))
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from netbenefit_spark.counting.row_counts import RowCounts
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import ALL_DATES, Window
+from netbenefit_spark.study.outages import DataChecks
 from netbenefit_spark.study.study import Study
 
 
@@ -31,6 +32,7 @@ class Origin:
     fingerprint: str | None = None  # of counts that have no source, to tell if they are met again
     identity: str | None = None  # a hash of their table, to tell if a filter took a part of it
     events: EventNotes | None = None  # with --within
+    checks: DataChecks | None = None
 
     def is_from_the_table_of(self, other: "Origin") -> bool:
         if self.source is None or other.source is None:
@@ -49,14 +51,8 @@ class Origin:
 
     def within(self, window: Window) -> "Origin | None":
         """Return this origin cut to `window`, or None if their dates do not overlap."""
-        if not self.window.overlaps(window):
-            return None
-        firsts, lasts = (self.window.first, window.first), (self.window.last, window.last)
-        first, last = (
-            max(filter(None, firsts), default=None),
-            min(filter(None, lasts), default=None),
-        )
-        return replace(self, window=Window(first, last))
+        days = self.window.cut_to(window)
+        return replace(self, window=days) if days else None
 
     def may_share_rows_with(self, other: "Origin") -> bool:
         # Two different filters are taken to split the table: there is no way to tell.

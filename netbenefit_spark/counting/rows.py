@@ -186,6 +186,8 @@ class RowValidator:
 
     def _status(self, outcome: str) -> tuple[Array, Bools | None]:
         """Return each row's status, and the rows that are non-events for lack of a label."""
+        if not outcome:
+            return np.zeros(len(self._reason), np.int8), None
         labels = columns.texts(self._batch[outcome])
         meaning = labels.converted(lambda text: status_of(self._study, text))
         status = meaning.mapped(int, np.int8)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from netbenefit_spark.arrays import Ints
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.engines.label_search import LabelSearch, labels_by_mark
 from netbenefit_spark.engines.scan import NumberedUnits, Scan
 from netbenefit_spark.errors import NeedsSpark
 from netbenefit_spark.study.dates import ALL_DATES, Window
@@ -34,6 +36,9 @@ class LocalEngine:
     ) -> list[Span]:
         read = prepared(source, study, ALL_DATES, self.sql_settings())
         return [span_in(read, times, splits_of([partition])) for partition in partitions]
+
+    def search(self, search: LabelSearch) -> Ints:
+        return labels_by_mark(search.task(self.sql_settings()).marks(search.pieces()))
 
     def sql_settings(self) -> SqlSettings:
         return SqlSettings("UTC", ansi=True)  # as in our own Spark 4 session

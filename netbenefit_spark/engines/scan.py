@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from netbenefit_spark.arrays import Ints
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.kernel import Kernel
+from netbenefit_spark.engines.label_search import LabelSearch
 from netbenefit_spark.engines.survey import Survey, Surveyor
 from netbenefit_spark.engines.task import FileTask, Piece
 from netbenefit_spark.engines.units import units_of
@@ -31,6 +33,9 @@ class Engine(Surveyor, Protocol):
         self, scan: "Scan", parts: NumberedUnits, study: Study, window: Window
     ) -> dict[int, list[Counts]]:
         """Return each part's counts, still to be added up."""
+
+    def search(self, search: LabelSearch) -> Ints:
+        """Return how many labels have each mark."""
 
     def sql_settings(self) -> SqlSettings: ...
 

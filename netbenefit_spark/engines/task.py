@@ -63,20 +63,23 @@ class FileTask:
             tables = (join(piece).apply(table) for table in full_batches(tables))
         if not self.study.row_key:
             yield from tables
-        elif held := self._held(tables, "the rows that share keys"):
+        elif held := held_in_memory(tables, self.most_rows, "the rows that share keys"):
             yield united(held, partial(spelled_for, self.study))
 
     def _join(self, splits: Sequence[Split]) -> Join:
         assert self.matching and self.read_labels  # noqa: PT018
-        theirs = self._held(chain.from_iterable(map(self.read_labels, splits)), "the labels")
+        theirs = held_in_memory(
+            chain.from_iterable(map(self.read_labels, splits)), self.most_rows, "the labels"
+        )
         if self.study.within:
             return EventJoin(self.matching, theirs, self.study)
         return LabelJoin(self.matching, theirs)
 
-    def _held(self, tables: Iterable[pa.Table], what: str) -> list[pa.Table]:
-        held, rows = [], 0
-        for table in tables:
-            held.append(table)
-            if (rows := rows + len(table)) > self.most_rows:
-                raise NeedsSpark(f"{what} are too many for a task's memory")
-        return held
+
+def held_in_memory(tables: Iterable[pa.Table], most_rows: float, what: str) -> list[pa.Table]:
+    held, rows = [], 0
+    for table in tables:
+        held.append(table)
+        if (rows := rows + len(table)) > most_rows:
+            raise NeedsSpark(f"{what} are too many for a task's memory")
+    return held

@@ -2,146 +2,164 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from datetime import date
+from typing import Any
 
-from netbenefit_spark.analysis.alerts import Breach, find_breaches
+from netbenefit_spark.analysis.alerts import Breach, Findings, find_breaches
 from netbenefit_spark.analysis.assumptions import unequal_event_rates
 from netbenefit_spark.analysis.cautions import unscored_rows
-from netbenefit_spark.analysis.gaps import gaps
+from netbenefit_spark.analysis.gaps import early_end
+from netbenefit_spark.analysis.notes import Note
+from netbenefit_spark.analysis.outages.effects import outages_of, skipped_checks
+from netbenefit_spark.analysis.outages.sentences import outage_in_words
 from netbenefit_spark.analysis.result import Result
-from netbenefit_spark.counting.counts import from_bytes
-from netbenefit_spark.errors import UsageError
-from netbenefit_spark.locations import Location
-from netbenefit_spark.pipeline.configuration import configure
-from netbenefit_spark.pipeline.manifest import MANIFEST, damaged
-from netbenefit_spark.pipeline.publishing import read_result
+from netbenefit_spark.analysis.unscored import rows_of_unknown_outcome
+from netbenefit_spark.counting.tally import in_use_table
+from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.pipeline.baseline import (
+    given_baseline,
+    latest_baseline,
+    not_compared,
+    vanished_strata,
+)
+from netbenefit_spark.pipeline.check_output import in_words
+from netbenefit_spark.pipeline.published import Published, open_published
+from netbenefit_spark.pipeline.record import days_record, outage_record, recorded
 from netbenefit_spark.pipeline.settings import CheckSettings
-from netbenefit_spark.pipeline.terminal import printable
 from netbenefit_spark.report.sentences import per_100, percent
-from netbenefit_spark.study.names import PERIOD, label_of, suggestion
-from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.dates import Window
+from netbenefit_spark.study.names import suggestion
+from netbenefit_spark.study.outages import DATA_KINDS, Outage
 
-# Every manifest has these. Were one lost, its default could differ from what the run used.
-_ALWAYS_RECORDED = ("harm", "prevalence", "decision_threshold", "level", "risk_bands", "seed")
+MODEL_BREACH, DATA_BREACH = 3, 4
+_RECENT_DAYS = 14  # an outage that ended before the window's last so many days is only a note
+_ROUTINE_UNSCORED = 0.01
+
+Answer = dict[str, Any]  # what --json prints
 
 
-def check(settings: CheckSettings) -> tuple[str, bool]:
-    """What to print, and whether there is a breach."""
-    current = _result(settings.result, settings.options.threshold)
-    threshold = current.options.threshold
-    if threshold is None:
+def check(settings: CheckSettings) -> tuple[str, int]:
+    """Return what to print, and the exit status."""
+    current = open_published(settings.result, settings.options.threshold)
+    result, models = current.result, _models(current.result, settings)
+    if (threshold := result.options.threshold) is None:
         raise UsageError(
             f"{settings.result} has no decision threshold: give --cost-ratio or "
             "--decision-threshold."
         )
-    models = list(settings.model or current.study.model_names)
-    for name in set(models) - set(current.study.model_names):
-        raise UsageError(
-            f'the result has no model "{name}". {suggestion(name, current.study.model_names)}'
-        )
-    baseline = _result(settings.baseline, threshold) if settings.baseline else None
+    _check_night(current, settings.as_of)
+    baseline, notes = None, list[Note]()
+    if settings.baseline:
+        baseline = given_baseline(settings.baseline, current, models)
+    elif settings.baseline_root:
+        baseline, notes = latest_baseline(settings.baseline_root, current, models)
+    outages = outages_of(result.counts)
+    outages = [o for o in outages if not (settings.model and o.model) or o.model in models]
     if baseline:
-        _check_comparable(current, baseline, models)
+        outages += vanished_strata(current, baseline)
+        notes += not_compared(result, baseline.result, outages)
     found = find_breaches(
-        current, baseline, models, threshold, settings.false_alarm, settings.max_excluded
+        result,
+        baseline.result if baseline else None,
+        models,
+        threshold,
+        settings.false_alarm,
+        settings.max_excluded,
     )
-    notes = [*current.mistakes, *current.missed_range, *gaps(current.counts)]
-    notes += [*current.suspect_strata, *unscored_rows(current.analysed, current.options)]
-    notes += unequal_event_rates(current.overall) if current.study.time else ()
+    notes = [*_notes(result, found), *notes]
+    notes += (
+        Note(o.kind, f"Earlier: {outage_in_words(o)}", _one(o.where))
+        for o in outages
+        if _is_past(o, result)
+    )
+    breaches = [outage_record(outage) for outage in outages if not _is_past(outage, result)]
+    breaches += (asdict(b) | {"text": _described(b, result.study.unit)} for b in found.breaches)
+    ignored = [one for one in breaches if not settings.counts_as_a_breach(one["kind"])]
+    notes += (Note(one["kind"], f"Ignored: {one['text']}", _one(one["stratum"])) for one in ignored)
+    answer = {
+        "threshold": threshold,
+        "false_alarm": settings.false_alarm,
+        **_scope(current, baseline),
+        **asdict(found),
+        "breaches": [one for one in breaches if settings.counts_as_a_breach(one["kind"])],
+        "notes": [note.text for note in notes],
+        "note_details": [
+            {"kind": note.kind, "stratum": stratum, "text": note.text}
+            for note in notes
+            for stratum in note.strata or [{}]
+        ],
+    }
+    kinds = {breach["kind"] for breach in answer["breaches"]}
+    status = DATA_BREACH if kinds & {*DATA_KINDS} else MODEL_BREACH if kinds else 0
+    said = json.dumps(answer, indent=2) if settings.json else in_words(answer, settings)
+    return said, status
+
+
+def _models(result: Result, settings: CheckSettings) -> list[str]:
+    known = result.study.model_names
+    for name in set(settings.model) - set(known):
+        raise UsageError(f'the result has no model "{name}". {suggestion(name, known)}')
+    return list(settings.model or known)
+
+
+def _check_night(current: Published, as_of: date | None) -> None:
+    if as_of and current.nights != {as_of}:
+        nights = " and ".join(map(str, sorted(current.nights)))
+        made = f"as of {nights}" if nights else "with no --as-of"
+        raise InputError(
+            f"{current.folder} was made {made}, so it is not the result of {as_of}. "
+            "That night's run may have failed."
+        )
+
+
+def _scope(current: Published, baseline: Published | None) -> Answer:
+    """Return the days that were judged, of the figures and of the data, and the baseline's."""
+    origins = current.result.counts.origins
+    watched = [origin.checks.days for origin in origins if origin.checks and origin.checks.days]
+    ends = [end for days in watched for end in (days.first, days.last) if end]
+    return {
+        "run_id": current.manifest.get("run_id"),
+        "as_of": recorded(max(current.nights, default=None)),
+        "days": days_record(current.days),
+        "data_days": days_record(Window(min(ends), max(ends))) if ends else None,
+        "baseline": baseline and {"folder": baseline.folder, **days_record(baseline.days)},
+        "labels": current.manifest.get("labels", []),
+    }
+
+
+def _notes(result: Result, found: Findings) -> Iterator[Note]:
+    overall = result.context.overall
+    yield from (Note("likely_mistake", said) for said in result.mistakes)
+    yield from result.suspect_strata
+    yield from (Note("thresholds", said) for said in result.missed_range)
+    yield from (Note("dates", said) for said in early_end(result.counts))
+    yield from (Note("not_checked", said) for said in skipped_checks(result.counts))
+    in_use = (overall.rows(in_use_table(m))[0] for m in range(len(result.study.models)))
+    if max(in_use) > _ROUTINE_UNSCORED * overall.rows()[0] or rows_of_unknown_outcome(
+        result.counts
+    ):
+        yield from (Note("unscored", s) for s in unscored_rows(result.analysed, result.options))
+    if result.study.time:
+        yield from (Note("censoring", said) for said in unequal_event_rates(result.overall))
     if found.disputed:
-        notes.append(
-            f"Pairs of a stratum and a model that are in breach under just one reading of the "
+        yield Note(
+            "disputed",
+            "Pairs of a stratum and a model that are in breach under just one reading of the "
             f"data: {found.disputed:,}. Their `reason` in curves.csv names the setting that "
-            "settles it."
-        )
-    notes += _absent(current, baseline) if baseline else ()
-    if settings.json:
-        answer = {
-            "threshold": threshold,
-            "false_alarm": settings.false_alarm,
-            **asdict(found),
-            "notes": notes,
-        }
-        return json.dumps(answer, indent=2), bool(found.breaches)
-    number = len(found.breaches)
-    lines = [
-        *map(printable, current.mistakes),
-        f"{number or 'No'} breach{'es' * (number > 1)} at a threshold of "
-        f"{percent(threshold)}, in {found.tests:,} tests "
-        f"with at most a {percent(settings.false_alarm)} chance of any false alarm.",
-        *(f"  {printable(_described(breach, current.study.unit))}" for breach in found.breaches),
-    ]
-    lines += [f"Note: {printable(note)}" for note in notes if note not in current.mistakes]
-    if found.unjudged:
-        lines.append(
-            f"{found.unjudged:,} pairs of a stratum and a model have no interval, and were "
-            "not judged."
-        )
-    return "\n".join(lines), bool(found.breaches)
-
-
-def _result(folder: str, threshold: float | None) -> Result:
-    manifest, content = read_result(Location.of(folder), "counts.parquet")
-    file, recorded = Location.of(folder) / MANIFEST, manifest.get("analysis") or {}
-    if lost := [key for key in _ALWAYS_RECORDED if key not in recorded]:
-        raise damaged(file, f'it lacks the key "analysis.{lost[0]}"')
-    try:
-        options = configure(Options, recorded | {"cost_ratio": None})
-    except UsageError as error:
-        raise damaged(file, f'"analysis" has a wrong value ({error})') from error
-    if threshold is not None:
-        options = replace(options, decision_threshold=threshold)
-    return Result(from_bytes(content, f"{folder}/counts.parquet"), options)
-
-
-def _check_comparable(current: Result, baseline: Result, models: list[str]) -> None:
-    def question(result: Result) -> dict[str, object]:
-        study, options = result.study, result.options
-        return {
-            "outcome": ((study.outcome or "").casefold(), study.event or "1", study.competing),
-            "within": (study.within, study.recurring),
-            "horizon": study.horizon,
-            "per_patient": study.per_patient,
-            "prevalence": options.prevalence,
-            "missing_score": options.missing_score == "no-alert",
-            "harm": {
-                name: options.harm_of(name) for name in models if name in baseline.study.model_names
-            },
-        }
-
-    differing = [
-        name for name, value in question(current).items() if value != question(baseline)[name]
-    ]
-    if not current.study.model_column:  # in long format, models come and go
-        differing += [f'model "{m}"' for m in models if m not in baseline.study.model_names]
-    if differing:
-        raise UsageError(
-            f"the baseline answers another question: it differs in {', '.join(differing)}."
+            "settles it.",
         )
 
 
-def _absent(current: Result, baseline: Result) -> Iterator[str]:
-    """What could not be compared with the baseline."""
-    now, then = current.study.model_names, baseline.study.model_names
-    if current.study.model_column:
-        yield from (
-            f"{m} has rows in the baseline, and none in this result." for m in then if m not in now
-        )
-        yield from (
-            f"{m} has no rows in the baseline, so no fall was looked for."
-            for m in now
-            if m not in then
-        )
-    before = {tally.columns: tally.keys for tally in baseline.tallies}
-    for tally in current.tallies:
-        by = label_of(tally.columns)
-        if PERIOD in tally.columns:
-            continue
-        if tally.columns not in before:
-            yield f"The baseline was not made --by {by}, so no fall was looked for there."
-        elif gone := sorted(set(before[tally.columns]) - set(tally.keys)):
-            names = ", ".join("/".join(key) for key in gone[:10]) + ", ..." * (len(gone) > 10)
-            yield f"The baseline has rows for {by} {names}, and this result has none."
+def _is_past(outage: Outage, result: Result) -> bool:
+    """An outage stays in a long window for months, and must not call the engineer each night."""
+    ends = (o.window.last for o in result.counts.origins if o.checks and o.checks.as_of)
+    last = max(filter(None, ends), default=None)
+    return bool(last and outage.days.last and (last - outage.days.last).days >= _RECENT_DAYS)
+
+
+def _one(stratum: dict[str, str]) -> tuple[dict[str, str], ...]:
+    return (stratum,) if stratum else ()
 
 
 def _described(breach: Breach, unit: str) -> str:

@@ -14,7 +14,7 @@ class Steps:
 
     def __init__(self, plain: bool = False, quiet: bool = False) -> None:
         self.seconds: dict[str, float] = {}
-        self._shown = _unseen if quiet else _logged if plain or not sys.stderr.isatty() else _bar
+        self._shown = _quiet if quiet else _logged if plain or not sys.stderr.isatty() else _bar
 
     @contextmanager
     def step(self, name: str, doing: str) -> Iterator[Advance]:
@@ -24,9 +24,13 @@ class Steps:
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - started, 3)
 
 
+def unseen(done: int, total: int) -> None:
+    """An Advance that shows nothing."""
+
+
 @contextmanager
-def _unseen(doing: str) -> Iterator[Advance]:
-    yield lambda done, total: None
+def _quiet(doing: str) -> Iterator[Advance]:
+    yield unseen
 
 
 def _log(text: str) -> None:

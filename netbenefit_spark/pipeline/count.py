@@ -14,13 +14,15 @@ from netbenefit_spark.engines.choice import why_spark
 from netbenefit_spark.engines.follow_up import end_of_follow_up, event_notes
 from netbenefit_spark.engines.local import LocalEngine
 from netbenefit_spark.engines.scan import Engine, Scan
-from netbenefit_spark.errors import InputError, NeedsSpark, NoJava, UsageError
+from netbenefit_spark.errors import InputError, NeedsSpark, NoJava, UsageError, without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.console import Steps
+from netbenefit_spark.pipeline.data_checks import DataChecker, needs_daily_totals
 from netbenefit_spark.pipeline.manifest import Manifest
 from netbenefit_spark.pipeline.settings import CountSettings
 from netbenefit_spark.pipeline.sources import open_sources
-from netbenefit_spark.pipeline.store import Store, obstacle_to_reuse, without_store
+from netbenefit_spark.pipeline.store import NoStore, Store, obstacle_to_reuse
+from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.inputs import Execution, Inputs
 from netbenefit_spark.tables.labels import Labels, Matching
 from netbenefit_spark.tables.opening import Unopened
@@ -28,6 +30,8 @@ from netbenefit_spark.tables.source import Source, digest
 
 if TYPE_CHECKING:
     from netbenefit_spark.engines.spark.engine import SparkEngine
+
+_VERSIONS = {"delta_version": None, "iceberg_snapshot": None}
 
 
 class SparkOnDemand(ExitStack):
@@ -94,25 +98,29 @@ def _count(
             study.label_columns, inputs.labels_on, inputs.labels_partition, non_event
         )
         labels = Labels(others[0], matching)
-    scan = Scan(engine, source, replace(study, unused_ids=tuple(source.unused_ids())), labels)
+    study = replace(
+        study, unused_ids=tuple(source.unused_ids()), daily_totals=needs_daily_totals(settings)
+    )
+    scan = Scan(engine, source, study, labels)
     with steps.step("counting", "Counting") as advance:
-        obstacle = obstacle_to_reuse(scan) if execution.store else None
-        store = None
-        if execution.store and not obstacle:
-            store = Store(scan, inputs, Location.of(execution.store))
+        store = _store_for(scan, settings)
         if study.within:
             end = end_of_follow_up(scan, settings.dates)
             scan.study = replace(scan.study, follow_up_end=end.isoformat())
-        counted = store.count(window, advance) if store else without_store(scan, window, obstacle)
-    counts = counted.counts
-    if study.model_column and (faults := list(counts.study.faults())):
-        raise UsageError("\n".join(faults))  # such as a --reference that no row names
-    check_values(counts, execution.tolerance)
-    check_labels(counts)
-    if labels:
-        check_non_events(counts)
-    check_unused_ids(counts)
+        counted = store.count(window, advance)
+    counts, how = counted.counts, engine.record(scan)
+    _accept(counts, settings)
+    checks = None
+    if execution.data_checks and (study.daily_totals or labels):
+
+        def count_again(other: Scan, days: Window) -> Counts:
+            return (store if other is scan else _store_for(other, settings)).count(days).counts
+
+        with steps.step("data_checks", "Checking the data"):
+            counts, checks = DataChecker(scan, settings.dates, count_again).checked(counts)
+    counts = replace(counts, study=replace(counts.study, daily_totals=False, outages=()), daily=())
     origin = origin_of(counts.row_counts, execution.source or source.name, window, inputs.where)
+    origin = replace(origin, checks=checks)
     if study.within:
         origin = replace(origin, events=event_notes(scan, settings.dates))
     if not execution.source and (identity := source.identity()) is not None:
@@ -120,12 +128,34 @@ def _count(
             origin, source=None, fingerprint=counts.fingerprint(identity), identity=digest(identity)
         )
     return replace(counts, origins=(origin,)), {
-        **engine.record(scan),
+        "tables": [
+            {"role": role, "name": without_secrets(one.name), **_VERSIONS, **one.version}
+            for role, one in zip(("predictions", "labels"), scan.sources, strict=False)
+        ],
+        **how,
         "engine_reason": reason,
         "partitions_counted": counted.counted,
         "partitions_reused": counted.reused,
         "store": counted.note,
     }
+
+
+def _store_for(scan: Scan, settings: CountSettings) -> Store | NoStore:
+    place = settings.execution.store
+    obstacle = obstacle_to_reuse(scan) if place else None
+    if place and not obstacle:
+        return Store(scan, settings.inputs, Location.of(place))
+    return NoStore(scan, obstacle)
+
+
+def _accept(counts: Counts, settings: CountSettings) -> None:
+    if counts.study.model_column and (faults := list(counts.study.faults())):
+        raise UsageError("\n".join(faults))  # such as a --reference that no row names
+    check_values(counts, settings.execution.tolerance)
+    check_labels(counts)
+    if settings.inputs.joined:
+        check_non_events(counts)
+    check_unused_ids(counts)
 
 
 def check_places(inputs: Inputs, written: Mapping[str, str | None]) -> None:

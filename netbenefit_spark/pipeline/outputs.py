@@ -124,7 +124,7 @@ def analyse_and_publish(
     with steps.step("analysis", "Analysing"):
         result = Result(counts, settings, counting)
         rows = sum(map(result.rows_of, result.table_names)) if settings.out else 0
-    if settings.options.pool:
+    if result.options.pool:
         with steps.step("pooling", "Pooling sites") as advance:
             result.pool(advance)
     if not settings.out:

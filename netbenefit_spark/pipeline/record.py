@@ -2,6 +2,7 @@
 
 import math
 import platform
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -11,11 +12,16 @@ import pandas as pd
 import pyarrow as pa
 
 from netbenefit_spark.analysis.grid import uncertainty_basis
+from netbenefit_spark.analysis.outages.effects import outages_of
+from netbenefit_spark.analysis.outages.sentences import outage_in_words
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.unscored import rows_left_out
 from netbenefit_spark.errors import without_secrets
 from netbenefit_spark.pipeline.manifest import Manifest
+from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.inputs import ArrowStream, DataFrame, SparkDataFrame
+from netbenefit_spark.study.names import label_of
+from netbenefit_spark.study.outages import Outage
 from netbenefit_spark.version import VERSION
 
 
@@ -23,6 +29,7 @@ def record(result: Result, given: Mapping[str, object], counting: Manifest) -> M
     """`given` is the settings, and `counting` says how the counts were got."""
     counts, left_out = result.counts, rows_left_out(result.counts, result.options)
     return {
+        "run_id": str(uuid.uuid4()),
         "rows_read": counts.rows_read,
         "rows_used": counts.rows_read - sum(left_out.values()),
         "rows_excluded": left_out,
@@ -35,17 +42,23 @@ def record(result: Result, given: Mapping[str, object], counting: Manifest) -> M
             }
             for day, (rows, pending) in counts.row_counts.pending_by_day().items()
         },
+        "labels": [
+            {
+                "site": o.site,
+                **days_record(labels.days),
+                "rows": labels.labels,
+                "unmatched": labels.unmatched,
+            }
+            for o in counts.origins
+            if o.checks and (labels := o.checks.labels)
+        ],
+        "outages": list(map(outage_record, outages_of(counts))),
         "uncertainty": uncertainty_basis(result.study),
         "cautions": result.cautions,
         "sources": [
-            {
-                "source": o.source,
-                "site": o.site,
-                "from": recorded(o.window.first),
-                "to": recorded(o.window.last),
-            }
-            for o in counts.origins
+            {"source": o.source, "site": o.site, **days_record(o.window)} for o in counts.origins
         ],
+        "tables": [],
         "engine": None,
         "engine_reason": None,
         "feed": None,
@@ -57,6 +70,25 @@ def record(result: Result, given: Mapping[str, object], counting: Manifest) -> M
         "analysis": asdict(result.options) | {"decision_threshold": result.options.threshold},
         "versions": versions() | counting.get("versions", {}),
     }
+
+
+def outage_record(outage: Outage) -> dict[str, Any]:
+    return {
+        "kind": outage.kind,
+        "by": label_of(tuple(outage.where)),
+        "stratum": outage.where,
+        "model": outage.model,
+        **days_record(outage.days),
+        "measure": outage.measure,
+        "seen": outage.seen,
+        "expected": round(outage.expected, 1),
+        "left_out": outage.left_out and days_record(outage.left_out),
+        "text": outage_in_words(outage),
+    }
+
+
+def days_record(window: Window) -> dict[str, str | None]:
+    return {"from": recorded(window.first), "to": recorded(window.last)}
 
 
 def recorded(value: Any) -> Any:

@@ -27,6 +27,7 @@ def run(settings: RunSettings, steps: Steps, debug: bool = False) -> outputs.Res
 
         def to_table(result: outputs.Result) -> None:
             with steps.step("out_table", "Writing --out-table"):
-                table.replace(result.table("curves"))
+                (origin,) = counts.origins
+                table.replace(result.table("curves"), origin.window, result.manifest["run_id"])
 
         return outputs.analyse_and_publish(counts, settings, steps, counting, to_table)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from netbenefit_spark.study import parsers
 from netbenefit_spark.study.inputs import DAY, DAYS, Dates, Execution, Inputs, TextFormat
-from netbenefit_spark.study.names import is_id_name, names_a_person, spellings
+from netbenefit_spark.study.names import is_id_name, names_a_person, spellings, suggestion
 from netbenefit_spark.study.options import (
     FALSE_ALARM,
     Estimation,
@@ -16,12 +16,14 @@ from netbenefit_spark.study.options import (
     Preference,
     Presentation,
 )
+from netbenefit_spark.study.outages import DATA_KINDS
 from netbenefit_spark.study.parsers import PathArg, Texts
 from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting
 from netbenefit_spark.study.study import Study
 
 _PATH: dict[str, Any] = {"accepts": PathArg, "parse": parsers.path}
 _TEXTS: dict[str, Any] = {"accepts": Texts, "parse": parsers.listed, "repeatable": True}
+_BREACHES = *DATA_KINDS, "worse_than_treat_none", "worse_than_treat_all", "fallen", "excluded"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +147,12 @@ class CheckSettings(Command):
     baseline: str | None = setting(
         "DIR", "an earlier result, to find where gain has fallen", **_PATH
     )
+    baseline_root: str | None = setting(
+        "DIR", "a folder of results: the baseline is its latest with earlier days", **_PATH
+    )
+    as_of: date | None = setting("DATE", "refuse the result of another night", **DAY)
+    fail_on: tuple[str, ...] = setting("KIND", "only breaches of this kind count", (), **_TEXTS)
+    ignore: tuple[str, ...] = setting("KIND", "breaches of this kind are only notes", (), **_TEXTS)
     model: tuple[str, ...] = setting("NAME", "check this model only", (), **_TEXTS)
     max_excluded: float = setting(
         "SHARE", "the most rows that a stratum may have left out", 0.1, parse=parsers.proportion
@@ -154,6 +162,16 @@ class CheckSettings(Command):
     )
     json: bool = setting("", "print JSON", False)
     options: Preference
+
+    def counts_as_a_breach(self, kind: str) -> bool:
+        return kind in (self.fail_on or [kind]) and kind not in self.ignore
+
+    def faults(self) -> Iterator[str]:
+        if self.baseline and self.baseline_root:
+            yield "give either --baseline or --baseline-root."
+        for kind in (*self.fail_on, *self.ignore):
+            if kind not in _BREACHES:
+                yield f'no breach is of the kind "{kind}". {suggestion(kind, _BREACHES)}'
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ from netbenefit_spark.engines.scan import Scan
 from netbenefit_spark.errors import InputError, LimitError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline import store_folders
-from netbenefit_spark.pipeline.console import Advance
+from netbenefit_spark.pipeline.console import Advance, unseen
 from netbenefit_spark.pipeline.store_folders import EntryKey
 from netbenefit_spark.pipeline.store_keys import (
     StoredUnit,
@@ -52,9 +52,16 @@ class Counted:
     note: str | None = None
 
 
-def without_store(scan: Scan, window: Window, obstacle: str | None = None) -> Counted:
-    note = obstacle and f"nothing was reused or kept, because {obstacle}"
-    return Counted(scan.count(window), len(scan.partitions(window)), 0, note)
+@dataclass(frozen=True)
+class NoStore:
+    """Counts everything, and says why if a store was asked for."""
+
+    scan: Scan
+    obstacle: str | None
+
+    def count(self, window: Window, advance: Advance = unseen) -> Counted:
+        note = self.obstacle and f"nothing was reused or kept, because {self.obstacle}"
+        return Counted(self.scan.count(window), len(self.scan.partitions(window)), 0, note)
 
 
 def obstacle_to_reuse(scan: Scan) -> str | None:
@@ -99,7 +106,8 @@ class Store:
     @property
     def _study(self) -> Study:
         study = self._scan.study
-        return replace(study, period="day") if study.date else study
+        totals = bool(study.date or study.joined_on)  # any later run may look for outages
+        return replace(study, period="day" if study.date else None, daily_totals=totals)
 
     @contextmanager
     def _as_a_cache(self) -> Iterator[None]:
@@ -109,18 +117,19 @@ class Store:
         except OSError as error:
             self._fault = self._fault or error
 
-    def count(self, window: Window, advance: Advance) -> Counted:
-        scan = self._scan
+    def count(self, window: Window, advance: Advance = unseen) -> Counted:
+        scan, self._counted = self._scan, 0
         units = sorted(stored_units(scan, window), key=lambda one: one.days.last or date.max)
         with self._as_a_cache():
-            self._drop_outdated(units)
+            if not scan.study.outages:  # or the entries that showed them would be dropped
+                self._drop_outdated(units)
             self._entries = {entry.key: entry.file for entry in store_folders.entries(self._folder)}
             if scan.survey.used != scan.survey.kept:
                 store_folders.keep_spans(self._folder, scan.survey.used)
         try:
             total = self._total(units, window, advance)
         except LimitError:
-            return without_store(scan, window, "a partition's counts by day are past the limits")
+            return NoStore(scan, "a partition's counts by day are past the limits").count(window)
         partitions, counted = sum(len(one.unit) for one in units), self._counted
         note = f"{counted:,} of {partitions:,} partitions counted, {partitions - counted:,} reused"
         if len(units) == 1 < counted:

@@ -65,6 +65,11 @@ def _key(scan: Scan, unit: Unit, days: Window, window: Window) -> EntryKey:
         marks.append(study.follow_up_end)
     if depends_on_the_window(study) and not window.holds(days):
         marks.append(window)
+    marks += [
+        (outage.stratum, outage.model, outage.left_out.cut_to(days))
+        for outage in study.outages
+        if outage.left_out and outage.left_out.overlaps(days)
+    ]
     return EntryKey(
         digest(unit[0].name), rows_hash(unit[0]), others_hash(scan, unit), digest(marks)[:8]
     )

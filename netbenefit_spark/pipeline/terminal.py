@@ -3,13 +3,14 @@
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from netbenefit_spark.analysis.alerts import credible_harm
+from netbenefit_spark.analysis.cautions import listed_by_reason
 from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.reasons import UNSETTLED
@@ -29,11 +30,8 @@ _VERDICTS = {
 
 
 def closing_summary(result: Result, events: str, manifest: dict[str, Any]) -> str:
-    lines = [line for mistake in result.mistakes for line in (mistake, "")]
-    lines.append(
-        f"Rows: {manifest['rows_used']:,} used, "
-        f"{manifest['rows_read'] - manifest['rows_used']:,} left out."
-    )
+    lines = [line for notice in result.notices for line in (notice, "")]
+    lines += _rows_and_labels(result, manifest)
     nouns = sentences.Nouns(events, result.study.unit)
     if result.study.date:
         lines.append(
@@ -67,13 +65,34 @@ def closing_summary(result: Result, events: str, manifest: dict[str, Any]) -> st
         lines += ["", row.model, f"  {_ranges(row)}"]
         if grids:
             lines += [f"  {line}" for line in _at_threshold(result, grids, row.model, nouns)]
-    notes = [caution for caution in result.cautions if caution not in result.mistakes]
-    lines += ["", *(f"Note: {note}" for note in notes)]
+    # A note that came every night would teach people to skip them all.
+    nightly = any(origin.checks and origin.checks.as_of for origin in result.counts.origins)
+    cautions = result.data_cautions() if nightly else result.cautions
+    notes = [caution for caution in cautions if caution not in result.notices]
+    if nightly:
+        lines += ["", f"Intervals: {manifest['uncertainty']}. The report has all the assumptions."]
+    lines += [""] * bool(notes) + [f"Note: {note}" for note in notes]
     wrapped = [
         textwrap.fill(printable(line), 100, subsequent_indent="    ", break_on_hyphens=False)
         for line in lines
     ]
     return "\n".join(wrapped)
+
+
+def _rows_and_labels(result: Result, manifest: dict[str, Any]) -> Iterator[str]:
+    used, (_, why) = manifest["rows_used"], listed_by_reason(manifest["rows_excluded"])
+    why = f" ({why})" if why and not any(why in caution for caution in result.cautions) else ""
+    yield f"Rows: {used:,} used, {manifest['rows_read'] - used:,} left out{why}."
+    yield from map(label_line, manifest["labels"])
+
+
+def label_line(labels: Mapping[str, Any]) -> str:
+    """`labels` is an entry of the manifest's."""
+    scope = f" at {labels['site']}" * bool(labels["site"])
+    scope += f" from {labels['from']} to {labels['to']}" * bool(labels["from"] and labels["to"])
+    return (
+        f"Labels: {labels['rows']:,}{scope}, of which {labels['unmatched']:,} match no prediction."
+    )
 
 
 def _judged(result: Result, tally: Tally, threshold: float) -> Grid:

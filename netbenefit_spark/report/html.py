@@ -9,6 +9,8 @@ import jinja2
 from netbenefit_spark.analysis.assumptions import method_cautions
 from netbenefit_spark.analysis.disclosure import Disclosure, protect
 from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.outages.effects import outages_of
+from netbenefit_spark.analysis.outages.sentences import notices
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.analysis.unscored import rows_left_out
@@ -40,15 +42,19 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     common = {
         "title": title or f"Would a model improve decisions about {study.outcome_name}?",
         "made": made,
+        "notices": result.notices,
         "study": study,
         "min_patients": min_patients,
         "style": _asset("report.css") + _asset("media.css"),
     }
     disclosure = Disclosure(list(result.tallies), {})
+    if result.context.outages and not result.counts.rows_used:
+        return templates.get_template("outage.html").render(common)
     if min_patients > 1:
         disclosure = protect(result.analysed, min_patients)
     if not disclosure.tallies:
-        return templates.get_template("withheld.html").render(common)
+        outages = notices(outages_of(result.counts))
+        return templates.get_template("withheld.html").render(common, notices=outages)
     overall = result.grid(summary, disclosure.tallies[0])
     # Beside a withheld stratum, the events of a model's unscored rows would give it back.
     withholds = any(strata.any() for strata in disclosure.withheld.values())
@@ -69,7 +75,7 @@ def _facts(result: Result, overall: Grid, fewest: int) -> dict[str, Any]:
     study, options = result.study, result.options
     everyone = max(overall.records(), key=lambda row: row.rows_used)
     cautions = result.data_cautions(fewest) + method_cautions(result.analysed, options, overall)
-    cautions = [caution for caution in cautions if caution not in result.mistakes]
+    cautions = [caution for caution in cautions if caution not in result.notices]
     used = result.counts.rows_read - sum(rows_left_out(result.counts, options).values())
     if study.weight:
         cautions.append(f'Rates are weighted by "{study.weight}"; numbers of {study.unit} are not.')
@@ -77,7 +83,6 @@ def _facts(result: Result, overall: Grid, fewest: int) -> dict[str, Any]:
     return {
         "rows": f"{used:,}",
         "prevalence": percent(everyone.prevalence) if known else None,
-        "mistakes": result.mistakes,
         "cautions": cautions,
         "configured": options.threshold is not None,
         "level": percent(options.level),

@@ -68,6 +68,20 @@ class Window:
         start = max(self.first or date.min, other.first or date.min)
         return start <= min(self.last or date.max, other.last or date.max)
 
+    def cut_to(self, other: "Window") -> "Window | None":
+        """Return the days that are in both, or None if there are none."""
+        if not self.overlaps(other):
+            return None
+        firsts, lasts = (self.first, other.first), (self.last, other.last)
+        return Window(
+            max(filter(None, firsts), default=None), min(filter(None, lasts), default=None)
+        )
+
+    @property
+    def length(self) -> int:
+        """The number of days."""
+        return ((self.last or date.max) - (self.first or date.min)).days + 1
+
     def __str__(self) -> str:
         if not self.bounded:
             return "all dates"
@@ -75,6 +89,11 @@ class Window:
 
 
 ALL_DATES = Window()
+
+
+def days_after(day: date, days: int) -> date:
+    """It stops at the ends of the calendar, which stand in for "always" and "never"."""
+    return date.fromordinal(min(max(day.toordinal() + days, 1), date.max.toordinal()))
 
 
 def shown_length(seconds: int) -> str:

@@ -18,6 +18,7 @@ from netbenefit_spark.study.names import (
     natural_order,
     spellings,
 )
+from netbenefit_spark.study.outages import Outage
 from netbenefit_spark.study.parsers import Label, Named, Texts
 from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting, settings_of
 from netbenefit_spark.study.thresholds import DEFAULT_THRESHOLDS, ThresholdSpec, parse_thresholds
@@ -171,6 +172,9 @@ class Study(SettingsGroup):
     model_values: tuple[tuple[str, ...], ...] = field(default=(), compare=False)
     # With --within: the last day whose events are known, as 2024-01-31.
     follow_up_end: str | None = field(default=None, compare=False)
+    # Whether to keep the daily totals in which outages show, and the outages to leave out.
+    daily_totals: bool = field(default=False, compare=False)
+    outages: tuple[Outage, ...] = field(default=(), compare=False)
 
     def faults(self) -> Iterator[str]:
         return faults_of(self)
@@ -181,6 +185,21 @@ class Study(SettingsGroup):
         score = self.models[0].column
         models = tuple(Named("/".join(one), score) for one in found) or (Named(score, score),)
         return replace(self, models=models, model_values=found)
+
+    def without_labels(self) -> "Study":
+        """Return a study of the predictions alone, which gives only their daily totals."""
+        return Study(
+            models=self.models,
+            model_column=self.model_column,
+            by=self.by,
+            date=self.date,
+            time_zone=self.time_zone,
+            daily_totals=True,
+        )
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.outcome or self.within)
 
     def differences(self, other: "Study") -> Iterator[str]:
         """Yield a line for each setting that keeps the counts of two studies from adding."""
@@ -275,6 +294,11 @@ class Study(SettingsGroup):
         """What sentences call the outcome."""
         name = self.outcome or self.event_time or ""
         return f"{name} within {shown_length(self.within)}" if self.within else name
+
+    @property
+    def days_within(self) -> int:
+        """--within, rounded up to whole days."""
+        return math.ceil((self.within or 0) / 86400)
 
     @property
     def moment(self) -> str | None:

@@ -24,7 +24,7 @@ Kinds = tuple[pa.DataType, ...]
 Speller = Callable[[pa.Array], pa.Array]
 
 
-class Join(ABC):
+class LabelFinder:
     def __init__(self, matching: Matching, theirs: list[pa.Table]) -> None:
         """`theirs` is the labels' batches."""
         self._matching = matching
@@ -32,21 +32,19 @@ class Join(ABC):
         # A key's spelling depends on the types of both sides, and files can differ in theirs.
         self._indexes: dict[Kinds, tuple[list[Speller], KeyIndex, tuple[Array, Array]]] = {}
 
-    def apply(self, table: pa.Table) -> pa.Table:
-        """Add the columns that the kernel reads."""
-        columns = columns_of(table)
+    def find(self, columns: Batch) -> tuple[Array, Bools, Array, Array]:
+        """Return each prediction's key by number, whether it has one, and the labels' chains."""
         ours = [columns[name] for name, _ in self._matching.all_keys]
         if (kinds := tuple(map(_kind, ours))) not in self._indexes:
             self._indexes[kinds] = self._index(kinds)
         spellers, index, chains = self._indexes[kinds]
         key = [spell(part) for spell, part in zip(spellers, ours, strict=True)]
-        return pa.table(columns | self._added(columns, index.find(key), with_no_null(key), *chains))
+        return index.find(key), with_no_null(key), *chains
 
-    @abstractmethod
-    def _added(
-        self, columns: Batch, key: Array, has_key: Bools, last: Array, earlier: Array
-    ) -> dict[str, Any]:
-        """`last` is each key's last row of the labels, and `earlier` each row's previous one."""
+    def mark_matches(self, columns: Batch, matched: Bools) -> None:
+        """Set `matched` for each row of the labels that one of these predictions matches."""
+        key, _, last, earlier = self.find(columns)
+        _mark(key, last, earlier, matched)
 
     def _index(self, kinds: Kinds) -> tuple[list[Speller], KeyIndex, tuple[Array, Array]]:
         spellers: list[Speller] = []
@@ -59,6 +57,22 @@ class Join(ABC):
             parts.append(pa.concat_arrays([pa.array([], whole), *spelled_chunks]))
         index = KeyIndex(parts)
         return spellers, index, _chained(index.numbers, len(index))
+
+
+class Join(ABC):
+    def __init__(self, matching: Matching, theirs: list[pa.Table]) -> None:
+        self._matching, self._finder = matching, LabelFinder(matching, theirs)
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        """Add the columns that the kernel reads."""
+        columns = columns_of(table)
+        return pa.table(columns | self._added(columns, *self._finder.find(columns)))
+
+    @abstractmethod
+    def _added(
+        self, columns: Batch, key: Array, has_key: Bools, last: Array, earlier: Array
+    ) -> dict[str, Any]:
+        """`last` is each key's last row of the labels, and `earlier` each row's previous one."""
 
 
 class LabelJoin(Join):
@@ -126,6 +140,17 @@ def _chained(key: Array, keys: int) -> tuple[Array, Array]:
         if key[row] != NO_KEY:
             earlier[row], last[key[row]] = last[key[row]], row
     return last, earlier
+
+
+@compiled
+def _mark(key: Array, last: Array, earlier: Array, matched: Bools) -> None:
+    for row in range(len(key)):
+        if key[row] == NO_KEY or matched[last[key[row]]]:
+            continue
+        label = last[key[row]]
+        while label >= 0:
+            matched[label] = True
+            label = earlier[label]
 
 
 @compiled

@@ -90,6 +90,7 @@ class Source(ABC):
     splittable = True  # whether a task can read a part of a file
     fallback_reason: str | None = None  # why only Spark can read it, if so
     no_reuse_reason: str | None = None  # why stored counts of it cannot be trusted, if so
+    version: Mapping[str, int] = {}  # its Delta version or Iceberg snapshot, for the manifest
 
     def __init__(self, name: str, columns: list[str], reading: Reading) -> None:
         self.name, self.columns, self.reading = name, columns, reading
@@ -136,8 +137,8 @@ class Source(ABC):
         used = {name for sql in self.reading.sql for name in mentioned(sql, self.columns, flag)}
         return [name for name in self.columns if name in used]
 
-    def narrowed(self, names: Sequence[str]) -> Self:
-        """Return this source for reading just these columns. It may give more rows."""
+    def narrowed(self, names: Sequence[str], filtered: bool = False) -> Self:
+        """Return this source with just these columns. Unless `filtered`, it may give more rows."""
         narrow, reading = copy.copy(self), self.reading
         narrow.derived = {name: self.derived[name] for name in names if name in self.derived}
         narrow.reading = replace(
@@ -147,7 +148,8 @@ class Source(ABC):
             also_named=[*reading.columns, *reading.also_named],
             find_ids_besides=None,
         )
-        if not narrow.derived:  # or else the filter may keep out rows that they would fail on
+        # The filter may keep out rows that a derived column would fail on.
+        if not (filtered or narrow.derived):
             narrow.where, narrow.reading = None, replace(narrow.reading, where=None)
         narrow.copies = [one for one in self.copies if one.column in narrow.sql_columns()]
         return narrow

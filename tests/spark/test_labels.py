@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.gaps import gaps
 from tests.jobs import counted
 from tests.tables import BINARY, TIMED, random_table
 
@@ -86,15 +85,12 @@ def test_a_float_key_that_has_lost_digits_is_refused(joined):
         joined(TABLE, TABLE.astype({"key": float}))
 
 
-def test_missing_keys_stay_pending_and_days_with_no_label_are_pointed_out(joined):
+def test_missing_keys_stay_pending(joined):
     table = TABLE.assign(key=["", "NULL", *map(str, range(398))])
     labels = table[(table.y == 1) & (table.day < "2024-02-05") | (table.index < 2)]
     counts = joined(labels, table, unmatched="non-event", **MATURE)
     assert counts.rows_excluded == {"missing_outcome": 2}
     assert counts.row_counts.unmatched.total() == 400 - len(labels)
-    assert "No row has a label on 1 of the days, the last being 2024-02-05" in " ".join(
-        gaps(counts)
-    )
 
 
 @pytest.mark.parametrize("key", ["1.23457E+11", "1e+17"])

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
+from netbenefit_spark.arrays import Ints
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.engines.label_search import LabelSearch
 from netbenefit_spark.engines.scan import WHOLE_TABLE, NumberedUnits, Scan
 from netbenefit_spark.engines.spark import dataframe_feed, date_filter, file_feed
 from netbenefit_spark.engines.spark.conf import (
@@ -17,7 +19,7 @@ from netbenefit_spark.engines.spark.conf import (
 )
 from netbenefit_spark.engines.spark.dataframe_feed import PART
 from netbenefit_spark.engines.spark.faults import DirectReadError, explained
-from netbenefit_spark.engines.spark.labels import joined
+from netbenefit_spark.engines.spark.labels import joined, searched
 from netbenefit_spark.engines.spark.sources.files import CsvFrames, FileFrames
 from netbenefit_spark.engines.spark.sources.opening import open_in_spark
 from netbenefit_spark.engines.spark.sources.orc_files import OrcFrames
@@ -89,6 +91,24 @@ class SparkEngine:
             return dataframe_feed.spans(frames, source.reading.names, study, times, len(partitions))
 
         return self._by_either_feed([source], from_files, from_frames)
+
+    def search(self, search: LabelSearch) -> Ints:
+        sources = [search.predictions, search.labels]
+
+        def from_files() -> Ints:
+            task = search.task(self.sql_settings())
+            return file_feed.search(self.spark, task, search.pieces(), self._cores)
+
+        def from_frames() -> Ints:
+            ours, theirs = (
+                self._frames(source).numbered([(0, one) for one in partitions], PART)
+                if (partitions := [one for group in search.groups for one in group[side]])
+                else []
+                for side, source in enumerate(sources)
+            )
+            return searched(search, ours, theirs)
+
+        return self._by_either_feed(sources, from_files, from_frames)
 
     def sql_settings(self) -> SqlSettings:
         ansi = is_on(self.spark, "ansi.enabled")

@@ -1,15 +1,19 @@
 """The file feed: Spark hands out splits of Parquet or CSV files, which the UDF reads."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from netbenefit_spark.arrays import Ints
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.engines.label_search import SearchTask, labels_by_mark
 from netbenefit_spark.engines.spark import tasks
 from netbenefit_spark.engines.spark.faults import DirectReadError, in_task
 from netbenefit_spark.engines.task import FileTask, Piece
@@ -20,6 +24,8 @@ from netbenefit_spark.tables.spans import Span, Times, span_in
 _OPENING_COST = 1 << 18  # opening a file takes about as long as counting this many bytes
 # The most that a task holds in memory: of the labels, or of rows that share keys.
 MOST_ROWS, _MOST_BYTES = 10_000_000, 512 << 20
+
+Task = TypeVar("Task", FileTask, SearchTask)
 
 
 def count(
@@ -33,12 +39,7 @@ def count(
     if not together:
         pieces = [piece._replace(splits=[split]) for piece in pieces for split in piece.splits]
     by_task = _shared_out(pieces, most_tasks, splittable and not together)
-    task = replace(
-        task,
-        read=partial(_opened, task.read),
-        read_labels=task.read_labels and partial(_opened, task.read_labels),
-        most_rows=MOST_ROWS,
-    )
+    task = _on_executors(task)
     task.read(pieces[0].splits[0])  # checks names and types before any scan
 
     def work(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, Counts]]:
@@ -71,6 +72,27 @@ def spans(
     return [Span(*row[1:]) for row in sorted(found)]
 
 
+def search(spark: SparkSession, task: SearchTask, pieces: list[Piece], most_tasks: int) -> Ints:
+    _check_size((piece.labels for piece in pieces), "the labels")
+    task, by_task = _on_executors(task), _shared_out(pieces, most_tasks, splittable=False)
+
+    def work(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        own = [piece for batch in batches for i in batch["id"] for piece in by_task[i]]
+        with in_task():
+            for group, marks in task.marks(own):
+                yield pd.DataFrame([(group, zlib.compress(marks, 1))], columns=["group", "marks"])
+
+    numbers = spark.range(len(by_task), numPartitions=len(by_task))
+    found = numbers.mapInPandas(work, "group long, marks binary").collect()
+    return labels_by_mark((group, zlib.decompress(marks)) for group, marks in found)
+
+
+def _on_executors(task: Task) -> Task:
+    task = replace(task, read=partial(_opened, task.read), most_rows=MOST_ROWS)
+    read_labels = task.read_labels
+    return task if read_labels is None else replace(task, read_labels=partial(_opened, read_labels))
+
+
 def _opened(read: Reader, split: Split) -> Iterator[pa.Table]:
     try:
         return read(split)
@@ -87,7 +109,7 @@ def _check_size(held: Iterable[Sequence[Split]], what: str) -> None:
 def _shared_out(pieces: list[Piece], tasks: int, splittable: bool) -> list[list[Piece]]:
     """Lay the pieces end to end, and cut the line into equal lengths, one for each task."""
     costs = [sum(split.size + _OPENING_COST for split in piece.splits) for piece in pieces]
-    length = -(-sum(costs) // tasks)
+    length = max(-(-sum(costs) // tasks), 1)
     by_task: dict[int, list[Piece]] = defaultdict(list)
     begin = 0
     for piece, cost in zip(pieces, costs, strict=True):

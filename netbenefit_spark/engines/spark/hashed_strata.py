@@ -5,7 +5,7 @@ the chance that any two share a hash is 3 in 10 billion.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from pyspark.sql import types as T
 
 from netbenefit_spark.counting.arrow_types import as_utf8
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.daily import DAILY_KEY
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.engines.spark.sql import INTERNAL, column
 from netbenefit_spark.study.names import MISSING
@@ -23,6 +24,7 @@ from netbenefit_spark.study.study import Study
 
 _FIRST_ROWS = 200_000
 _HASH = f"{INTERNAL}hash"
+_Names = dict[str, dict[str, str]]  # by hash: the value of each stratum column
 
 
 class HashedStrata:
@@ -35,7 +37,8 @@ class HashedStrata:
         for stratum in study.strata:
             is_text = isinstance(frame.schema[found[stratum.column]].dataType, T.StringType)
             named_once = [one.column for one in study.strata].count(stratum.column) == 1
-            if is_text and named_once and stratum.column not in other_uses:
+            in_an_outage = any(o.stratum and o.stratum[0] == stratum.name for o in study.outages)
+            if is_text and named_once and not (stratum.column in other_uses or in_an_outage):
                 sets[tuple(stratum.name in one for one in study.counted_groupings)].append(stratum)
         self._sets = list(sets.values())
 
@@ -50,11 +53,14 @@ class HashedStrata:
 
     def named(self, parts: dict[int, list[Counts]]) -> dict[int, list[Counts]] | None:
         """Return the counts with the strata's own names. None if the rows have changed since."""
-        tallies = [tally for some in parts.values() for one in some for tally in one.tallies]
+        counts = [one for some in parts.values() for one in some]
+        tallies = [tally for one in counts for tally in one.tallies]
+        daily_keys = {key for one in counts for daily in one.daily for key in daily.keys}
         names = []
         for its in self._sets:
             carriers = (tally for tally in tallies if its[0].name in tally.columns)
             hashes = {key[t.columns.index(its[0].name)] for t in carriers for key in t.keys}
+            hashes |= {value for column, value, _ in daily_keys if column == its[0].name}
             names.append(self._names(its, hashes))
             if hashes - names[-1].keys():
                 return None
@@ -66,15 +72,31 @@ class HashedStrata:
                     row.update(by_hash[row[its[0].name]])
             return tally.relabelled(tally.columns, [tuple(row.values()) for row in rows])
 
-        return {part: [one.changed(relabelled) for one in some] for part, some in parts.items()}
+        def with_names(one: Counts) -> Counts:
+            daily = tuple(part for tally in one.daily for part in self._named_daily(tally, names))
+            return replace(one.changed(relabelled), daily=daily)
 
-    def _names(self, strata: list[Named], hashes: set[str]) -> dict[str, dict[str, str]]:
+        return {part: list(map(with_names, some)) for part, some in parts.items()}
+
+    def _named_daily(self, daily: Tally, names: list[_Names]) -> Iterator[Tally]:
+        """The totals of one hash go to each of the columns that it stands for."""
+        hashed = {stratum.name for its in self._sets for stratum in its}
+        yield daily.relabelled(DAILY_KEY, [None if k[0] in hashed else k for k in daily.keys])
+        for its, by_hash in zip(self._sets, names, strict=True):
+            for name, _ in its:
+                keys = [
+                    (name, by_hash[value][name], model) if carrier == its[0].name else None
+                    for carrier, value, model in daily.keys
+                ]
+                yield daily.relabelled(DAILY_KEY, keys)
+
+    def _names(self, strata: list[Named], hashes: set[str]) -> _Names:
         """The first rows mostly have every stratum. Only the others need a second scan."""
         rows = self._frame.select(self._hash(strata).alias(_HASH), *self._bytes(strata))
         found = rows.limit(_FIRST_ROWS).distinct().collect()
         if rest := hashes - {str(row[0]) for row in found}:
             found += rows.where(f"{_HASH} in ({', '.join(rest)})").distinct().collect()
-        names: dict[str, dict[str, str]] = {str(row[0]): {} for row in found}
+        names: _Names = {str(row[0]): {} for row in found}
         for at, stratum in enumerate(strata, 1):
             texts = as_utf8(
                 pa.array([bytes(row[at]) for row in found], pa.binary()), stratum.column

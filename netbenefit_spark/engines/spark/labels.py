@@ -2,16 +2,21 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from netbenefit_spark.arrays import Ints
 from netbenefit_spark.counting import ids
 from netbenefit_spark.counting.events import times_in, times_to_join
 from netbenefit_spark.counting.moments import NEVER, NO_TIME
 from netbenefit_spark.counting.rows import DUPLICATED, FIRST_EVENT, NEXT_EVENT, NON_EVENT
+from netbenefit_spark.engines.label_search import MATCHED, LabelSearch
+from netbenefit_spark.engines.spark.date_filter import near
 from netbenefit_spark.engines.spark.sql import INTERNAL, column, field_of
 from netbenefit_spark.engines.spark.transfer import as_text, as_times, to_transfer, union
 from netbenefit_spark.study.study import Study
@@ -31,6 +36,29 @@ def joined(
     flags = [DUPLICATED, *[NON_EVENT] * matching.unmatched_is_non_event]
     labelled = [_with_labels(matching, supplied, frame, their_frames) for frame in frames]
     return labelled, supplied | {flag: flag for flag in flags}
+
+
+def searched(search: LabelSearch, frames: list[DataFrame], their_frames: list[DataFrame]) -> Ints:
+    """Return how many labels have each mark."""
+    marked, matching = np.zeros(2 * MATCHED, np.int64), search.matching
+    if search.is_in_window:
+        date = [search.study.date or ""]
+        frames = [near(f, field_of(f, date[0]).name, search.window) for f in frames]
+        frames = [f.where(as_times(f, date, search.is_in_window) == 1) for f in frames]
+    swapped = replace(
+        matching,
+        keys=[key[::-1] for key in matching.keys],
+        partition=matching.partition and matching.partition[::-1],
+    )
+    for labels in their_frames:
+        mark = as_times(labels, matching.columns, search.kind_of_label)
+        if frames:  # the labels take the place of the predictions in the join
+            totals = [F.count(F.lit(1)).alias(_MATCHES)]
+            labels, _ = _left_join(swapped, labels, frames, lambda table: [], totals)
+            mark += F.col(_MATCHES).isNotNull().cast("int") * MATCHED
+        for one, rows in labels.select(mark.alias("mark")).groupBy("mark").count().collect():
+            marked[one] += rows
+    return marked
 
 
 def _with_labels(

@@ -19,12 +19,14 @@ from netbenefit_spark.engines.spark.sources.opening import details_of, provider_
 from netbenefit_spark.engines.spark.sql import column, refresh, resolve, table_name
 from netbenefit_spark.errors import InputError, UsageError
 from netbenefit_spark.locations import Location
+from netbenefit_spark.study.dates import Window
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE, quoted
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.folders import table_kind
 from netbenefit_spark.tables.sql import quote
 
 _KEYS = ("analysis", "as_of")
+_LINEAGE = ("window_from", "window_to", "run_id")
 _FORMATS = ("delta", "iceberg")
 _TRIES = 4
 
@@ -53,7 +55,7 @@ class OutTable:
         self._analysis, self._as_of = analysis, as_of
         self._ours = (F.col("analysis") == analysis) & (F.col("as_of") == F.lit(as_of))
         for stratum in study.stratum_names:
-            if stratum.casefold() in _KEYS or re.search(r"[ ,;{}()\n\t=]", stratum):
+            if stratum.casefold() in _KEYS + _LINEAGE or re.search(r"[ ,;{}()\n\t=]", stratum):
                 raise UsageError(
                     f'--out-table cannot have a column "{stratum}": rename it, as --by NAME=COLUMN.'
                 )
@@ -118,10 +120,14 @@ class OutTable:
                 "--name of its own, or delete those rows first."
             )
 
-    def replace(self, curves: pd.DataFrame) -> None:
+    def replace(self, curves: pd.DataFrame, days: Window, run_id: str) -> None:
         """One commit replaces the rows of this analysis and date, and no others."""
+        lineage = F.lit(days.first).cast("date"), F.lit(days.last).cast("date"), F.lit(run_id)
         rows = self._frame(curves).select(
-            F.lit(self._analysis).alias("analysis"), F.lit(self._as_of).alias("as_of"), "*"
+            F.lit(self._analysis).alias("analysis"),
+            F.lit(self._as_of).alias("as_of"),
+            "*",
+            *(value.alias(name) for value, name in zip(lineage, _LINEAGE, strict=True)),
         )
         for tries_left in reversed(range(_TRIES)):
             try:

@@ -49,6 +49,7 @@ class DeltaTable(SparkTable):
             )
             return
         super().__init__(title, frame, reading)
+        self.version = {"delta_version": version}
         try:
             root = table if isinstance(table, Location) else self._location(name)
             snapshot = replay(root, version)

@@ -45,6 +45,7 @@ class IcebergTable(SparkTable):
             )
             return
         super().__init__(name, pinned, reading)
+        self.version = {"iceberg_snapshot": metadata.snapshot}
         self.root = table if isinstance(table, Location) else metadata.folder
         self.declared = {
             column: TableColumn(pinned.schema[column].dataType.simpleString(), field_id)

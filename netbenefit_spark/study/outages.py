@@ -1,0 +1,53 @@
+"""What the checks of a run's data found."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal, NamedTuple, get_args
+
+from netbenefit_spark.study.dates import ALL_DATES, Window
+from netbenefit_spark.study.names import SITE
+
+DataKind = Literal["stale", "volume", "stratum_missing", "labels_missing", "constant_score"]
+DATA_KINDS: tuple[str, ...] = get_args(DataKind)
+
+
+@dataclass(frozen=True)
+class Outage:
+    """Some days on which a stratum, or all rows, had credibly too few of something."""
+
+    kind: DataKind
+    measure: Literal["rows", "scores", "labels", "events", "matched events", "distinct scores"]
+    stratum: tuple[str, str] | None  # a column and its value
+    days: Window  # unbounded in a study with no dates
+    seen: float
+    expected: float  # for a constant score, the rows that had it
+    model: str | None = None
+    score: float | None = None  # the constant one
+    began: str | None = None  # a stratum whose rows began just as this one's stopped
+    # The days whose rows, or whose scores if there is a `model`, no figure may rest on.
+    left_out: Window | None = None
+    site: str | None = None  # in counts that were added as named sites
+
+    @property
+    def where(self) -> dict[str, str]:
+        """The value of each stratum column that it is confined to."""
+        return dict(filter(None, [(SITE, self.site) if self.site else None, self.stratum]))
+
+
+class LabelCount(NamedTuple):
+    """The rows of the labels' table that belong to some days, and those that match nothing."""
+
+    labels: int = 0
+    unmatched: int = 0
+    events: int = 0
+    unmatched_events: int = 0
+    days: Window = ALL_DATES
+
+
+@dataclass(frozen=True)
+class DataChecks:
+    as_of: date | None = None
+    days: Window | None = None  # in which arrivals and scores were judged
+    outages: tuple[Outage, ...] = ()
+    labels: LabelCount | None = None
+    skipped: tuple[str, ...] = ()  # a sentence for each check that could not be made

@@ -1,0 +1,174 @@
+"""What is an outage and what is not, beyond the faults of tests/pipeline/test_outages.py."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import netbenefit_spark as nb
+from benchmarks.network import Network, scored_often
+from benchmarks.outages import HEALTHY, healthy_nights
+from netbenefit_spark.analysis.outages.effects import outages_of
+from tests.outages import NIGHT, STUDY, counted, found, net_benefit, on, patients
+
+T = patients()
+H3, WINDOW = T.hospital == "H3", on(T, "2024-01-23", "2024-02-05")
+WEEKEND = T.day.dt.weekday >= 5
+FINISHED = {"as_of": None, "window": None, "maturity": None, "date_to": "2024-02-20"}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_300_healthy_sites_raise_nothing_around_easter(name):
+    nights = healthy_nights(HEALTHY[name], range(89, 102, 4), seed=1)
+    assert [outage for counts in nights for outage in outages_of(counts)] == []
+
+
+HARMLESS = {
+    "a site joins": T[~(H3 & on(T, last="2024-01-30"))],
+    "it sends one row a fortnight before": T[
+        ~(H3 & on(T, last="2024-01-30")) | (T.id == T.id[H3 & on(T, "2024-01-18")].min())
+    ],
+    "it triples": T[~(H3 & on(T, last="2024-01-30") & (T.id % 3 > 0))],
+    "it closes at weekends, and for two days": T[
+        ~(H3 & (WEEKEND | on(T, "2024-02-01", "2024-02-02")))
+    ],
+    "all close at weekends, and on a Monday": T[~(WEEKEND | on(T, "2024-02-05", "2024-02-05"))],
+    "it sends rows on Tuesdays": T[~H3 | (T.day.dt.weekday == 1)],
+    "it sends rows when it pleases": T[~H3 | T.day.dt.day.isin([16, 17, 20, 22, 25, 26, 30, 31])],
+    "the model runs on Tuesdays": T.assign(risk=T.risk.where(T.day.dt.weekday == 1)),
+    "a subgroup has the lowest score": T.assign(risk=T.risk.clip(0.01).mask(H3, 0.01)),
+    "the column decides the score": T.assign(risk=T.hospital.str[1].astype(int) / 20 + 0.01),
+    "a subgroup is at no risk": T.assign(risk=T.risk.mask(H3, T.risk / 100), y=T.y * ~H3),
+    "the column follows from the outcome": T.assign(sex=np.where(T.y, "died", T.sex)),
+    "an outbreak": T.assign(y=T.y | (on(T, "2024-01-23", "2024-01-25") & (T.id % 3 == 0))),
+    "events halve": T.assign(y=T.y * ~(on(T, "2024-02-01") & (T.id % 2 == 0))),
+    "one patient is scored all day": pd.concat(
+        [T, pd.DataFrame({"day": T.day.unique().repeat(24), "hospital": "H9", "sex": "F", "y": 0})]
+    ).pipe(
+        lambda t: t.assign(risk=t.risk.fillna(t.day.dt.dayofyear // 3 / 500), id=np.arange(len(t)))
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_what_healthy_hospitals_do_is_no_outage(name):
+    assert found(counted(HARMLESS[name])) == []
+
+
+def test_a_finished_trial_whose_hospitals_come_and_go_has_no_outage(ist):
+    study = {
+        "outcome": "dead_14d",
+        "models": "risk_14d",
+        "by": ["hospital", "country"],
+        "labels_on": "id",
+    }
+    rows = ist.dropna(subset="dead_14d").assign(id=lambda t: range(len(t)), day=ist.month)
+    tables = {
+        "data": rows.drop(columns="dead_14d"),
+        "labels": rows.query("dead_14d == 1")[["id", "dead_14d"]],
+    }
+    for dates in ({}, {"date": "day", "period": "month", "date_to": "1996-12-31"}):
+        counts = nb.count(**tables, **study, **dates, unmatched="non-event")
+        assert (found(counts), counts.rows_excluded.get("missing_outcome")) == ([], None)
+
+
+def test_a_finished_study_misses_no_rows_but_does_miss_labels():
+    assert found(counted(T[~(H3 & on(T, "2024-01-20"))], **FINISHED)) == []
+    rows = T.assign(y=T.y * ~(H3 & on(T, "2024-01-20")))
+    assert found(counted(rows, **FINISHED)) == [("labels_missing", "H3", "01-20", "02-07")]
+    undated = counted(T.assign(y=T.y * ~H3), **dict.fromkeys(NIGHT))
+    assert (found(undated), undated.rows_used) == (
+        [("labels_missing", "H3", None, None)],
+        (~H3).sum(),
+    )
+
+
+def test_the_largest_hospital_s_outage_is_not_taken_for_the_network_s():
+    rows = T.assign(hospital=np.where(T.hospital == "H0", "small", "large"))
+    hit = (rows.hospital == "large") & on(T, "2024-02-01")
+    counts = counted(rows.assign(y=rows.y * ~hit))
+    assert found(counts) == [("labels_missing", "large", "02-01", "02-05")]
+    assert counts.rows_used == (WINDOW & ~hit).sum()
+
+
+def test_two_outages_at_once_are_both_left_out():
+    stalled = on(T, "2024-02-03")
+    counts = counted(T.assign(y=T.y * ~(H3 | stalled)))
+    assert {one[1] for one in found(counts)} == {None, "H3"}
+    assert counts.rows_used == (WINDOW & ~H3 & ~stalled).sum()
+
+
+def test_labels_that_take_days_to_arrive_are_missing_before_the_stall_too():
+    arrives = T.day + pd.to_timedelta(T.id % 4, "d")
+    counts = counted(T.assign(y=T.y * (arrives < "2024-02-02")))
+    assert (
+        on(T, "2024-01-23", "2024-01-27").sum()
+        <= counts.rows_used
+        <= on(T, "2024-01-23", "2024-01-29").sum()
+    )
+
+
+def test_a_score_that_sticks_at_noon_costs_that_whole_day():
+    hit = H3 & (on(T, "2024-02-02") | (on(T, "2024-02-01") & (T.id % 2 == 0)))
+    counts = counted(T.assign(risk=T.risk.mask(hit, 0.5)))
+    assert counts.rows_used == (WINDOW & ~(H3 & on(T, "2024-02-01"))).sum()
+
+
+def test_one_model_s_stuck_scores_cost_another_nothing():
+    rows = T.assign(other=T.risk, risk=T.risk.mask(H3 & on(T, "2024-02-01"), 0.5).astype("float32"))
+    long = rows.melt(list(T.columns.drop("risk")), var_name="name", value_name="score")
+    wide = counted(rows, models=["risk", "other"])
+    labels = T.loc[T.y == 1, ["id", "y"]]
+    for counts in (wide, counted(long, labels=labels, models="score", model_column="name")):
+        assert [(o.model, o.score) for o in outages_of(counts)] == [("risk", 0.5)]
+        with pytest.warns(nb.Caution):
+            curves = nb.curves(counts).query("by == 'overall'").set_index("model").net_benefit
+        assert curves["other"] == pytest.approx(net_benefit(T[WINDOW]))
+        assert curves["risk"] == pytest.approx(net_benefit(T[WINDOW & ~(H3 & on(T, "2024-02-01"))]))
+
+
+def test_a_model_that_stops_is_stale_unless_a_new_version_took_over():
+    late = on(T, "2024-02-02")
+    tables = {"labels": T.loc[T.y == 1, ["id", "y"]], "model_column": "name"}
+    assert found(counted(T.assign(name=np.where(late, "v2", "v1")), **tables)) == []
+    both = pd.concat([T.assign(name="a"), T[~late].assign(name="b")])
+    assert found(counted(both, **tables)) == [("stale", None, "02-02", "02-07")]
+
+
+def test_an_outage_that_counts_as_no_alert_gives_no_verdict():
+    counts = counted(T.assign(risk=T.risk.mask(H3 & on(T, "2024-01-26"))))
+    with pytest.warns(nb.Caution):
+        curves = nb.curves(counts, missing_score="no-alert").query("model == 'risk'")
+    by_hospital = curves.dropna(subset="hospital").set_index("hospital")
+    assert "outage" in by_hospital.reason["H3"]
+    assert dict(by_hospital.verdict.value_counts()) == {"useful": 7, "uncertain": 1}
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0])
+def test_labels_stall_in_the_table_s_own_column(missing):
+    hit = H3 & on(T, "2024-02-01")
+    counts = nb.count(T.assign(y=T.y.mask(hit, missing)), **STUDY, **NIGHT)
+    assert found(counts) == [("labels_missing", "H3", "02-01", "02-05")]
+    assert counts.rows_used == (WINDOW & ~hit).sum()
+
+
+def test_events_that_stop_cost_every_prediction_whose_window_reaches_the_gap():
+    log, events = scored_often(Network.of_eight().patients(38))
+    job = (
+        STUDY | NIGHT | {"outcome": None, "event_time": "onset", "within": "48h", "labels_on": "id"}
+    )
+    log = log[log.day < "2024-02-08"]
+    stalled = nb.count(log, labels=events[events.onset < "2024-02-02"], **job)
+    assert [one[:2] for one in found(stalled)] == [("labels_missing", None)]
+    ends = max(
+        day for (day, reason), rows in stalled.row_counts.rows.items() if rows and not reason
+    )
+    assert "2024-01-29" <= str(ends) <= "2024-01-30"
+
+
+def test_a_hospital_s_outage_travels_with_its_counts():
+    broken = counted(T.assign(y=T.y * ~on(T, "2024-02-01")), source="a")
+    with pytest.warns(nb.Caution):
+        result = nb.analyze({"north": broken, "south": counted(T, source="b")})
+    assert [(one["kind"], one["stratum"]) for one in result.manifest["outages"]] == [
+        ("labels_missing", {"site": "north"})
+    ]

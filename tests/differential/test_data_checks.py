@@ -1,0 +1,73 @@
+"""Every engine and feed finds the same outages, and the unmatched labels that pandas finds."""
+
+import pytest
+
+from benchmarks.network import Network, scored_often
+from netbenefit_spark.engines.spark import dataframe_feed
+from tests.jobs import counted
+from tests.outages import JOIN, NIGHT, found, on, patients, write
+
+pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
+SLOW = pytest.mark.with_seeds
+FEEDS = ["local", pytest.param("auto", marks=SLOW), pytest.param("dataframe", marks=SLOW)]
+STUDY = {"model": "risk", "by": ["hospital,sex"], "thresholds": 0.1, "data_checks": True} | NIGHT
+
+
+@pytest.fixture(params=FEEDS)
+def count(request, monkeypatch):
+    spark = None if request.param == "local" else request.getfixturevalue("spark")
+    monkeypatch.setattr(dataframe_feed, "is_a_large_plain_scan", lambda frame: True)  # hashes
+    return lambda **keys: counted(spark, **STUDY | {"input": "rows", "feed": request.param} | keys)[
+        0
+    ]
+
+
+@pytest.mark.parametrize("store", [None, "store"])
+def test_three_faults_at_once(count, store):
+    rows = patients()
+    dead, stuck, bare = (on(rows, "2024-02-01", hospital=name) for name in ("H1", "H2", "H3"))
+    sound = on(rows, "2024-01-23", "2024-02-05") & ~(dead | stuck | bare) & (rows.risk > 0.002)
+    rows = rows.assign(risk=rows.risk.mask(stuck, 0.3), y=rows.y * ~bare)[~dead]
+    write(rows, "rows")
+    counts = count(where="risk > 0.002", store=store)
+    assert found(counts) == [
+        ("stratum_missing", "H1", "02-01", "02-07"),
+        ("constant_score", "H2", "02-01", "02-07"),
+        ("labels_missing", "H3", "02-01", "02-05"),
+    ]
+    assert counts.rows_used == sound.sum()
+
+
+@pytest.mark.parametrize("by_day", [False, True])
+def test_labels_that_match_nothing(count, by_day):
+    rows = patients()
+    labels = rows.loc[rows.id % 3 > 0, ["id", "y", "day"]]
+    labels["id"] = (
+        labels.id.mask(labels.id % 50 == 1, -labels.id).astype(str).mask(labels.id % 999 == 1)
+    )
+    rows = rows[(rows.id % 70 > 0) & ~on(rows, "2024-01-28", "2024-01-28")]
+    write(rows.drop(columns="y"), "rows")
+    write(labels, "labels")
+    keys = {"labels_partition": "day"} if by_day else {}
+    (origin,) = count(labels="labels", **JOIN, **keys, where="sex = 'F'").origins
+    labels = labels[on(labels, "2024-01-23", "2024-02-05")] if by_day else labels
+    lost = ~labels.id.astype(float).isin(rows.id)
+    assert origin.checks.labels[:4] == (
+        len(labels),
+        lost.sum(),
+        labels.y.sum(),
+        labels.y[lost].sum(),
+    )
+
+
+def test_events_that_match_nothing(count):
+    log, events = scored_often(Network.of_eight().patients(38)[::10])
+    log = log[(log.id % 70 > 0) & (log.day < "2024-02-08")]
+    write(log.assign(folder=log.day), "rows", "folder")
+    write(events.assign(folder=events.onset), "events", "folder")
+    keys = {"outcome": None, "event_time": "onset", "within": "48h", "labels_on": "id"}
+    (origin,) = count(labels="events", **keys).origins
+    events = events[events.onset.between("2024-01-23", "2024-02-06", "left")]
+    lost = ~events.id.isin(log.id[log.day.between("2024-01-21", "2024-02-06", "left")])
+    assert origin.checks.labels[:2] == (len(events), lost.sum())
+    assert 0 < lost.sum() < len(events)
