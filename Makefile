@@ -23,20 +23,23 @@ integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/rea
 	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py crashes.py install.py airflow.py)
 	$(BIN)/pytest -q tests/integration/test_connect.py
 	$(BIN)/pytest -q tests/integration/test_postgres.py
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal -m slow --seeds 0:1 --ignore tests/differential
 	TZ=America/New_York $(BIN)/pytest -q --numprocesses 2 tests/differential --seeds 0:3
 	.envs/lakehouse/bin/pytest -q $(addprefix tests/integration/test_,lakehouse.py lakehouse_differential.py out_table.py released_out_table.py s3.py)
-	.envs/lakehouse/bin/pytest -q tests/spark/test_tasks.py
+	.envs/lakehouse/bin/pytest -q --seeds 0:1 tests/spark/test_tasks.py
 	.envs/oldest/bin/pytest -q --numprocesses 2 --dist worksteal --seeds 0:1 --ignore tests/analysis/test_peers.py
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.counting
 	$(BIN)/python -m benchmarks.nightly
+	$(BIN)/python -m benchmarks.data_checks
 
 simulate: $(READY)
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.verdicts
 	$(BIN)/python -m benchmarks.false_alarms
+	$(BIN)/python -m benchmarks.outages
 
 clean:
 	rm -rf .venv .envs build dist benchmarks/data

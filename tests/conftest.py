@@ -40,7 +40,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     if not config.option.seeds:
-        items[:] = [item for item in items if not item.get_closest_marker("with_seeds")]
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def skip_except_in_ci(reason):

@@ -48,9 +48,10 @@ def configured(spark, **changes):
             spark.conf.set(key, value)
 
 
-def write_warehouse(folder):
+def write_warehouse(folder, table=None):
     """The tables that conf/labels.toml reads. Gives their rows, joined."""
-    table = random_table(0, 3000).rename(columns={"p": "risk", "site": "hospital", "y": "sepsis"})
+    table = random_table(0, 3000) if table is None else table
+    table = table.rename(columns={"p": "risk", "site": "hospital", "y": "sepsis"})
     table["encounter_id"] = np.arange(len(table))
     table[["encounter_id", "risk", "hospital", "day"]].to_parquet(
         folder / "warehouse/predictions", partition_cols=["day"]

@@ -13,7 +13,12 @@ def in_words(answer: Mapping[str, Any], settings: CheckSettings) -> str:
     """`answer` is what --json would print."""
     of_data = [breach for breach in answer["breaches"] if breach["kind"] in DATA_KINDS]
     others = [breach for breach in answer["breaches"] if breach["kind"] not in DATA_KINDS]
-    lines = list(_scope(answer, bool(settings.baseline_root)))
+    mistakes = [
+        note["text"]
+        for note in answer["note_details"]
+        if note["kind"] == "likely_mistake" and not note["stratum"]
+    ]
+    lines = [*mistakes, *_scope(answer, bool(settings.baseline_root))]
     if of_data or answer["data_days"]:
         watched = f" in {_days(answer['data_days'])}" if answer["data_days"] else ""
         lines.append(f"{_number(of_data, 'data breach')}{watched}.")
@@ -28,7 +33,7 @@ def in_words(answer: Mapping[str, Any], settings: CheckSettings) -> str:
         f"false alarm.{unjudged * bool(answer['unjudged'])}"
     )
     lines += [f"  {breach['text']}" for breach in others]
-    lines += [f"Note: {note}" for note in answer["notes"]]
+    lines += [f"Note: {note}" for note in answer["notes"] if note not in mistakes]
     return "\n".join(map(printable, lines))
 
 

@@ -8,7 +8,7 @@ from tests.jobs import counted
 from tests.outages import JOIN, NIGHT, found, on, patients, write
 
 pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
-SLOW = pytest.mark.with_seeds
+SLOW = pytest.mark.slow
 FEEDS = ["local", pytest.param("auto", marks=SLOW), pytest.param("dataframe", marks=SLOW)]
 STUDY = {"model": "risk", "by": ["hospital,sex"], "thresholds": 0.1, "data_checks": True} | NIGHT
 

@@ -14,9 +14,9 @@ from tests.differential.writers import WRITERS, as_spark_frame, typed
 
 LOCAL_WRITERS = [write for write in WRITERS if "orc" not in write.__name__]
 NO_SPARK = [write for write in LOCAL_WRITERS if "spark" not in write.__name__]
-ALWAYS = "pyarrow_partitioned", "spark_orc", "spreadsheet_csv"
+ALWAYS = "spark_parquet", "spark_orc", "spreadsheet_csv"
 ON_SPARK = [
-    pytest.param(write, marks=() if write.__name__ in ALWAYS else pytest.mark.with_seeds)
+    pytest.param(write, marks=() if write.__name__ in ALWAYS else pytest.mark.slow)
     for write in WRITERS
 ]
 
@@ -37,7 +37,7 @@ def test_the_local_engine(request, tmp_path, write, seed, draw):
     check_every_way(spark, seed, tmp_path, write, random.Random(seed).choice(labellers), local=True)
 
 
-@pytest.mark.with_seeds
+@pytest.mark.slow
 @pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
 def test_serving_logs_on_spark(spark, tmp_path, write, seed):
     seed = seed * len(WRITERS) + WRITERS.index(write)

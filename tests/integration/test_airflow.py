@@ -3,22 +3,26 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from tests.integration.processes import ROOT
 from tests.jobs import write_warehouse
+from tests.outages import patients
 
 
-def test_a_night_passes_and_a_night_with_a_breach_fails(tmp_path):
-    table = write_warehouse(tmp_path)
+def test_a_night_passes_and_each_breach_calls_whom_it_is_for(tmp_path):
+    rows = patients()
+    table = write_warehouse(tmp_path, rows.assign(day=rows.day.astype(str)))
     (tmp_path / "dags").mkdir()
     shutil.copy(ROOT / "jobs/airflow_dag.py", tmp_path / "dags")
     config = (
         (ROOT / "conf/labels.toml").read_text().replace('"warehouse/', f'"{tmp_path}/warehouse/')
     )
-    (tmp_path / "nightly.toml").write_text(config)
+    config = config.replace('"28d"', '"7d"')
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "AIRFLOW_HOME": str(tmp_path),
@@ -40,14 +44,34 @@ def test_a_night_passes_and_a_night_with_a_breach_fails(tmp_path):
             timeout=400,
         )
 
-    assert airflow("db", "migrate").returncode == 0
-    ran = airflow("dags", "test", "netbenefit_nightly", "2024-02-08T03:00:00+00:00")
-    assert ran.returncode == 0, ran.stdout[-3000:]
-    manifest = json.loads((tmp_path / "the results/2024-02-08/manifest.json").read_text())
-    assert manifest["rows_used"] == (table.day <= "2024-02-01").sum()
+    def night(day, setting=""):
+        """Gives the tasks that failed."""
+        (tmp_path / "nightly.toml").write_text(f"{setting}\n{config}")
+        ran = airflow("dags", "test", "netbenefit_nightly", f"{day}T03:00:00+00:00")
+        with closing(sqlite3.connect(tmp_path / "airflow.db")) as database:
+            states = database.execute(
+                "SELECT task_id, state FROM task_instance JOIN dag_run USING (run_id) "
+                "WHERE logical_date LIKE ?",
+                [f"{day}%"],
+            ).fetchall()
+        failed = {task for task, state in states if state == "failed"}
+        assert (len(states), ran.returncode) == (4, bool(failed)), ran.stdout[-3000:]
+        return failed, ran.stdout
 
-    (tmp_path / "nightly.toml").write_text("harm = { risk = 0.3 }\n" + config)
-    ran = airflow("dags", "test", "netbenefit_nightly", "2024-02-09T03:00:00+00:00")
-    assert (ran.returncode, "is worse than treating no one" in ran.stdout) == (1, True), ran.stdout[
-        -3000:
-    ]
+    assert airflow("db", "migrate").returncode == 0
+    assert night("2024-01-29")[0] == set()
+    manifest = json.loads((tmp_path / "the results/2024-01-29/manifest.json").read_text())
+    assert manifest["rows_used"] == table.day.between("2024-01-16", "2024-01-22").sum()
+
+    # From here the model's scores are another patient's, so it falls against that night.
+    late = table.day > "2024-01-22"
+    shutil.rmtree(tmp_path / "warehouse")
+    write_warehouse(tmp_path, table.assign(risk=table.risk.mask(late, table.risk[::-1].to_numpy())))
+    failed, said = night("2024-02-08")
+    assert (failed, "has fallen against the baseline" in said) == ({"call_the_clinicians"}, True)
+    assert night("2024-02-10")[0] == {"call_the_clinicians", "call_the_engineer"}
+
+    shutil.rmtree(tmp_path / "warehouse")
+    write_warehouse(tmp_path, table)
+    failed, said = night("2024-02-11")  # the table ends on 2024-02-07
+    assert (failed, "No rows arrived from 2024-02-08" in said) == ({"call_the_engineer"}, True)

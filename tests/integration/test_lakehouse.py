@@ -257,6 +257,26 @@ def test_a_late_label_recounts_its_own_day(lake, create, tmp_path, form):
         date_from="2024-02-02",
     )
     assert (counts, how["partitions_counted"], how["partitions_reused"]) == (truth, 1, 3)
+    newest = {
+        "delta": "DESCRIBE HISTORY {} LIMIT 1",
+        "iceberg": "SELECT snapshot_id FROM {}.snapshots ORDER BY committed_at DESC",
+    }[form]
+    recorded = [
+        (one["role"], one["name"], one["delta_version" if form == "delta" else "iceberg_snapshot"])
+        for one in how["tables"]
+    ]
+    assert recorded == [
+        (role, name, lake.sql(newest.format(name)).first()[0])
+        for role, name in (("predictions", predictions), ("labels", labels))
+    ]
+
+    lake.sql(f"UPDATE {labels} SET key = -key - 1 WHERE day = '2024-02-04'")
+    for feed in ("auto", "dataframe"):
+        (origin,) = counted(lake, **keys, **window, data_checks=True, feed=feed)[0].origins
+        assert origin.checks.labels[:2] == (
+            (ROWS.day >= "2024-02-02").sum(),
+            (ROWS.day == "2024-02-04").sum(),
+        )
 
 
 def test_a_hive_table(lake, create):

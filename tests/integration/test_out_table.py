@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from deltalake import DeltaTable
 
+import netbenefit_spark as nb
+from tests import outages
 from tests.integration.conftest import CONNECTORS, EXTENSIONS, ROWS
 from tests.integration.processes import ROOT, conf_flags
 from tests.jobs import FLAGS
@@ -65,7 +67,22 @@ def test_the_out_table(lake, netbenefit, tmp_path, monkeypatch, form, given):
             f[list(curves)].sort_values(order).reset_index(drop=True) for f in (own, curves)
         )
         pd.testing.assert_frame_equal(ours, theirs, check_dtype=False)
-    assert json.loads((tmp_path / "out/manifest.json").read_text())["timings"]["out_table"] > 0
+    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+    assert manifest["timings"]["out_table"] > 0
+    retried = table[table.run_id == manifest["run_id"]]
+    assert (len(retried), table.run_id.nunique()) == (len(published["it's a", "2024-02-05"]), 3)
+    days = retried[["window_from", "window_to"]].astype(str).drop_duplicates()
+    assert days.to_numpy().tolist() == [[ROWS.day.min(), "2024-02-05"]]
+
+
+def test_the_out_table_has_no_figure_that_an_outage_distorts(lake, tmp_path):
+    rows = outages.patients()
+    tables = outages.tables(rows.assign(y=rows.y * (rows.hospital != "H3")))
+    job = outages.STUDY | outages.JOIN | outages.NIGHT
+    nb.run(**tables, **job, name="a", out_table=tmp_path / "curves")
+    table = DeltaTable(tmp_path / "curves").to_pandas().query("model == 'risk'")
+    assert table.hospital[table.net_benefit.isna()].tolist() == ["H3"]
+    assert "outage" in table.reason[table.hospital == "H3"].item()
 
 
 def test_the_out_table_never_overwrites_a_table_of_something_else(

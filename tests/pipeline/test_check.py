@@ -32,9 +32,12 @@ def test_check_exits_3_on_a_breach_and_refuses_a_changed_result(netbenefit):
 
 
 def test_check_notes_a_site_that_has_vanished_and_days_with_no_rows(netbenefit):
-    table, study = random_table(0), {"by": "site", "date": "day", "date_to": "2024-02-09"}
-    for out, rows in (("before", table), ("now", table[table.site != "NA"])):
-        netbenefit("analyze", saved(rows, **study), "--out", out, "--cost-ratio", 4)
+    table, study = random_table(0), {"by": "site", "date": "day"}
+    for out, rows, days in (
+        ("before", table, {"date_to": "2024-01-31"}),
+        ("now", table[table.site != "NA"], {"date_from": "2024-02-01", "date_to": "2024-02-09"}),
+    ):
+        netbenefit("analyze", saved(rows, **study, **days), "--out", out, "--cost-ratio", 4)
     said = netbenefit("check", "now", "--baseline", "before").out
     assert "rows for site NA, and this result has none" in said
     assert "no row after 2024-02-05" in said

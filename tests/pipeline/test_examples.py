@@ -53,6 +53,7 @@ def test_the_stroke_trial(spark, netbenefit, data):
     ).net_benefit == pytest.approx(-0.000523286)
 
 
+@pytest.mark.slow
 def test_the_demo_finds_its_two_faults_and_feeds_the_basic_example(netbenefit):
     ran = netbenefit("demo")
     engine = json.loads(Path("out/demo/manifest.json").read_text())["engine"]
@@ -97,7 +98,11 @@ def test_the_nightly_example(spark, netbenefit, tmp_path):
         "period": "week",
     }
     assert nb.Counts.load("out/counts.parquet") == nb.count(table, **study, date_to="2024-02-02")
-    assert netbenefit("check", "out").status == 0
+    ran = netbenefit("check", "out")  # the table ends on 2024-02-05
+    assert (ran.status, "stale: No rows arrived from 2024-02-06 to 2024-02-08" in ran.out) == (
+        4,
+        True,
+    )
 
 
 def test_the_network_example(netbenefit):

@@ -96,9 +96,9 @@ def checked(netbenefit, *flags):
     return ran.status, json.loads(ran.out)
 
 
-@pytest.mark.parametrize("store", [pytest.param(False, marks=pytest.mark.with_seeds), True])
+@pytest.mark.parametrize("store", [pytest.param(False, marks=pytest.mark.slow), True])
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.with_seeds) for n in FAULTS]
+    "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in FAULTS]
 )
 def test_a_fault_of_the_data_is_named_and_not_blamed_on_the_model(netbenefit, name, store):
     write_tables(fault := FAULTS[name])

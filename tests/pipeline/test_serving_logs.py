@@ -49,7 +49,7 @@ def warehouse(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "feed", ["local", "auto", pytest.param("dataframe", marks=pytest.mark.with_seeds)]
+    "feed", ["local", "auto", pytest.param("dataframe", marks=pytest.mark.slow)]
 )
 def test_the_nightly_job(request, warehouse, tmp_path, feed):
     engine = {"engine": "local"} if feed == "local" else {"engine": "spark", "feed": feed}
@@ -62,6 +62,7 @@ def test_the_nightly_job(request, warehouse, tmp_path, feed):
     assert result.counts.rows_read == sum((LOG.unit != "ICU") & (LOG.scored_at < "2024-03-14"))
 
 
+@pytest.mark.slow
 def test_what_does_not_fit_in_a_task_is_left_to_spark(spark, warehouse, monkeypatch):
     monkeypatch.setattr(file_feed, "MOST_ROWS", 50)
     job = (

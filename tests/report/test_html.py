@@ -143,6 +143,7 @@ def test_a_grouping_that_does_not_fit_keeps_the_decision_threshold(make_rows, mo
     assert at_own == pytest.approx(benefit(rows[:20], "a", 0.15), abs=0.0000501)
 
 
+@pytest.mark.slow
 def test_the_page_is_built_from_a_zip_of_the_package(tmp_path):
     package = Path(nb.__file__).parent
     with zipfile.ZipFile(tmp_path / "job.zip", "w") as archive:

@@ -140,6 +140,7 @@ def test_values_that_cannot_name_a_stratum_are_refused(spark, tmp_path, feed, si
         counted(spark, input=tmp_path, feed=feed)
 
 
+@pytest.mark.slow
 def test_each_use_of_a_csv_column_in_a_filter_gets_the_type_that_it_asks_for(spark, tmp_path):
     columns = {
         "d": ["20240301", "20240302", "20240401"],

@@ -31,6 +31,7 @@ def listening(process):
         return set()
 
 
+@pytest.mark.slow
 def test_it_is_quiet_listens_on_loopback_only_and_leaves_only_its_results(java, folder):
     # With no virtual environment on the PATH, workers must still get the driver's Python.
     environment = {name: os.environ[name] for name in ("HOME", "JAVA_HOME") if name in os.environ}

@@ -25,6 +25,7 @@ def rows(tmp_path):
     return tmp_path / "rows.parquet"
 
 
+@pytest.mark.slow
 def test_shuffle_files_that_are_lost_halfway_change_no_count(spark, rows, tmp_path, monkeypatch):
     merge, shuffles, done = tasks._merge, f"{scratch()}/blockmgr-*/*/shuffle_*", tmp_path / "done"
     earlier = set(glob.glob(shuffles))
