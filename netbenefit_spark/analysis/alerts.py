@@ -12,7 +12,11 @@ from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import strategy_grid
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
-from netbenefit_spark.analysis.outages.effects import strata_touched
+from netbenefit_spark.analysis.outages.effects import (
+    outages_in_the_window,
+    rows_lost,
+    with_another_mix,
+)
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.strategies import Strategy
 from netbenefit_spark.analysis.unscored import left_out_in_use
@@ -21,6 +25,7 @@ from netbenefit_spark.arrays import Array, Bools
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.options import FALSE_ALARM
+from netbenefit_spark.study.outages import Outage
 
 _KINDS = "worse_than_treat_none", "worse_than_treat_all"
 
@@ -62,8 +67,12 @@ def find_breaches(
     threshold: float,
     false_alarm: float,
     most_excluded: float,
+    vanished: Sequence[Outage] = (),
 ) -> Findings:
-    """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm`."""
+    """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm`.
+
+    `vanished` has the outages that only the baseline shows.
+    """
     tests = _tests(current, len(models), baseline is not None)
     tail = false_alarm / tests  # Bonferroni: sound however the strata overlap
     now = _by_stratum(current, models, threshold, tail)
@@ -71,6 +80,9 @@ def find_breaches(
     if baseline:
         shared = [model for model in models if model in baseline.study.model_names]
         before = _by_stratum(baseline, shared, threshold, tail)
+        for model in shared:
+            for stratum in strata_with_another_mix(current, baseline, model, vanished):
+                before.pop((stratum, model), None)
     breaches = []
     for (stratum, model), new in now.items():
         where = label_of(tuple(column for column, _ in stratum)), dict(stratum), model
@@ -86,6 +98,21 @@ def find_breaches(
         breaches += _exclusions(current, tally, models, most_excluded, tail)
     unjudged = sum(bool(np.isnan(new.gain_high)) for new in now.values())
     return Findings(breaches, tests, unjudged, sum(new.disputed for new in now.values()))
+
+
+def strata_with_another_mix(
+    current: Result, baseline: Result, model: str, vanished: Sequence[Outage]
+) -> Iterator[Stratum]:
+    """Yield the strata whose gain may differ from the baseline's only because a site is missing."""
+    outages = (
+        *outages_in_the_window(current.counts),
+        *outages_in_the_window(baseline.counts),
+        *vanished,
+    )
+    own = [outage for outage in outages if outage.model in (None, model)]
+    for tally in current.tallies:
+        for at in np.flatnonzero(with_another_mix(tally, own, current.counts.rows_read)):
+            yield tuple(zip(tally.columns, tally.keys[at], strict=True))
 
 
 def _tests(result: Result, models: int, with_baseline: bool) -> int:
@@ -141,11 +168,10 @@ def _exclusions(
 ) -> Iterator[Breach]:
     numbers = map(result.study.model_names.index, models)
     excluded, used = left_out_in_use(result.context, tally, numbers)
-    lowest = np.where(excluded > 0, special.betaincinv(excluded, used + 1, tail), 0)
-    explained = strata_touched(
-        tally, (o for o in result.context.outages if o.model in (None, *models))
-    )
-    for at in np.flatnonzero((lowest > most) & ~explained):
+    outages = (outage for outage in result.context.outages if outage.model in (None, *models))
+    unexplained = (excluded - rows_lost(tally, outages, excluded + used)).clip(0)
+    lowest = np.where(unexplained > 0, special.betaincinv(unexplained, used + 1, tail), 0)
+    for at in np.flatnonzero(lowest > most):
         stratum = dict(zip(tally.columns, tally.keys[at], strict=True))
         share = float(excluded[at] / (excluded[at] + used[at]))
         yield Breach("excluded", label_of(tally.columns), stratum, None, share, float(lowest[at]))

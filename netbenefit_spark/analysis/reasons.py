@@ -36,8 +36,8 @@ UNSETTLED = {
     ONLY_EVENTS: "--unmatched",
     OUTAGE_AS_NO_ALERT: "--missing-score drop",
 }
-LABELS_MISSING = "a data outage: the labels of these rows are missing"
-SCORES_MISSING = "a data outage: the scores of these rows are stuck or missing"
+LABELS_MISSING = "the labels of these rows are missing, in a data outage"
+SCORES_MISSING = "the scores of these rows are stuck or missing, in a data outage"
 OF_NO_ROWS = LABELS_MISSING, SCORES_MISSING, NO_ROWS
 
 

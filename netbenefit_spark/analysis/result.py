@@ -20,10 +20,10 @@ from netbenefit_spark.analysis.grid import Grid, as_arrow
 from netbenefit_spark.analysis.mistakes import likely_mistakes, missed_range, suspect_strata
 from netbenefit_spark.analysis.notes import Note
 from netbenefit_spark.analysis.outages.effects import outages_of, skipped_checks
-from netbenefit_spark.analysis.outages.sentences import notices
+from netbenefit_spark.analysis.outages.sentences import outage_notices
 from netbenefit_spark.analysis.pooling.pool import Pooling
 from netbenefit_spark.analysis.remembered import recall, remember
-from netbenefit_spark.analysis.sites import pool_sites
+from netbenefit_spark.analysis.sites import pool_sites, too_few_sites_left
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.analysis.unscored import check_no_alert, with_rows_in_use
 from netbenefit_spark.counting.acceptance import check_follow_up, check_unused_ids, check_usable
@@ -71,10 +71,11 @@ def table_names(study: Study, options: Options) -> list[str]:
 class Result:
     def __init__(self, counts: Counts, options: Options) -> None:
         self.options = recall(options, counts.origins)
-        if not counts.rows_used:  # after an outage, there may be nothing to pool
-            self.options = replace(self.options, pool=None)
         self.counts = counts = remember(self.options, counts)
         _check_options(self.options, counts)
+        self._not_pooled = too_few_sites_left(counts, self.options.pool)
+        if self._not_pooled:
+            self.options = replace(self.options, pool=None)
         check_usable(counts)
         check_follow_up(counts)
         check_no_alert(counts, self.options)
@@ -102,7 +103,7 @@ class Result:
     @cached_property
     def notices(self) -> list[str]:
         """The outages and the likely mistakes, which lead every summary."""
-        return [*notices(outages_of(self.counts)), *self.mistakes]
+        return [*outage_notices(outages_of(self.counts)), *self.mistakes]
 
     @cached_property
     def suspect_strata(self) -> list[Note]:
@@ -118,7 +119,13 @@ class Result:
     def data_cautions(self, fewest: int = 0) -> list[str]:
         """Return the cautions about the input, with no outcomes of under `fewest` patients."""
         suspects = (note.text for note in self.suspect_strata)
-        first = *self.notices, *skipped_checks(self.counts), *suspects, *self.missed_range
+        first = (
+            *self.notices,
+            *skipped_checks(self.counts),
+            *self._not_pooled,
+            *suspects,
+            *self.missed_range,
+        )
         return [*first, *data_cautions(self.analysed, self.context, fewest)]
 
     @cached_property

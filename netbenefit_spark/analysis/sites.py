@@ -9,12 +9,26 @@ from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.clusters import design_effects
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import estimates
+from netbenefit_spark.analysis.outages.effects import outages_in_the_figures
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
-from netbenefit_spark.analysis.pooling.tables import SiteCounts, check_sites
+from netbenefit_spark.analysis.pooling.tables import MIN_SITES, SiteCounts, check_sites
 from netbenefit_spark.analysis.unscored import judged_table, with_no_alerts
 from netbenefit_spark.counting.cells import ROWS
-from netbenefit_spark.counting.tally import Tally, in_use_table
+from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.tally import Tally, in_use_table, model_table
 from netbenefit_spark.study.names import MISSING, SITE
+
+
+def too_few_sites_left(counts: Counts, column: str | None) -> list[str]:
+    """Return a caution if an outage has left too few sites to pool, which must not fail the run."""
+    if not (column and outages_in_the_figures(counts)):
+        return []
+    tally, models = counts.tally((column,)), range(len(counts.study.models))
+    known = np.array([key != (MISSING,) for key in tally.keys])
+    sites = max(np.count_nonzero(tally.rows(model_table(model))[known]) for model in models)
+    return [f"Sites were not pooled, since an outage has left only {sites}."] * bool(
+        sites < MIN_SITES
+    )
 
 
 def pool_sites(

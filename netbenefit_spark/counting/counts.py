@@ -49,7 +49,7 @@ class Counts:
     _terms: tuple[Tallies, ...]  # the tallies of each part; `_total` adds them when first needed
     row_counts: RowCounts
     origins: tuple[Origin, ...] = ()
-    # The daily totals of each part. Tasks and the store pass them on, and the data checks end them.
+    # The daily totals of each part. Finished counts have none: the data checks use them up.
     daily: tuple[Tally, ...] = ()
 
     @cached_property

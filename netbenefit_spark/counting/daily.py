@@ -113,6 +113,15 @@ class DailyCounter:
             make_room(table, len(self._keys), len(self._days))
 
 
+def days_with_rows(daily: Tally) -> Ints:
+    """Return their ordinals, rising."""
+    return np.unique(daily.times[daily.tables[LABELS].along("slots")]).astype(np.int64)
+
+
+def first_day(daily: Tally) -> date | None:
+    return next((date.fromordinal(day) for day in days_with_rows(daily) if day != UNDATED), None)
+
+
 def on_days(daily: Tally, window: Window) -> Tally:
     """Return the totals of the days in `window`, and of the rows with no date."""
     kept = np.array(
@@ -128,7 +137,7 @@ def _labels(
     """Return each group's rows by LabelState. `pending` is the reason for a missing outcome."""
     counts = np.zeros((groups, LabelState.event.value + 1), np.int64)
     for row in range(len(group)):
-        # Arithmetic and not a branch, since the processor cannot guess which rows are events.
+        # An event is 2 states past a non-event, and an unmatched row 1. A branch would be slower.
         state = LabelState.non_event.value + 2 * (status[row] == 1) + unmatched[row]
         if reason[row] >= pending:
             state = LabelState.pending.value * (reason[row] == pending)

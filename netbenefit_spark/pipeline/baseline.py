@@ -124,7 +124,9 @@ def vanished_strata(current: Published, baseline: Published) -> Iterator[Outage]
         patients = np.minimum(rows, expected) / rows_per_patient(then, column, gone)
         for value, its_rows, its_patients in zip(gone, expected.tolist(), patients, strict=True):
             if its_patients >= _FEWEST_MISSED and (column, value) not in known:
-                yield Outage("stratum_missing", "rows", (column, value), current.days, 0, its_rows)
+                yield Outage(
+                    "stratum_missing", "rows", (column, value), current.days, 0, its_rows, its_rows
+                )
 
 
 def _values(counts: Counts, column: str) -> set[str]:

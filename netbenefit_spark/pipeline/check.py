@@ -6,7 +6,12 @@ from dataclasses import asdict
 from datetime import date
 from typing import Any
 
-from netbenefit_spark.analysis.alerts import Breach, Findings, find_breaches
+from netbenefit_spark.analysis.alerts import (
+    Breach,
+    Findings,
+    find_breaches,
+    strata_with_another_mix,
+)
 from netbenefit_spark.analysis.assumptions import unequal_event_rates
 from netbenefit_spark.analysis.cautions import unscored_rows
 from netbenefit_spark.analysis.gaps import early_end
@@ -35,6 +40,10 @@ from netbenefit_spark.study.outages import DATA_KINDS, Outage
 MODEL_BREACH, DATA_BREACH = 3, 4
 _RECENT_DAYS = 14  # an outage that ended before the window's last so many days is only a note
 _ROUTINE_UNSCORED = 0.01
+_OTHER_MIX = (
+    "An outage, tonight's or the baseline's, has changed the mix of patients. So no fall was "
+    "looked for overall, nor in the groupings that it cuts across."
+)
 
 Answer = dict[str, Any]  # what --json prints
 
@@ -56,9 +65,12 @@ def check(settings: CheckSettings) -> tuple[str, int]:
         baseline, notes = latest_baseline(settings.baseline_root, current, models)
     outages = outages_of(result.counts)
     outages = [o for o in outages if not (settings.model and o.model) or o.model in models]
+    vanished = list(vanished_strata(current, baseline)) if baseline else []
+    outages += vanished
     if baseline:
-        outages += vanished_strata(current, baseline)
         notes += not_compared(result, baseline.result, outages)
+        if any(() in strata_with_another_mix(result, baseline.result, m, vanished) for m in models):
+            notes.append(Note("baseline", _OTHER_MIX))
     found = find_breaches(
         result,
         baseline.result if baseline else None,
@@ -66,6 +78,7 @@ def check(settings: CheckSettings) -> tuple[str, int]:
         threshold,
         settings.false_alarm,
         settings.max_excluded,
+        vanished,
     )
     notes = [*_notes(result, found), *notes]
     notes += (
@@ -116,11 +129,12 @@ def _check_night(current: Published, as_of: date | None) -> None:
 def _scope(current: Published, baseline: Published | None) -> Answer:
     """Return the days that were judged, of the figures and of the data, and the baseline's."""
     origins = current.result.counts.origins
+    nights = (origin.checks.as_of for origin in origins if origin.checks)
     watched = [origin.checks.days for origin in origins if origin.checks and origin.checks.days]
     ends = [end for days in watched for end in (days.first, days.last) if end]
     return {
         "run_id": current.manifest.get("run_id"),
-        "as_of": recorded(max(current.nights, default=None)),
+        "as_of": recorded(max(filter(None, nights), default=None)),
         "days": days_record(current.days),
         "data_days": days_record(Window(min(ends), max(ends))) if ends else None,
         "baseline": baseline and {"folder": baseline.folder, **days_record(baseline.days)},

@@ -19,14 +19,12 @@ def in_words(answer: Mapping[str, Any], settings: CheckSettings) -> str:
         if note["kind"] == "likely_mistake" and not note["stratum"]
     ]
     lines = [*mistakes, *_scope(answer, bool(settings.baseline_root))]
-    if of_data or answer["data_days"]:
+    ignored = any(note["text"].startswith("Ignored") for note in answer["note_details"])
+    if of_data or (answer["data_days"] and not ignored):
         watched = f" in {_days(answer['data_days'])}" if answer["data_days"] else ""
         lines.append(f"{_number(of_data, 'data breach')}{watched}.")
         lines += [f"  {breach['kind']}: {breach['text']}" for breach in of_data]
-    unjudged = (
-        f" {answer['unjudged']:,} pairs of a stratum and a model have no interval, and were not "
-        "judged."
-    )
+    unjudged = f" Strata and models not judged, for want of an interval: {answer['unjudged']:,}."
     lines.append(
         f"{_number(others, 'breach')} at a threshold of {percent(answer['threshold'])}, in "
         f"{answer['tests']:,} tests with at most a {percent(answer['false_alarm'])} chance of any "
@@ -43,7 +41,7 @@ def _scope(answer: Mapping[str, Any], baseline_was_sought: bool) -> Iterator[str
     if baseline := answer["baseline"]:
         yield f"Baseline: {baseline['folder']} ({_days(baseline)})."
     elif baseline_was_sought:
-        yield "Baseline: none yet, since no result of this analysis ends before these days."
+        yield "Baseline: none, since no result of this analysis ends before these days begin."
     yield from map(label_line, answer["labels"])
 
 

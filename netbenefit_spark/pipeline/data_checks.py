@@ -1,12 +1,15 @@
 """Looking for outages once a table is counted, and counting again without the rows they distort."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 
+from netbenefit_spark.analysis.outages.events import EventRules
 from netbenefit_spark.analysis.outages.finding import feed_outages, missing_events, watched_days
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.daily import first_day
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.engines.choice import SMALL_BYTES
 from netbenefit_spark.engines.scan import Scan
@@ -24,7 +27,7 @@ from netbenefit_spark.study.outages import DataChecks, LabelCount, Outage
 Count = Callable[[Scan, Window], Counts]
 
 _MOST_RECOUNTS = 3
-_RECENT_DAYS = 14  # a nightly job counts the unmatched labels of the window's last days
+_DAYS_OF_LABELS = 14  # a nightly job counts the unmatched labels of the window's last days
 _FEWEST_MISFILED, _MISFILED_SHARE = 20, 0.1  # events
 
 
@@ -42,27 +45,37 @@ class DataChecker:
     def checked(self, counts: Counts) -> tuple[Counts, DataChecks]:
         """Return the counts with the rows of outages left out, and all that was found."""
         as_of, window = self._dates.as_of, self._dates.days
-        outages, judged, labels = [], None, None
+        outages, judged = [], None
         if as_of and counts.daily:
             daily, judged = self._with_other_days(counts, watched_days(window, as_of))
             outages += feed_outages(counts, daily, window, judged)
-        events = self._missing_events(counts)
-        if self._scan.labels and (events or self._labels_are_quick_to_count()):
-            with self._optional("The labels that match no prediction were not counted"):
-                labels = count_unmatched(self._scan, self._recent_days())
-                events = self._misfiled(labels) or events
-        left_out: tuple[Outage, ...] = ()
-        for recount in range(1, _MOST_RECOUNTS + 1):
-            outages += events
-            if left_out == (left_out := tuple(one for one in outages if one.left_out)):
+            judged = judged.cut_to(Window(first_day(daily))) or judged
+        labels, misfiled = self._labels(counts)
+        unmatched = labels.unmatched_events if labels else 0
+        outages += misfiled or self._missing_events(counts, unmatched)
+        # Leaving one outage out can bring another to light.
+        for recounts_left in reversed(range(_MOST_RECOUNTS)):
+            left_out = tuple(outage for outage in outages if outage.left_out)
+            if left_out == self._scan.study.outages:
                 break
             self._scan.study = replace(self._scan.study, outages=left_out)
             counts = self._count(self._scan, window)
-            events = self._missing_events(counts) if recount < _MOST_RECOUNTS else []
+            outages += self._missing_events(counts, unmatched) if recounts_left else []
         return counts, DataChecks(as_of, judged, tuple(outages), labels, tuple(self._skipped))
 
-    def _missing_events(self, counts: Counts) -> list[Outage]:
-        return missing_events(counts, self._dates.maturity) if counts.daily else []
+    def _missing_events(self, counts: Counts, unmatched_events: float) -> list[Outage]:
+        rules = EventRules(counts.study.days_within, self._dates.maturity, unmatched_events)
+        return missing_events(counts, rules) if counts.daily else []
+
+    def _labels(self, counts: Counts) -> tuple[LabelCount | None, list[Outage]]:
+        """Count the labels that match nothing, if that is quick or could explain missing events."""
+        if self._scan.labels and (
+            self._labels_are_quick_to_count() or self._missing_events(counts, math.inf)
+        ):
+            with self._optional("The labels that match no prediction were not counted"):
+                labels = count_unmatched(self._scan, self._recent_days())
+                return labels, self._misfiled(labels, counts.rows_read)
+        return None, []
 
     def _with_other_days(self, counts: Counts, watched: Window) -> tuple[Tally, Window]:
         """Add the totals of the days before the window, and of those that are not yet mature."""
@@ -90,7 +103,7 @@ class DataChecker:
         window = self._dates.days
         if not (self._dates.as_of and window.last):
             return window
-        first = days_after(window.last, 1 - _RECENT_DAYS)
+        first = days_after(window.last, 1 - _DAYS_OF_LABELS)
         return Window(max(first, window.first or first), window.last)
 
     def _labels_are_quick_to_count(self) -> bool:
@@ -99,7 +112,7 @@ class DataChecker:
         small = bool(files) and sum(file.size for file in files) < SMALL_BYTES
         return small or labels_have_days(self._scan) or not self._dates.days.bounded
 
-    def _misfiled(self, labels: LabelCount) -> list[Outage]:
+    def _misfiled(self, labels: LabelCount, rows: int) -> list[Outage]:
         """Find events that --labels-partition hides from their predictions."""
         matched = labels.events - labels.unmatched_events
         notable = max(_FEWEST_MISFILED, _MISFILED_SHARE * matched)
@@ -109,7 +122,7 @@ class DataChecker:
         if (lost := labels.unmatched_events - anywhere.unmatched_events) < notable:
             return []
         found = Outage(
-            "labels_missing", "matched events", None, labels.days, matched, matched + lost
+            "labels_missing", "matched events", None, labels.days, matched, matched + lost, rows
         )
         return [replace(found, left_out=self._dates.days)]
 

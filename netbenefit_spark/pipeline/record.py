@@ -81,7 +81,8 @@ def outage_record(outage: Outage) -> dict[str, Any]:
         **days_record(outage.days),
         "measure": outage.measure,
         "seen": outage.seen,
-        "expected": round(outage.expected, 1),
+        "expected": outage.expected and round(outage.expected, 1),
+        "rows": round(outage.rows),
         "left_out": outage.left_out and days_record(outage.left_out),
         "text": outage_in_words(outage),
     }

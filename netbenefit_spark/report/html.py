@@ -10,7 +10,7 @@ from netbenefit_spark.analysis.assumptions import method_cautions
 from netbenefit_spark.analysis.disclosure import Disclosure, protect
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.outages.effects import outages_of
-from netbenefit_spark.analysis.outages.sentences import notices
+from netbenefit_spark.analysis.outages.sentences import outage_notices
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.analysis.unscored import rows_left_out
@@ -39,10 +39,10 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    common = {
+    common: dict[str, Any] = {
         "title": title or f"Would a model improve decisions about {study.outcome_name}?",
         "made": made,
-        "notices": result.notices,
+        "notices": outage_notices(outages_of(result.counts), numbers=False),
         "study": study,
         "min_patients": min_patients,
         "style": _asset("report.css") + _asset("media.css"),
@@ -53,8 +53,7 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     if min_patients > 1:
         disclosure = protect(result.analysed, min_patients)
     if not disclosure.tallies:
-        outages = notices(outages_of(result.counts))
-        return templates.get_template("withheld.html").render(common, notices=outages)
+        return templates.get_template("withheld.html").render(common)
     overall = result.grid(summary, disclosure.tallies[0])
     # Beside a withheld stratum, the events of a model's unscored rows would give it back.
     withholds = any(strata.any() for strata in disclosure.withheld.values())
@@ -62,6 +61,7 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     data = overall_data(result, disclosure.tallies[0], overall, presentation)
     return templates.get_template("report.html").render(
         common | _facts(result, overall, fewest),
+        notices=[*common["notices"], *result.mistakes],
         data=data,
         packed=_packed(result, disclosure, data),
         pool=result.options.pool,

@@ -20,7 +20,8 @@ class Outage:
     stratum: tuple[str, str] | None  # a column and its value
     days: Window  # unbounded in a study with no dates
     seen: float
-    expected: float  # for a constant score, the rows that had it
+    expected: float | None  # a constant score has no such number
+    rows: float  # that it cost their place in the table, their label or their score
     model: str | None = None
     score: float | None = None  # the constant one
     began: str | None = None  # a stratum whose rows began just as this one's stopped

@@ -1,5 +1,7 @@
 """What is an outage and what is not, beyond the faults of tests/pipeline/test_outages.py."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from tests.outages import NIGHT, STUDY, counted, found, net_benefit, on, patient
 
 T = patients()
 H3, WINDOW = T.hospital == "H3", on(T, "2024-01-23", "2024-02-05")
+LATE = on(T, "2024-01-29")
 WEEKEND = T.day.dt.weekday >= 5
 FINISHED = {"as_of": None, "window": None, "maturity": None, "date_to": "2024-02-20"}
 
@@ -39,6 +42,11 @@ HARMLESS = {
     "the column decides the score": T.assign(risk=T.hospital.str[1].astype(int) / 20 + 0.01),
     "a subgroup is at no risk": T.assign(risk=T.risk.mask(H3, T.risk / 100), y=T.y * ~H3),
     "the column follows from the outcome": T.assign(sex=np.where(T.y, "died", T.sex)),
+    "only women have the event": T.assign(y=T.y * (T.sex == "F")),
+    "the patients turn low-risk": T.assign(
+        risk=T.risk.mask(H3 & LATE, T.risk / 200), y=T.y * ~(H3 & LATE)
+    ),
+    "the model predicts five times a site's events": T.assign(y=T.y * (~H3 | (T.id % 5 == 0))),
     "an outbreak": T.assign(y=T.y | (on(T, "2024-01-23", "2024-01-25") & (T.id % 3 == 0))),
     "events halve": T.assign(y=T.y * ~(on(T, "2024-02-01") & (T.id % 2 == 0))),
     "one patient is scored all day": pd.concat(
@@ -71,11 +79,59 @@ def test_a_finished_trial_whose_hospitals_come_and_go_has_no_outage(ist):
         assert (found(counts), counts.rows_excluded.get("missing_outcome")) == ([], None)
 
 
+def with_other_keys(hit):
+    return T.assign(id=T.id.mask(hit, -T.id - 1)).loc[T.y == 1, ["id", "y"]]
+
+
+@pytest.mark.parametrize(
+    ("hit", "where"),
+    [
+        (H3 & (T.id % 100 > 0), "H3"),
+        (H3 & (T.id % 10 > 0), "H3"),
+        (H3 & on(T, "2024-01-26") & (T.id % 12 > 0), "H3"),
+        (on(T, "2024-01-27") & (T.id % 10 > 0), None),
+        (on(T, "2024-01-20"), None),
+    ],
+)
+def test_most_or_all_labels_are_lost(hit, where):
+    counts = counted(T, labels=with_other_keys(hit))
+    assert [one[:2] for one in found(counts)] == [("labels_missing", where)]
+    lost = WINDOW & on(T, T.day[hit].min(), hospital=where)
+    assert counts.rows_used <= (WINDOW & ~lost).sum()
+
+
+@pytest.mark.parametrize("score", [0, 0.5, 1])
+def test_a_site_that_has_been_stuck_for_months(score):
+    counts = counted(T.assign(risk=T.risk.mask(H3, score)))
+    assert found(counts) == [("constant_score", "H3", "01-16", "02-07")]
+
+
+def test_events_that_arrive_without_the_non_events_are_left_out():
+    late = on(T, "2024-02-01")
+    counts = nb.count(T.assign(y=T.y.mask(late & (T.y == 0))), **STUDY, **NIGHT)
+    assert found(counts) == [("labels_missing", None, "02-01", "02-05")]
+    assert counts.rows_used == on(T, "2024-01-23", "2024-01-28").sum()
+
+
+def test_an_outage_that_leaves_too_few_sites_to_pool_fails_no_run():
+    result = nb.analyze(counted(T, labels=with_other_keys(T.hospital < "H4")), pool="hospital")
+    assert ("pooled" in result.tables, len(result.manifest["outages"])) == (False, 4)
+    assert "Sites were not pooled, since an outage has left only 4." in result.cautions
+
+
+def test_the_report_gives_no_numbers_of_an_outage(tmp_path):
+    result = nb.analyze(counted(T.assign(risk=T.risk.mask(H3, 0.4321))), min_patients=5000)
+    result.report(tmp_path / "report.html")
+    (notice,) = re.findall("Data outage.*", (tmp_path / "report.html").read_text())
+    assert re.findall(r"\d+", re.sub(r"H3|2024-\d\d-\d\d", "", notice)) == []
+
+
 def test_a_finished_study_misses_no_rows_but_does_miss_labels():
     assert found(counted(T[~(H3 & on(T, "2024-01-20"))], **FINISHED)) == []
     rows = T.assign(y=T.y * ~(H3 & on(T, "2024-01-20")))
     assert found(counted(rows, **FINISHED)) == [("labels_missing", "H3", "01-20", "02-07")]
-    undated = counted(T.assign(y=T.y * ~H3), **dict.fromkeys(NIGHT))
+    assert found(counted(T.assign(y=T.y * ~H3), **dict.fromkeys(NIGHT))) == []  # it may be so
+    undated = counted(T, labels=with_other_keys(H3), **dict.fromkeys(NIGHT))
     assert (found(undated), undated.rows_used) == (
         [("labels_missing", "H3", None, None)],
         (~H3).sum(),
@@ -162,7 +218,12 @@ def test_events_that_stop_cost_every_prediction_whose_window_reaches_the_gap():
     ends = max(
         day for (day, reason), rows in stalled.row_counts.rows.items() if rows and not reason
     )
-    assert "2024-01-29" <= str(ends) <= "2024-01-30"
+    assert "2024-01-27" <= str(ends) <= "2024-01-30"
+    gap = nb.count(
+        log, labels=events[~events.onset.between("2024-01-28", "2024-02-01", "left")], **job
+    )
+    used = {str(day) for (day, reason), rows in gap.row_counts.rows.items() if rows and not reason}
+    assert used.isdisjoint(f"2024-01-{day}" for day in range(26, 32))
 
 
 def test_a_hospital_s_outage_travels_with_its_counts():

@@ -50,8 +50,8 @@ def test_a_night_passes_and_each_breach_calls_whom_it_is_for(tmp_path):
         ran = airflow("dags", "test", "netbenefit_nightly", f"{day}T03:00:00+00:00")
         with closing(sqlite3.connect(tmp_path / "airflow.db")) as database:
             states = database.execute(
-                "SELECT task_id, state FROM task_instance JOIN dag_run USING (run_id) "
-                "WHERE logical_date LIKE ?",
+                "SELECT task_id, task_instance.state FROM task_instance JOIN dag_run "
+                "USING (run_id) WHERE logical_date LIKE ?",
                 [f"{day}%"],
             ).fetchall()
         failed = {task for task, state in states if state == "failed"}

@@ -80,7 +80,7 @@ def test_the_out_table_has_no_figure_that_an_outage_distorts(lake, tmp_path):
     tables = outages.tables(rows.assign(y=rows.y * (rows.hospital != "H3")))
     job = outages.STUDY | outages.JOIN | outages.NIGHT
     nb.run(**tables, **job, name="a", out_table=tmp_path / "curves")
-    table = DeltaTable(tmp_path / "curves").to_pandas().query("model == 'risk'")
+    table = DeltaTable(tmp_path / "curves").to_pyarrow_table().to_pandas().query("model == 'risk'")
     assert table.hospital[table.net_benefit.isna()].tolist() == ["H3"]
     assert "outage" in table.reason[table.hospital == "H3"].item()
 

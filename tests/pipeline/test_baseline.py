@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import netbenefit_spark as nb
-from tests.outages import counted, on, patients
+from tests.outages import NIGHT, STUDY, counted, on, patients
 
 T = patients()
 
@@ -39,9 +39,11 @@ def test_the_root_gives_the_latest_result_that_shares_no_day(check):
     answer = json.loads(check("2024-02-08", "--baseline-root", ".", "--json").out)
     assert (answer["baseline"]["from"], answer["baseline"]["to"]) == ("2024-01-23", "2024-01-29")
     assert answer["days"] == {"from": "2024-01-30", "to": "2024-02-05"}
-    assert ("fallen", {}) in [(one["kind"], one["stratum"]) for one in answer["breaches"]]
+    assert ("fallen", {"hospital": "H0"}) in [
+        (one["kind"], one["stratum"]) for one in answer["breaches"]
+    ]
     first = check("2024-01-16", "--baseline-root", ".", "--ignore", "stratum_missing")
-    assert (first.status, "Baseline: none yet" in first.out) == (0, True)
+    assert (first.status, "Baseline: none," in first.out) == (0, True)
 
 
 def test_a_damaged_result_is_passed_over_and_a_site_that_stopped_long_ago_is_missed(check):
@@ -75,8 +77,30 @@ def test_an_outage_that_ended_weeks_ago_is_still_left_out_but_only_a_note(check)
     with pytest.warns(nb.Caution):
         publish("long", T.assign(y=T.y * ~gap), "2024-02-08", "30d")
     ran = check("long")
-    assert (ran.status, "Note: Earlier: No rows have the event from 2024-01-10" in ran.out) == (
+    assert (ran.status, "Note: Earlier: No rows had the event from 2024-01-10" in ran.out) == (
         0,
         True,
     )
     assert nb.Counts.load("long/counts.parquet").rows_excluded == {"missing_outcome": gap.sum()}
+
+
+@pytest.mark.parametrize("broken", ["then", "now"])
+def test_a_missing_site_changes_the_mix_and_is_no_fall(check, broken):
+    """The model gains far more at H3 than elsewhere."""
+    rows = T[(T.hospital == "H3") | (T.risk < 0.12)]
+    rows = rows[(rows.hospital != "H3") | (rows.risk > 0.05)]
+    hit = (rows.hospital == "H3") == (broken == "now")
+    for name, night in ("then", "2024-01-31"), ("now", "2024-02-08"):
+        lost = hit & (rows.hospital < "H5") & (name == broken)
+        publish(name, rows.assign(y=rows.y * ~lost), night)
+    answer = json.loads(check("now", "--baseline", "then", "--json").out)
+    assert "fallen" not in {breach["kind"] for breach in answer["breaches"]}
+    assert "has changed the mix of patients" in " ".join(answer["notes"])
+
+
+def test_an_outage_excuses_only_the_rows_that_it_cost(check):
+    half = (T.hospital == "H5") & (T.id % 2 == 0)
+    rows = T.assign(y=T.y.mask(half), risk=T.risk.mask(on(T, "2024-01-08", "2024-01-08")))
+    nb.run(rows, **STUDY, **NIGHT | {"window": "30d"}, cost_ratio=9, out="long")
+    breaches = json.loads(check("long", "--json").out)["breaches"]
+    assert [(one["kind"], one["stratum"]) for one in breaches] == [("excluded", {"hospital": "H5"})]

@@ -1,6 +1,7 @@
 """Each fault of the data, from `run` through `check`."""
 
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,7 +112,7 @@ def test_a_fault_of_the_data_is_named_and_not_blamed_on_the_model(netbenefit, na
         for b in answer["breaches"]
     ]
     assert (status, breaches) == (4, [fault.breach])
-    assert answer["breaches"][0]["text"] in Path("out/report.html").read_text()
+    assert re.search(f"Data outage: .*{fault.breach[2]}", Path("out/report.html").read_text())
 
     curves = pd.read_parquet("out/curves.parquet").query("model == 'risk' and threshold == 0.1")
     sound = T[WINDOW & fault.sound]
@@ -125,7 +126,7 @@ def test_a_fault_of_the_data_is_named_and_not_blamed_on_the_model(netbenefit, na
         if len(rows):
             assert row.net_benefit == pytest.approx(net_benefit(rows))
         else:
-            assert (np.isnan(row.net_benefit), row.reason[:13]) == (True, "a data outage")
+            assert (np.isnan(row.net_benefit), row.reason[-13:]) == (True, "a data outage")
 
 
 @pytest.mark.parametrize("name", FAULTS)

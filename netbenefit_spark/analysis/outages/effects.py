@@ -5,10 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from netbenefit_spark.arrays import Bools
+from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.outages import Outage
+
+_NOTABLE = 0.01
+_UNEVEN = 1.5  # times its share of the rows, that a stratum may have had on the days of an outage
 
 
 def outages_of(counts: Counts) -> list[Outage]:
@@ -25,12 +29,32 @@ def skipped_checks(counts: Counts) -> list[str]:
 
 def outages_in_the_figures(counts: Counts) -> list[Outage]:
     """Return those that cost some rows their label or their score, on the days analysed."""
+    return [outage for outage in outages_in_the_window(counts) if outage.measure != "rows"]
+
+
+def outages_in_the_window(counts: Counts) -> list[Outage]:
     return [
         outage
         for outage in outages_of(counts)
-        if outage.measure != "rows"
-        and any(o.site == outage.site and o.window.overlaps(outage.days) for o in counts.origins)
+        if any(o.site == outage.site and o.window.overlaps(outage.days) for o in counts.origins)
     ]
+
+
+def with_another_mix(tally: Tally, outages: Iterable[Outage], rows: int) -> Bools:
+    """Return the strata that have lost a notable part of their `rows` to one stratum's outage."""
+    partial = [one for one in outages if not one.where.keys() <= set(tally.columns)]
+    notable = sum(outage.rows for outage in partial) >= _NOTABLE * rows
+    return strata_touched(tally, partial if notable else [])
+
+
+def rows_lost(tally: Tally, outages: Iterable[Outage], rows: Ints) -> Floats:
+    """Return about the most that these outages can have cost each stratum, of its `rows`."""
+    lost = np.zeros(len(tally.keys))
+    for outage in outages:
+        is_shared_evenly = not outage.where and PERIOD not in tally.columns
+        share = _UNEVEN * rows / max(rows.sum(), 1) if is_shared_evenly else 1
+        lost += strata_touched(tally, [outage]) * outage.rows * share
+    return lost
 
 
 def strata_inside(tally: Tally, outages: Iterable[Outage]) -> Bools:

@@ -6,24 +6,26 @@ from datetime import date
 
 import numpy as np
 
-from netbenefit_spark.analysis.outages.labels import event_outages, pending_outages
+from netbenefit_spark.analysis.outages.events import EventRules
+from netbenefit_spark.analysis.outages.labels import pending_outages
 from netbenefit_spark.analysis.outages.scores import constant_scores, missing_scores
 from netbenefit_spark.analysis.outages.series import Series, series_of
 from netbenefit_spark.analysis.outages.volume import volume_outages
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.daily import LABELS, UNDATED
+from netbenefit_spark.counting.daily import UNDATED, days_with_rows
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.dates import Window, days_after
 from netbenefit_spark.study.outages import Outage
 
 _LOOK_BACK = 7  # days before the window, which show what strata to expect in it
-_FEWEST_DAYS, _MOST_DAYS = 21, 400  # before --as-of, to learn each weekday's level from
+_FEWEST_DAYS = 21  # before --as-of, to learn each weekday's level from
+_MOST_DAYS = 400  # before the end of the window
 
 
 def watched_days(window: Window, as_of: date) -> Window:
     """Return the days in which a nightly job's rows and scores are judged."""
     first = min(days_after(window.first or date.min, -_LOOK_BACK), days_after(as_of, -_FEWEST_DAYS))
-    return Window(max(first, days_after(as_of, -_MOST_DAYS)), as_of)
+    return Window(max(first, days_after(window.last or as_of, -_MOST_DAYS)), as_of)
 
 
 def feed_outages(counts: Counts, daily: Tally, window: Window, judged: Window) -> list[Outage]:
@@ -35,13 +37,14 @@ def feed_outages(counts: Counts, daily: Tally, window: Window, judged: Window) -
     study, last = counts.study, days_after(judged.last, -1)
     days = np.arange(judged.first.toordinal(), judged.last.toordinal() + 1)
     every = series_of(counts, daily, days)
+    maturity = (judged.last - (window.last or judged.last)).days
     closed = Window(last=days_after(judged.last, -study.days_within))
     due = every[0].inside([window]) & every[0].inside([closed])
     found = [
         *_widest_first(every, lambda one, known: volume_outages(one, last, known)),
         *_widest_first(every, lambda one, known: missing_scores(one, study, last, known)),
         *_widest_first(every, lambda one, known: constant_scores(one, counts, known)),
-        *_widest_first(every, lambda one, known: pending_outages(one, due, known)),
+        *_widest_first(every, lambda one, known: pending_outages(one, due, maturity, known)),
     ]
     since = Window(window.first)
     return [
@@ -51,14 +54,13 @@ def feed_outages(counts: Counts, daily: Tally, window: Window, judged: Window) -
     ]
 
 
-def missing_events(counts: Counts, maturity: int | None) -> list[Outage]:
-    """`maturity` is None for a finished study."""
+def missing_events(counts: Counts, rules: EventRules) -> list[Outage]:
     (daily,) = counts.daily
-    days = daily.times[np.unique(daily.tables[LABELS].along("slots"))].astype(np.int64)
+    days = days_with_rows(daily)
     days = days[days != UNDATED] if counts.study.date else days
     if counts.study.time or not len(days):  # late rows have had less time for an event
         return []
-    return event_outages(series_of(counts, daily, days), counts.study, maturity)
+    return rules.outages(series_of(counts, daily, days))
 
 
 def _widest_first(

@@ -8,23 +8,25 @@ from itertools import groupby
 import numpy as np
 from scipy import special
 
-from netbenefit_spark.analysis.outages.labels import REACH
 from netbenefit_spark.analysis.outages.series import (
     FEWEST_ROWS,
     Series,
     runs_of,
     strata_in,
 )
-from netbenefit_spark.analysis.outages.shortfalls import Share
+from netbenefit_spark.analysis.outages.shortfalls import DAYS_AROUND, Share
 from netbenefit_spark.arrays import Bools, Floats, ratio
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
+from netbenefit_spark.counting.daily import LabelState
 from netbenefit_spark.counting.tally import model_table
 from netbenefit_spark.study.outages import DataKind, Outage
 from netbenefit_spark.study.study import Study
 
 _ROUNDING = 1e-9  # of a variance that is taken from sums, as a share of the mean square
 _DECIMALS = 7  # to which float32 holds a score
+_OFTEN = 0.25  # of its other days
+_FEWEST_IN_A_RUN = 5  # patients
 _FEWEST_PATIENTS = 100  # to call a score stuck that has never been seen to vary
 _FEWEST_FOR_A_TEST = 1000  # the same for a score of 0 or 1, which a rare test may rightly give
 _PARTLY_STUCK = 3  # standard errors by which a day's mean has moved towards the stuck score
@@ -41,11 +43,16 @@ def missing_scores(
         rows = series.rows * (judged & (scored.cumsum(axis=1) > 0))  # from when it began
         share = Share(series, scored * judged, rows, series.rows_per_patient)
         # In long format, a model's share of the rows falls whenever another begins.
-        for at, days, seen, expected in share.against_other_days(REACH, not study.model_column):
+        for at, days, seen, expected in share.against_other_days(
+            DAYS_AROUND, not study.model_column
+        ):
             if not _was_replaced(series, model, at, days):
                 kind: DataKind = "volume" if seen or rows[at, days.stop :].any() else "stale"
                 where = series.stratum(at), series.window(days)
-                yield Outage(kind, "scores", *where, float(seen), float(expected), model)
+                if study.model_column:  # its own rows were part of those that it had a share of
+                    before, open_days = rows[at, : days.start] > 0, (rows[at, days] > 0).sum()
+                    expected = float(scored[at, : days.start][before].mean() * open_days)
+                yield Outage(kind, "scores", *where, seen, expected, expected - seen, model)
 
 
 def _was_replaced(series: Series, model: str, at: int, days: slice) -> bool:
@@ -84,7 +91,7 @@ class _Scores:
         self._mean = mean.round(_DECIMALS)
 
     def constant_runs(self) -> Iterator[tuple[int, slice]]:
-        least = np.maximum(FEWEST_ROWS, 5 * self._series.rows_per_patient)
+        least = np.maximum(FEWEST_ROWS, _FEWEST_IN_A_RUN * self._series.rows_per_patient)
         for at, run in runs_of(~self._varies, self._rows, least):
             days = run.start + np.flatnonzero(self._rows[at, run])
             for _, same in groupby(days.tolist(), key=self._mean[at].__getitem__):
@@ -96,7 +103,7 @@ class _Scores:
         score, rows = self._mean[at, days.start], self._rows[at]
         patients = rows[days].sum() / self._series.rows_per_patient[at]
         others = (rows > 1) & (self._mean[at] != score)
-        if others.any() and np.mean(~self._varies[at, others]) > 0.25:
+        if others.any() and np.mean(~self._varies[at, others]) > _OFTEN:
             return False  # it often is constant here, as for one patient who is scored every hour
         alike, every = self._rows_near(score, at)
         if alike < every:
@@ -120,6 +127,7 @@ class _Scores:
             "distinct scores",
             *where,
             1,
+            None,
             rows,
             self._model,
             score,
@@ -137,10 +145,16 @@ class _Scores:
         before = self._varies[at, : days.start][self._rows[at, : days.start] > 1]
         if before.sum() >= max(3, len(before) / 2):
             return True
+        if not np.delete(self._varies.any(axis=1), at).sum() > (len(self._varies) - 1) / 2:
+            return False
         held = np.flatnonzero(self._by_bucket[0].sum(axis=0))
-        bucket = self._buckets_of(score)
-        between = len(held) > 0 and held[0] < bucket.start and bucket.stop <= held[-1]
-        return bool(between and np.delete(self._varies.any(axis=1), at).mean() > 0.5)
+        if len(held) < 3:  # a 0/1 test
+            return False
+        # No model means a risk of just 0 for patients who have events.
+        events = self._series.labels[LabelState.event, at].sum() / self._series.rows_per_event[at]
+        return bool(
+            held[0] < self._buckets_of(score).start or (not score and events >= FEWEST_ROWS)
+        )
 
     def _is_partly_stuck(self, at: int, days: slice, day: int) -> bool:
         rows, total, squares = self._sums[:, at, self._varies[at]].sum(axis=1)

@@ -8,42 +8,50 @@ from netbenefit_spark.study.outages import Outage
 _MOST_SHOWN = 8
 
 
-def outage_in_words(outage: Outage) -> str:
+def outage_in_words(outage: Outage, numbers: bool = True) -> str:
+    """Without `numbers`, it says nothing that a small stratum must keep to itself."""
     where = ", ".join(f"{column} {value}" for column, value in outage.where.items())
-    scope = f" for {where}" * bool(where) + _on(outage.days)
-    seen, model = f"only {outage.seen:,.0f}" if outage.seen else "no", outage.model
-    usual = f", where about {float(f'{outage.expected:.2g}'):,.0f} were expected."
-    left_out = _on(outage.left_out) if outage.left_out not in (None, outage.days) else ""
-    if outage.measure == "rows":
-        renamed = f" Rows for {outage.began} began then: was it renamed?" * bool(outage.began)
-        return f"{seen.capitalize()} rows arrived{scope}{usual}{renamed}"
-    if outage.measure == "scores":
-        return f"{model} scored {seen} rows{scope}{usual}"
-    if outage.measure == "labels":
-        return f"{seen.capitalize()} rows have a label{scope}{usual} The rest are pending."
-    if outage.measure == "events":
-        return (
-            f"{seen.capitalize()} rows have the event{scope}{usual} Their labels seem to be "
-            f"missing, so the rows{left_out} are left out as pending."
+    scope = (f" for {where}" if where else "") + _on(outage.days)
+    if outage.measure == "distinct scores":
+        same = f"the same score, {outage.score:g}, to all {outage.rows:,.0f} rows"
+        said = f"{outage.model} gave {same if numbers else 'every row the same score'}{scope}."
+    elif outage.measure == "matched events":
+        lost = f"{(outage.expected or 0) - outage.seen:,.0f} of {outage.expected:,.0f}"
+        said = (
+            f"{lost if numbers else 'Many'} events{scope} are filed under another day than their "
+            "prediction, so --labels-partition hides them."
         )
-    if outage.measure == "matched events":
-        return (
-            f"{seen.capitalize()} events match a prediction{scope}, and "
-            f"{outage.expected - outage.seen:,.0f} more would without --labels-partition: they "
-            "are filed under another day than their prediction. All rows are left out as pending."
-        )
+    else:
+        said = _shortfall(outage, scope, numbers)
+    if outage.began:
+        return f"{said} Rows for {outage.began} began then: was it renamed?"
+    if not outage.left_out:
+        return said
+    days = "" if outage.left_out == outage.days else _on(outage.left_out)
+    if outage.model:
+        return f"{said} Its scores{days} are left out."
+    return f"{said} Labels seem to be missing, so the rows{days} are left out as pending."
+
+
+def _shortfall(outage: Outage, scope: str, numbers: bool) -> str:
+    rows = f"only {outage.seen:,.0f} row{'s' * (outage.seen > 1)}" if outage.seen else "no rows"
+    rows = rows if numbers else "far too few rows"
+    said = {
+        "rows": f"{rows.capitalize()} arrived",
+        "scores": f"{outage.model} scored {rows}",
+        "labels": f"{rows.capitalize()} had a label",
+        "events": f"{rows.capitalize()} had the event",
+    }[outage.measure]
+    about = float(f"{outage.expected:.2g}")
     return (
-        f"{model} gave the same score, {outage.score:g}, to all {outage.expected:,.0f} rows"
-        f"{scope}, where scores should vary."
-        + f" Its scores{left_out} are left out."
-        * bool(outage.left_out)
+        f"{said}{scope}, where about {about:,.0f} were expected." if numbers else f"{said}{scope}."
     )
 
 
-def notices(outages: Sequence[Outage]) -> list[str]:
+def outage_notices(outages: Sequence[Outage], numbers: bool = True) -> list[str]:
     """Return the sentences that lead a summary. Outages that changed the figures come first."""
     ordered = sorted(outages, key=lambda outage: outage.left_out is None)
-    said = [f"Data outage: {outage_in_words(outage)}" for outage in ordered[:_MOST_SHOWN]]
+    said = [f"Data outage: {outage_in_words(one, numbers)}" for one in ordered[:_MOST_SHOWN]]
     if (more := len(outages) - len(said)) > 0:
         said.append(f"`netbenefit check` lists these outages and {more:,} more.")
     if any(outage.left_out for outage in outages):
@@ -51,7 +59,7 @@ def notices(outages: Sequence[Outage]) -> list[str]:
     return said
 
 
-def _on(days: Window | None) -> str:
-    if not (days and days.bounded):
+def _on(days: Window) -> str:
+    if not days.bounded:
         return ""
     return f" on {days.first}" if days.first == days.last else f" from {days}"

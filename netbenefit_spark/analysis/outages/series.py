@@ -34,7 +34,7 @@ class Series:
     rows_per_patient: Floats
     rows_per_event: Floats
     level: float  # of each test
-    overall: "Series | None" = None
+    overall: "Series | None" = None  # a column's series has that of all rows beside it
 
     @cached_property
     def rows(self) -> Floats:

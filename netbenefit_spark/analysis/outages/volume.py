@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -18,7 +18,7 @@ _HOLIDAYS = 2  # so many days of any run may be as quiet as the stratum's quiete
 _QUIET_NETWORK = 0.85  # so may any day on which the others have under this share of their usual
 _NETWORK_HOLIDAY = 0.3  # a holiday's rows in all, as a share of those of the quietest weekday
 _IRREGULAR = 0.15  # the share of open days with no rows, past which such days are ordinary
-_FEWEST_DAYS = 3  # with rows, before a stratum can be missed
+_FEWEST_ACTIVE_DAYS = 3  # with rows, before a stratum can be missed
 
 
 def volume_outages(series: Series, last: date, explained: Sequence[Outage]) -> Iterator[Outage]:
@@ -70,7 +70,7 @@ class _Gap:
     def is_credible(self) -> bool:
         """It must stand out from the days before it, and from all the other days too."""
         before, others = self._references()
-        fewest = 1 if self._began_with_the_table() else _FEWEST_DAYS
+        fewest = 1 if self._began_with_the_table() else _FEWEST_ACTIVE_DAYS
         return bool(np.count_nonzero(self.rows[before]) >= fewest) and all(
             self._chance(reference) < self.series.level for reference in (before, others)
         )
@@ -82,12 +82,9 @@ class _Gap:
         kind: DataKind = "volume"
         if not seen and (series.overall or ongoing):
             kind = "stratum_missing" if series.overall else "stale"
-        found = Outage(
-            kind, "rows", series.stratum(self.at), series.window(self.days), seen, expected
-        )
-        return (
-            replace(found, began=self._successor(expected)) if kind == "stratum_missing" else found
-        )
+        where = series.stratum(self.at), series.window(self.days)
+        began = self._successor(expected) if kind == "stratum_missing" else None
+        return Outage(kind, "rows", *where, seen, expected, expected - seen, began=began)
 
     @property
     def _weekday(self) -> Ints:
