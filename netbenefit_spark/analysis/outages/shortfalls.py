@@ -51,10 +51,12 @@ class Share:
         return self.unmatched >= missing / 2
 
     def with_prior(self, guesses: Sequence[Floats]) -> "Share":
-        """Expect the lowest guess at each stratum's total, as firmly as the best one fits."""
+        """Expect the guess at each stratum's total that fits best, unless another is far lower."""
         seen = self.seen.sum(axis=1) / self.per_patient
-        weight = max(_prior_weight(guess / self.per_patient, seen) for guess in guesses)
-        rows = np.nan_to_num(ratio(weight * self.rows.sum(axis=1), lowest_of(guesses)))
+        weights = [_prior_weight(guess / self.per_patient, seen) for guess in guesses]
+        weight, best = max(weights), guesses[int(np.argmax(weights))]
+        expected = np.fmin(best, 2 * lowest_of(guesses))
+        rows = np.nan_to_num(ratio(weight * self.rows.sum(axis=1), expected))
         return replace(self, prior=np.column_stack([weight * (rows > 0), rows]))
 
     def at_the_others_rate(self, overall: "Share") -> Floats:
@@ -138,7 +140,7 @@ class Share:
         return bool(predicted and self.seen[at, days].sum() > _OUTBREAK_RATIO * max(predicted))
 
     def _case_mix(self, at: int, days: Ints, around: Ints) -> float:
-        """Return how far any model's scores are lower on these days than around them, up to 1."""
+        """Return any model's scores on these days as a share of those around, if under half."""
         shares = [1.0]
         for risk in self.risks:
             rows = self.rows[at] * ~np.isnan(risk[at])
@@ -146,7 +148,7 @@ class Share:
             usual = ratio(predicted[around].sum(), rows[around].sum()) * rows[days].sum()
             few = _FEWEST_PATIENTS * self.per_patient[at]  # steadies a test that is seldom positive
             shares.append(float((predicted[days].sum() + few) / (usual + few)))
-        return float(np.nanmin(shares))
+        return min(share if share < 0.5 else 1 for share in shares)
 
 
 def lowest_of(guesses: Sequence[Floats]) -> Floats:
