@@ -8,15 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import special
 
+from netbenefit_spark.analysis.case_mix import Stratum, strata_with_another_mix
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import strategy_grid
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
-from netbenefit_spark.analysis.outages.effects import (
-    outages_in_the_window,
-    rows_lost,
-    with_another_mix,
-)
+from netbenefit_spark.analysis.outages.effects import rows_lost
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.strategies import Strategy
 from netbenefit_spark.analysis.unscored import left_out_in_use
@@ -25,11 +22,8 @@ from netbenefit_spark.arrays import Array, Bools
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.options import FALSE_ALARM
-from netbenefit_spark.study.outages import Outage
 
 _KINDS = "worse_than_treat_none", "worse_than_treat_all"
-
-Stratum = tuple[tuple[str, str], ...]  # each column with its value
 
 
 @dataclass(frozen=True)
@@ -67,12 +61,8 @@ def find_breaches(
     threshold: float,
     false_alarm: float,
     most_excluded: float,
-    vanished: Sequence[Outage] = (),
 ) -> Findings:
-    """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm`.
-
-    `vanished` has the outages that only the baseline shows.
-    """
+    """If nothing is amiss anywhere, the chance of any breach is at most `false_alarm`."""
     tests = _tests(current, len(models), baseline is not None)
     tail = false_alarm / tests  # Bonferroni: sound however the strata overlap
     now = _by_stratum(current, models, threshold, tail)
@@ -81,7 +71,7 @@ def find_breaches(
         shared = [model for model in models if model in baseline.study.model_names]
         before = _by_stratum(baseline, shared, threshold, tail)
         for model in shared:
-            for stratum in strata_with_another_mix(current, baseline, model, vanished):
+            for stratum in strata_with_another_mix(current, baseline, model):
                 before.pop((stratum, model), None)
     breaches = []
     for (stratum, model), new in now.items():
@@ -98,21 +88,6 @@ def find_breaches(
         breaches += _exclusions(current, tally, models, most_excluded, tail)
     unjudged = sum(bool(np.isnan(new.gain_high)) for new in now.values())
     return Findings(breaches, tests, unjudged, sum(new.disputed for new in now.values()))
-
-
-def strata_with_another_mix(
-    current: Result, baseline: Result, model: str, vanished: Sequence[Outage]
-) -> Iterator[Stratum]:
-    """Yield the strata whose gain may differ from the baseline's only because a site is missing."""
-    outages = (
-        *outages_in_the_window(current.counts),
-        *outages_in_the_window(baseline.counts),
-        *vanished,
-    )
-    own = [outage for outage in outages if outage.model in (None, model)]
-    for tally in current.tallies:
-        for at in np.flatnonzero(with_another_mix(tally, own, current.counts.rows_read)):
-            yield tuple(zip(tally.columns, tally.keys[at], strict=True))
 
 
 def _tests(result: Result, models: int, with_baseline: bool) -> int:

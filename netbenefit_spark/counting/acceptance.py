@@ -69,7 +69,8 @@ def check_usable(counts: Counts) -> None:
             origin.where
         )
         raise InputError(f"no usable row: the table has no rows{scope}.")
-    if any(one.left_out for o in counts.origins if o.checks for one in o.checks.outages):
+    outages = [one for origin in counts.origins if origin.checks for one in origin.checks.outages]
+    if any(one.left_out or (one.measure == "labels" and not counts.rows_used) for one in outages):
         return  # what an outage has left is published, if only to say why the figures are null
     _check_matches(counts)
     check_non_events(counts, 1 if counts.study.label_key else FEWEST_EVENTS)

@@ -6,13 +6,9 @@ from dataclasses import asdict
 from datetime import date
 from typing import Any
 
-from netbenefit_spark.analysis.alerts import (
-    Breach,
-    Findings,
-    find_breaches,
-    strata_with_another_mix,
-)
+from netbenefit_spark.analysis.alerts import Breach, Findings, find_breaches
 from netbenefit_spark.analysis.assumptions import unequal_event_rates
+from netbenefit_spark.analysis.case_mix import strata_with_another_mix
 from netbenefit_spark.analysis.cautions import unscored_rows
 from netbenefit_spark.analysis.gaps import early_end
 from netbenefit_spark.analysis.notes import Note
@@ -41,8 +37,8 @@ MODEL_BREACH, DATA_BREACH = 3, 4
 _RECENT_DAYS = 14  # an outage that ended before the window's last so many days is only a note
 _ROUTINE_UNSCORED = 0.01
 _OTHER_MIX = (
-    "An outage, tonight's or the baseline's, has changed the mix of patients. So no fall was "
-    "looked for overall, nor in the groupings that it cuts across."
+    "A stratum that is partly or wholly missing, here or in the baseline, has changed the mix of "
+    "patients. So no fall was looked for overall, nor in the groupings that it cuts across."
 )
 
 Answer = dict[str, Any]  # what --json prints
@@ -65,11 +61,10 @@ def check(settings: CheckSettings) -> tuple[str, int]:
         baseline, notes = latest_baseline(settings.baseline_root, current, models)
     outages = outages_of(result.counts)
     outages = [o for o in outages if not (settings.model and o.model) or o.model in models]
-    vanished = list(vanished_strata(current, baseline)) if baseline else []
-    outages += vanished
     if baseline:
+        outages += vanished_strata(current, baseline)
         notes += not_compared(result, baseline.result, outages)
-        if any(() in strata_with_another_mix(result, baseline.result, m, vanished) for m in models):
+        if any(() in strata_with_another_mix(result, baseline.result, m) for m in models):
             notes.append(Note("baseline", _OTHER_MIX))
     found = find_breaches(
         result,
@@ -78,7 +73,6 @@ def check(settings: CheckSettings) -> tuple[str, int]:
         threshold,
         settings.false_alarm,
         settings.max_excluded,
-        vanished,
     )
     notes = [*_notes(result, found), *notes]
     notes += (

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
-from netbenefit_spark.analysis.cautions import listed_by_reason
 from netbenefit_spark.analysis.grid import uncertainty_basis
 from netbenefit_spark.analysis.result import Result
-from netbenefit_spark.analysis.unscored import rows_left_out
 from netbenefit_spark.study.names import label_of
 
 
@@ -15,7 +13,6 @@ def how_it_was_made(result: Result, as_of: object, versions: Mapping[str, str]) 
         "Source": "; ".join(dict.fromkeys(origin.source or "a DataFrame" for origin in origins)),
         "Dates": "; ".join(dict.fromkeys(str(origin.window) for origin in origins)),
         "As of": as_of,
-        "Rows left out": listed_by_reason(rows_left_out(result.counts, options))[1],
         # A filter's text may name a patient, and reports get e-mailed.
         "Filter": any(origin.where for origin in origins) and "yes; manifest.json has it",
         "Outcome": study.outcome_name if study.within else f"{study.outcome} = {study.event or 1}",

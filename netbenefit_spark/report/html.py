@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from netbenefit_spark.analysis.assumptions import method_cautions
+from netbenefit_spark.analysis.cautions import listed_by_reason
 from netbenefit_spark.analysis.disclosure import Disclosure, protect
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.outages.effects import outages_of
@@ -76,12 +77,14 @@ def _facts(result: Result, overall: Grid, fewest: int) -> dict[str, Any]:
     everyone = max(overall.records(), key=lambda row: row.rows_used)
     cautions = result.data_cautions(fewest) + method_cautions(result.analysed, options, overall)
     cautions = [caution for caution in cautions if caution not in result.notices]
-    used = result.counts.rows_read - sum(rows_left_out(result.counts, options).values())
+    left_out = rows_left_out(result.counts, options)
+    used = result.counts.rows_read - sum(left_out.values())
     if study.weight:
         cautions.append(f'Rates are weighted by "{study.weight}"; numbers of {study.unit} are not.')
     known = everyone.prevalence >= 0
     return {
         "rows": f"{used:,}",
+        "left_out": listed_by_reason(left_out)[1],
         "prevalence": percent(everyone.prevalence) if known else None,
         "cautions": cautions,
         "configured": options.threshold is not None,

@@ -47,6 +47,9 @@ HARMLESS = {
         risk=T.risk.mask(H3 & LATE, T.risk / 200), y=T.y * ~(H3 & LATE)
     ),
     "the model predicts five times a site's events": T.assign(y=T.y * (~H3 | (T.id % 5 == 0))),
+    "events lead to intensive care": T.assign(
+        sex=np.where(T.y | (T.id % 2), "unit " + (T.id % 3).astype(str), "home")
+    ),
     "an outbreak": T.assign(y=T.y | (on(T, "2024-01-23", "2024-01-25") & (T.id % 3 == 0))),
     "events halve": T.assign(y=T.y * ~(on(T, "2024-02-01") & (T.id % 2 == 0))),
     "one patient is scored all day": pd.concat(
@@ -91,6 +94,7 @@ def with_other_keys(hit):
         (H3 & on(T, "2024-01-26") & (T.id % 12 > 0), "H3"),
         (on(T, "2024-01-27") & (T.id % 10 > 0), None),
         (on(T, "2024-01-20"), None),
+        (on(T) & (T.id % 10 > 0), None),
     ],
 )
 def test_most_or_all_labels_are_lost(hit, where):
@@ -104,6 +108,22 @@ def test_most_or_all_labels_are_lost(hit, where):
 def test_a_site_that_has_been_stuck_for_months(score):
     counts = counted(T.assign(risk=T.risk.mask(H3, score)))
     assert found(counts) == [("constant_score", "H3", "01-16", "02-07")]
+
+
+def test_most_sites_are_stuck():
+    counts = counted(T.assign(risk=T.risk.mask(T.hospital < "H6", 0.5)))
+    assert sorted(one[1] for one in found(counts)) == [f"H{number}" for number in range(6)]
+
+
+def test_labels_that_are_pending_on_every_day_give_no_figure():
+    result = nb.run(T.assign(y=T.y.mask(on(T, "2024-01-20"))), **STUDY, **NIGHT)
+    assert found(result.counts) == [("labels_missing", None, "01-23", "02-05")]
+    assert result.curves.net_benefit.isna().all()
+
+
+def test_labels_of_patients_who_were_never_scored_cost_a_subgroup_nothing():
+    labels = T.loc[(T.y == 1) & (T.sex == "F"), ["id", "y"]]
+    assert found(counted(T[T.id % 2 == 0], labels=labels, **FINISHED)) == []
 
 
 def test_events_that_arrive_without_the_non_events_are_left_out():

@@ -104,3 +104,10 @@ def test_an_outage_excuses_only_the_rows_that_it_cost(check):
     nb.run(rows, **STUDY, **NIGHT | {"window": "30d"}, cost_ratio=9, out="long")
     breaches = json.loads(check("long", "--json").out)["breaches"]
     assert [(one["kind"], one["stratum"]) for one in breaches] == [("excluded", {"hospital": "H5"})]
+
+
+def test_sites_that_join_with_other_patients_are_no_fall(check):
+    rows = T[(T.hospital < "H4") | (T.risk < 0.09)]
+    publish("then", rows[rows.hospital < "H4"], "2024-01-31")
+    publish("now", rows, "2024-02-08")
+    assert check("now", "--baseline", "then").status == 0

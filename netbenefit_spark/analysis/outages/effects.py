@@ -11,7 +11,6 @@ from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.outages import Outage
 
-_NOTABLE = 0.01
 _UNEVEN = 1.5  # times its share of the rows, that a stratum may have had on the days of an outage
 
 
@@ -38,13 +37,6 @@ def outages_in_the_window(counts: Counts) -> list[Outage]:
         for outage in outages_of(counts)
         if any(o.site == outage.site and o.window.overlaps(outage.days) for o in counts.origins)
     ]
-
-
-def with_another_mix(tally: Tally, outages: Iterable[Outage], rows: int) -> Bools:
-    """Return the strata that have lost a notable part of their `rows` to one stratum's outage."""
-    partial = [one for one in outages if not one.where.keys() <= set(tally.columns)]
-    notable = sum(outage.rows for outage in partial) >= _NOTABLE * rows
-    return strata_touched(tally, partial if notable else [])
 
 
 def rows_lost(tally: Tally, outages: Iterable[Outage], rows: Ints) -> Floats:

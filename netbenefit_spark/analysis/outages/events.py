@@ -9,6 +9,7 @@ from netbenefit_spark.analysis.outages.labels import labels_missing, with_whole_
 from netbenefit_spark.analysis.outages.series import Series
 from netbenefit_spark.analysis.outages.shortfalls import (
     DAYS_AROUND,
+    FEW,
     NEARLY_NONE,
     Share,
     Shortfall,
@@ -21,8 +22,8 @@ from netbenefit_spark.study.outages import Outage
 _DAYS_AROUND_WHEN_FINISHED = 14  # a finished study may span quiet seasons
 _OUTBREAK = 3  # times the other strata's rate
 _NEARLY_ALL = 0.9
-_FEW = 0.2  # of the expected events, where unmatched labels account for the rest
-_FEWEST_OTHERS = 3  # strata with events, for one with none to be the odd one out
+_LARGE = 0.25  # of all the predicted events
+_FEWEST_OTHERS = 2  # strata with events, for one with none to be the odd one out
 _OVERPREDICTION = 3  # allowed for, beyond a low rate, when only the scores say what to expect
 
 
@@ -54,12 +55,8 @@ class EventRules:
         whole: list[Shortfall] = []
         if series.overall:
             own, whole = self._beside_the_others(own, series.overall)
-        elif self._nightly and own.risks and not own.seen.any():
-            predicted = lowest_of([_predicted(own, risk).rows.sum(axis=1) for risk in own.risks])
-            whole = [
-                gap._replace(expected=float(predicted[0]))
-                for gap in own.against_a_total(predicted / _OVERPREDICTION)
-            ]
+        elif self._nightly:
+            whole = _against_the_scores(own)
         around = DAYS_AROUND if self._nightly else _DAYS_AROUND_WHEN_FINISHED
         for gap in with_whole_strata(list(own.against_other_days(around, self._nightly)), whole):
             if self._is_an_outage(own, gap):
@@ -73,10 +70,12 @@ class EventRules:
         if (ratio(own.seen.sum(axis=1), rows) >= _NEARLY_ALL).any():
             return own, []  # the column follows from the outcome, as a discharge status does
         guesses = [by_rows]
-        for risk, overall_risk in zip(own.risks, everyone.risks, strict=True):
-            guess = _predicted(own, risk).at_the_others_rate(_predicted(everyone, overall_risk))
+        for risk in own.risks:
+            predicted = _predicted(own, risk)
+            together = replace(everyone, seen=predicted.seen, rows=predicted.rows)
+            guess = predicted.at_the_others_rate(together)
             guesses.append(np.where(np.isnan(risk).all(axis=1), np.nan, guess))
-        return own.with_prior(guesses), list(own.against_a_total(lowest_of(guesses), _FEW))
+        return own.with_prior(guesses), list(own.against_a_total(lowest_of(guesses), FEW))
 
     def _is_an_outage(self, events: Share, gap: Shortfall) -> bool:
         rows = events.rows[gap.stratum]
@@ -87,19 +86,48 @@ class EventRules:
             return False
         if rows[gap.days].sum() < rows.sum() or not events.series.overall:
             return True
-        # A subgroup may rightly never have the event, so that alone proves nothing.
-        if lacks_labels and events.are_unmatched(gap.expected - gap.seen):
-            return True
+        return self._is_no_subgroup(events, gap, lacks_labels)
+
+    def _is_no_subgroup(self, events: Share, gap: Shortfall, lacks_labels: bool) -> bool:
+        """A subgroup may rightly never have the event, so that alone proves nothing."""
+        if _has_its_events_elsewhere(events, gap.stratum):
+            return False
         others = np.count_nonzero(np.delete(events.seen.sum(axis=1), gap.stratum))
-        return bool(
-            self._nightly and others >= _FEWEST_OTHERS and gap.seen <= NEARLY_NONE * gap.expected
-        )
+        if lacks_labels and events.are_unmatched(gap.expected - gap.seen):
+            return bool(self._nightly or others >= _FEWEST_OTHERS)
+        nearly_none = gap.seen <= NEARLY_NONE * gap.expected
+        return bool(self._nightly and others >= _FEWEST_OTHERS and nearly_none)
+
+
+def _against_the_scores(events: Share) -> list[Shortfall]:
+    """Judge all rows over all days, where only the scores say what to expect."""
+    if not events.risks:
+        return []
+    predicted = lowest_of([_predicted(events, risk).rows.sum(axis=1) for risk in events.risks])
+    seen = events.seen.sum()
+    if seen and not events.are_tests and events.are_unmatched(predicted[0] - seen):
+        return list(events.against_a_total(predicted, FEW))
+    found = events.against_a_total(predicted / _OVERPREDICTION, 0)
+    return [gap._replace(expected=float(predicted[0])) for gap in found]
+
+
+def _has_its_events_elsewhere(events: Share, at: int) -> bool:
+    """Whether the others have the events that a model predicts here, as intensive care may."""
+    for risk in () if events.are_tests else events.risks:
+        predicted, seen = _predicted(events, risk).rows.sum(axis=1), events.seen.sum()
+        every, others = predicted.sum(), predicted.sum() - predicted[at]
+        if predicted[at] >= _LARGE * every and seen**2 > every * others:  # nearer to all, in ratio
+            return True
+    return False
 
 
 def _events(series: Series) -> Share:
-    risks = [ratio(total, scored) for scored, total, _ in series.scores.values()]
+    """A 0/1 test says little of the events to expect, so it serves only where no risk can."""
+    sums = [one for one in series.scores.values() if one[0].any()]
+    risks = [one for one in sums if not np.allclose(one[1], one[2])]  # a square equals just 0 or 1
+    means = [ratio(total, scored) for scored, total, _ in risks or sums]
     events = series.labels[LabelState.event]
-    return Share(series, events, series.known, series.rows_per_event, risks)
+    return Share(series, events, series.known, series.rows_per_event, means, not risks)
 
 
 def _predicted(events: Share, risk: Floats) -> Share:

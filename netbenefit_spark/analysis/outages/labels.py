@@ -7,7 +7,13 @@ from typing import Literal
 import numpy as np
 
 from netbenefit_spark.analysis.outages.series import Series
-from netbenefit_spark.analysis.outages.shortfalls import DAYS_AROUND, Share, Shortfall, poisson_tail
+from netbenefit_spark.analysis.outages.shortfalls import (
+    DAYS_AROUND,
+    FEW,
+    Share,
+    Shortfall,
+    poisson_tail,
+)
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counting.daily import LabelState
 from netbenefit_spark.study.outages import Outage
@@ -28,8 +34,10 @@ def pending_outages(
     own = labelled(series)
     found = list(own.against_other_days(DAYS_AROUND, partial=True))
     if series.overall:
-        whole = own.against_a_total(own.at_the_others_rate(labelled(series.overall)))
+        whole = own.against_a_total(own.at_the_others_rate(labelled(series.overall)), FEW)
         found = with_whole_strata(found, whole)
+    else:  # with none at all, there is no rate to compare with
+        found += own.against_a_total(own.rows.sum(axis=1), 0)
     for gap in found:
         outage = labels_missing(own, gap, "labels", 0, maturity)
         # The labels that did arrive are no fair sample: events tend to come first.

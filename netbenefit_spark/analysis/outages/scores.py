@@ -145,7 +145,9 @@ class _Scores:
         before = self._varies[at, : days.start][self._rows[at, : days.start] > 1]
         if before.sum() >= max(3, len(before) / 2):
             return True
-        if not np.delete(self._varies.any(axis=1), at).sum() > (len(self._varies) - 1) / 2:
+        varies = self._varies.any(axis=1)
+        others = np.delete(varies | ((self._mean != score) & (self._rows > 0)).any(axis=1), at)
+        if not np.delete(varies, at).sum() > others.sum() / 2:  # those stuck alike are no guide
             return False
         held = np.flatnonzero(self._by_bucket[0].sum(axis=0))
         if len(held) < 3:  # a 0/1 test

@@ -55,7 +55,7 @@ def outage_notices(outages: Sequence[Outage], numbers: bool = True) -> list[str]
     if (more := len(outages) - len(said)) > 0:
         said.append(f"`netbenefit check` lists these outages and {more:,} more.")
     if any(outage.left_out for outage in outages):
-        said[-1] += " If the data are right as they are, run again with --no-data-checks."
+        said[0] += " If the data are right as they are, run again with --no-data-checks."
     return said
 
 

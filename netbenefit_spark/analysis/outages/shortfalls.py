@@ -11,7 +11,7 @@ from netbenefit_spark.analysis.outages.series import Series, runs_of, trimmed
 from netbenefit_spark.arrays import Floats, Ints, ratio
 
 DAYS_AROUND = 42  # on each side of a gap, that it is compared with
-NEARLY_NONE = 0.05  # of what is expected
+FEW, NEARLY_NONE = 0.2, 0.05  # of what is expected
 _FEWEST_PATIENTS = 10  # that a reference must hold
 # The lowest healthy rate, as a share of the reference's. A rate may fall far, but not to nothing.
 _LOWEST_RATE, _LOWEST_RATE_IF_UNMATCHED, _LOWEST_RATE_WITH_NONE = 0.25, 0.5, 0.8
@@ -39,6 +39,7 @@ class Share:
     per_patient: Floats
     # Only events have these. Each model's mean score, which is NaN on a day with none:
     risks: Sequence[Floats] = ()
+    are_tests: bool = False
     # by stratum, what the others tell of its rate, as so many patients seen of so many;
     prior: Floats | None = None
     # the highest rate that can be expected to last;
@@ -84,7 +85,7 @@ class Share:
                     yield Shortfall(at, days, float(seen), float(rate * rows))
                     left.seen[at, days] = left.rows[at, days] = 0
 
-    def against_a_total(self, expected: Floats, most: float = NEARLY_NONE) -> Iterator[Shortfall]:
+    def against_a_total(self, expected: Floats, most: float) -> Iterator[Shortfall]:
         """Yield the strata that have, over all days, at `most` this share of what is `expected`."""
         seen = self.seen.sum(axis=1)
         chance = poisson_tail(seen, _LOWEST_RATE * expected, self.per_patient)
@@ -146,7 +147,8 @@ class Share:
             rows = self.rows[at] * ~np.isnan(risk[at])
             predicted = np.nan_to_num(risk[at]) * rows
             usual = ratio(predicted[around].sum(), rows[around].sum()) * rows[days].sum()
-            few = _FEWEST_PATIENTS * self.per_patient[at]  # steadies a test that is seldom positive
+            # Added to both, to steady a test that is seldom positive.
+            few = (_FEWEST_PATIENTS if self.are_tests else 1) * self.per_patient[at]
             shares.append(float((predicted[days].sum() + few) / (usual + few)))
         return min(share if share < 0.5 else 1 for share in shares)
 
