@@ -22,6 +22,7 @@ def main() -> None:
     changing = next(Path(path, f"day={FIRST + timedelta(45)}").iterdir())
     keys = {"input": path, "outcome": "outcome", "model": MODELS, "by": ",".join(STRATA)}
     keys |= {"date": "day", "as_of": FIRST + timedelta(89), "maturity": "0d", "window": "90d"}
+    keys["data_checks"] = False  # benchmarks.data_checks times those
     with spark_session({}), tempfile.TemporaryDirectory() as folder:
 
         def count(expected: int, **more: str) -> object:
