@@ -144,9 +144,8 @@ def _notes(result: Result, found: Findings) -> Iterator[Note]:
     yield from (Note("dates", said) for said in early_end(result.counts))
     yield from (Note("not_checked", said) for said in skipped_checks(result.counts))
     in_use = (overall.rows(in_use_table(m))[0] for m in range(len(result.study.models)))
-    if max(in_use) > _ROUTINE_UNSCORED * overall.rows()[0] or rows_of_unknown_outcome(
-        result.counts
-    ):
+    many_unscored = max(in_use) > _ROUTINE_UNSCORED * overall.rows()[0]
+    if many_unscored or rows_of_unknown_outcome(result.counts):
         yield from (Note("unscored", s) for s in unscored_rows(result.analysed, result.options))
     if result.study.time:
         yield from (Note("censoring", said) for said in unequal_event_rates(result.overall))

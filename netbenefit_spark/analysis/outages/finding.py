@@ -6,9 +6,10 @@ from datetime import date
 
 import numpy as np
 
+from netbenefit_spark.analysis.outages.constant import constant_scores
 from netbenefit_spark.analysis.outages.events import EventRules
 from netbenefit_spark.analysis.outages.labels import pending_outages
-from netbenefit_spark.analysis.outages.scores import constant_scores, missing_scores
+from netbenefit_spark.analysis.outages.scores import missing_scores
 from netbenefit_spark.analysis.outages.series import Series, series_of
 from netbenefit_spark.analysis.outages.volume import volume_outages
 from netbenefit_spark.counting.counts import Counts
