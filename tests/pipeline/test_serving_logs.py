@@ -300,7 +300,12 @@ def test_the_highest_score_before_the_event_is_each_stay_s():
 def test_events_that_cannot_be_used_are_named(warehouse):
     job = NIGHTLY | DATES
     with pytest.raises(nb.InputError, match="keys' spelling"):
-        nb.run(LOG, labels=EVENTS.assign(encounter_id=-1), **job)
+        nb.run(LOG, labels=EVENTS.assign(encounter_id=-1), **NIGHTLY)
+    night = nb.run(LOG, labels=EVENTS.assign(encounter_id=-1), **job)
+    assert ([o["kind"] for o in night.manifest["outages"]], night.counts.rows_used) == (
+        ["labels_missing"],
+        0,
+    )
     with pytest.raises(nb.InputError, match='"onset" has values that cannot be read as a time'):
         nb.run(LOG, labels=EVENTS.assign(onset="01/02/2024"), **job)
     with pytest.raises(nb.UsageError, match="filed by their own day"):
