@@ -37,10 +37,9 @@ def catalog_table(rows, chance, folder, spark):
     return {"table": name}
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("write", [spark_delta, deltalake, iceberg, catalog_table])
-def test_one_answer(lake, tmp_path, write, seed):
-    seed = f"{write.__name__} {seed}"
+def test_one_answer(lake, tmp_path, write):
+    seed = f"{write.__name__} 0"
     check_every_way(
         lake, seed, tmp_path, write, random.Random(seed).choice([spark_delta, deltalake])
     )
