@@ -35,7 +35,7 @@ class LabelSearch:
     groups: Sequence[tuple[Sequence[Partition], Sequence[Partition]]]
     kind_of_label: Times  # gives OTHER_DAYS, LABEL or EVENT
     window: Window = ALL_DATES  # of the predictions
-    is_in_window: Times | None = None  # gives 1 for a prediction that is, if they have dates
+    is_in_window: Times | None = None  # gives 1 for a prediction inside `window`
 
     def task(self, settings: SqlSettings) -> "SearchTask":
         return SearchTask(

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from netbenefit_spark.arrays import Ints
+from netbenefit_spark.arrays import Bools, Ints
 from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
 from netbenefit_spark.counting.columns import texts
 from netbenefit_spark.counting.events import event_times, times_in
@@ -84,7 +84,7 @@ def _search(scan: Scan, days: Window) -> LabelSearch:
         groups=[(scan.partitions(earlier), events)] * bool(events),
         kind_of_label=partial(_kind_of_event, study, days),
         window=earlier,
-        is_in_window=partial(_is_in, study, earlier),
+        is_in_window=partial(_is_predicted_on, study, earlier),
     )
 
 
@@ -119,11 +119,14 @@ def _kind_of_label(study: Study, batch: Batch) -> Ints:
 
 
 def _kind_of_event(study: Study, days: Window, batch: Batch) -> Ints:
-    times, (first, stop) = event_times(study, batch), _moments_of(days, study)
-    return np.where((times >= first) & (times < stop), EVENT, OTHER_DAYS)
+    return np.where(_on_days(study, days, event_times(study, batch)), EVENT, OTHER_DAYS)
 
 
-def _is_in(study: Study, days: Window, batch: Batch) -> Ints:
+def _is_predicted_on(study: Study, days: Window, batch: Batch) -> Ints:
     times = times_in(study.date or "", study.time_zone, batch)
+    return _on_days(study, days, times).astype(np.int64)
+
+
+def _on_days(study: Study, days: Window, times: Ints) -> Bools:
     first, stop = _moments_of(days, study)
-    return ((times >= first) & (times < stop)).astype(np.int64)
+    return (times >= first) & (times < stop)

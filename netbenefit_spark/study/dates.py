@@ -92,7 +92,7 @@ ALL_DATES = Window()
 
 
 def days_after(day: date, days: int) -> date:
-    """It stops at the ends of the calendar, which stand in for "always" and "never"."""
+    """Add days without overflowing, since 0001-01-01 and 9999-12-31 stand for open ends."""
     return date.fromordinal(min(max(day.toordinal() + days, 1), date.max.toordinal()))
 
 

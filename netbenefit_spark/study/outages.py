@@ -21,7 +21,7 @@ class Outage:
     days: Window  # unbounded in a study with no dates
     seen: float
     expected: float | None  # a constant score has no such number
-    rows: float  # that it cost their place in the table, their label or their score
+    rows: float  # how many rows never arrived, or lost their label or their score
     model: str | None = None
     score: float | None = None  # the constant one
     began: str | None = None  # a stratum whose rows began just as this one's stopped

@@ -11,7 +11,7 @@ from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.outages import Outage
 
-_UNEVEN = 1.5  # times its share of the rows, that a stratum may have had on the days of an outage
+_UNEVEN = 1.5  # on an outage's days, a stratum may have had this multiple of its usual share
 
 
 def outages_of(counts: Counts) -> list[Outage]:

@@ -20,7 +20,7 @@ from netbenefit_spark.study.study import PATIENT_GROUPS
 
 FEWEST_ROWS = 20  # a smaller stratum can show no outage
 _MOST_STRATUM_DAYS = 2_000_000  # of one column. Past this, its largest strata are judged
-_FALSE_OUTAGES = 0.02  # a year, from each kind of test, were its allowances all used up
+_FALSE_OUTAGES = 0.02  # the most false outages a year, from each kind of test
 
 
 @dataclass(frozen=True)
