@@ -25,7 +25,9 @@ if TYPE_CHECKING:
         count,
         curves,
         pool,
+        remedies,
         run,
+        sample_size,
         summary,
     )
     from netbenefit_spark.counting.counts import Counts
@@ -52,7 +54,9 @@ __all__ = [
     "plot_forest",
     "pool",
     "pool_table",
+    "remedies",
     "run",
+    "sample_size",
     "summary",
     "threshold_from_cost_ratio",
     "threshold_from_costs",

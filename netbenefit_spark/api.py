@@ -3,14 +3,19 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from netbenefit_spark.analysis import result as analysis
+from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.one_site import contexts, table_curves
+from netbenefit_spark.analysis.planning import planning
 from netbenefit_spark.analysis.pooling.pool import Pooling
+from netbenefit_spark.analysis.pooling.tables import read_table
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.errors import Caution
+from netbenefit_spark.errors import Caution, UsageError
 from netbenefit_spark.pipeline import analyze as analysing
 from netbenefit_spark.pipeline import count as counting
 from netbenefit_spark.pipeline import run as running
@@ -18,6 +23,7 @@ from netbenefit_spark.pipeline.console import Steps
 from netbenefit_spark.pipeline.outputs import Result
 from netbenefit_spark.pipeline.settings import AnalysisSettings, CountSettings, RunSettings
 from netbenefit_spark.signatures import from_arguments, takes
+from netbenefit_spark.study import limits
 from netbenefit_spark.study.inputs import Data
 from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.parsers import PathArg
@@ -123,13 +129,14 @@ def run(data: Data | None = None, *, config: PathArg | None = None, **settings: 
 
 
 @takes(Options, without=["pool"])
-def curves(counts: Counts, **settings: Any) -> pd.DataFrame:
+def curves(counts: Counts | pd.DataFrame, **settings: Any) -> pd.DataFrame:
     """Return net benefit and its uncertainty, for each stratum, strategy and threshold.
 
     Parameters
     ----------
-    counts : Counts
-        Published counts remember their `harm` and `prevalence`. `harm={}` clears the harm.
+    counts : Counts or a DataFrame
+        Published counts remember their `harm` and `prevalence`. `harm={}` clears the harm. A
+        DataFrame is one site's table: threshold, tp, fp, fn and tn, and perhaps model.
     {settings}
 
     Examples
@@ -139,12 +146,15 @@ def curves(counts: Counts, **settings: Any) -> pd.DataFrame:
     >>> dict(zip(curves["model"], curves["net_benefit"]))
     {'risk': 0.4375, 'treat_all': 0.375, 'treat_none': 0.0}
     """
-    return _analysed(counts, settings).table("curves")
+    if isinstance(counts, Counts):
+        return _analysed(counts, settings).table("curves")
+    options = from_arguments(Options, settings)
+    return table_curves(read_table(counts, None, None, options.harm or {}), options)
 
 
-@takes(Options, without=["pool", "seed"])
+@takes(Options, without=["pool"])
 def summary(counts: Counts, **settings: Any) -> pd.DataFrame:
-    """Return each stratum's rows and, by model, where it is useful, AUROC, Brier score and O:E.
+    """Return, by stratum and model, where it is useful, and its discrimination and calibration.
 
     Parameters
     ----------
@@ -161,7 +171,7 @@ def summary(counts: Counts, **settings: Any) -> pd.DataFrame:
     return _analysed(counts, settings).table("summary")
 
 
-@takes(Options, without=["pool", "seed"])
+@takes(Options, without=["pool"])
 def comparisons(counts: Counts, **settings: Any) -> pd.DataFrame:
     """Return the paired differences in net benefit between models.
 
@@ -200,7 +210,79 @@ def calibration(counts: Counts, **settings: Any) -> pd.DataFrame:
     return _analysed(counts, settings).table("calibration")
 
 
-@takes(Options, only=["harm", "thresholds", "level", "seed", "missing_score", "independent"])
+@takes(Options, without=["pool", "thresholds"])
+def remedies(counts: Counts, **settings: Any) -> pd.DataFrame:
+    """Return what each stratum should do about each model, and the gain before and after.
+
+    Parameters
+    ----------
+    counts : Counts
+        As for `curves`. Give a `cost_ratio` or a `decision_threshold` with them.
+    {settings}
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"died": [1, 0, 0, 0] * 50, "risk": [0.9, 0.9, 0.5, 0.5] * 50})
+    >>> remedies = nb.remedies(nb.count(rows, outcome="died", models="risk"), cost_ratio=4)
+    >>> remedies[["action", "gain", "new_gain"]].round(3).values.tolist()
+    [['recalibrate', 0.0, 0.125]]
+    """
+    return _analysed(counts, settings).table("remedies")
+
+
+@takes(Options, without=["pool", "thresholds"])
+def sample_size(
+    counts: Counts | None = None,
+    *,
+    tp: int | None = None,
+    fp: int | None = None,
+    fn: int | None = None,
+    tn: int | None = None,
+    threshold: float | None = None,
+    more_rows: int | Iterable[int] = (),
+    **settings: Any,
+) -> pd.DataFrame:
+    """Return the rows that a verdict needs, and the expected value of more data.
+
+    Parameters
+    ----------
+    counts : Counts, optional
+        As for `curves`. The answer has rows for each stratum and model.
+    tp, fp, fn, tn : a whole number, optional
+        One 2 x 2 table, in place of `counts`. The model's name, for `harm`, is "model".
+    threshold : a number, optional
+        Short for `decision_threshold`. That or `cost_ratio` is needed.
+    more_rows : a whole number or a list of those, optional
+        The sizes of the further samples to value. By default, as many rows again.
+    {settings}
+
+    Examples
+    --------
+    >>> plan = nb.sample_size(tp=41, fp=310, fn=2, tn=147, threshold=0.02, more_rows=1000)
+    >>> plan["evsi"].round(4).tolist()
+    [0.001]
+    """
+    if threshold is not None:
+        if settings.get("decision_threshold") is not None:
+            raise UsageError("threshold and decision_threshold say the same thing: give one.")
+        settings["decision_threshold"] = threshold
+    options, cells = from_arguments(Options, settings), {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    sizes = list(more_rows) if isinstance(more_rows, Iterable) else [more_rows]
+    if options.threshold is None:
+        raise UsageError("a sample size is for one threshold: give threshold or cost_ratio.")
+    if any(not 0 < size <= limits.MORE_ROWS for size in sizes):
+        raise UsageError(f"more_rows is from 1 to {limits.MORE_ROWS:,}.")
+    if any((cell is None) == (counts is None) for cell in cells.values()):
+        raise UsageError("give either counts, or all of tp, fp, fn and tn.")
+    if counts is None:
+        rows = read_table(pd.DataFrame([cells]), options.threshold, None, options.harm or {})
+        (context,) = contexts(rows, options)
+        return planning(context, context.overall, sizes).frame()
+    result, plan = _analysed(counts, settings), partial(planning, more_rows=sizes)
+    return Grid.concat([result.grid(plan, tally) for tally in result.tallies]).frame()
+
+
+@takes(Options, without=["pool", "prevalence", "risk_bands", "cost_ratio", "decision_threshold"])
 def pool(counts: Counts, by: str, **settings: Any) -> Pooling:
     """Pool net benefit across sites, with random effects.
 

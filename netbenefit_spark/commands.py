@@ -18,7 +18,7 @@ _COMMANDS: dict[str, tuple[type[kinds.Command], str]] = {
     "demo": (kinds.DemoSettings, "make a table of twelve hospitals, and run the job on it"),
     "run": (kinds.RunSettings, "count a table, analyse it, and publish the results"),
     "analyze": (kinds.AnalyzeSettings, "add saved counts and analyse them, with no Spark"),
-    "pool": (kinds.PoolSettings, "pool a published table of TP, FP, FN and TN by site"),
+    "pool": (kinds.PoolSettings, "pool a table of TP, FP, FN and TN, or draw one site's curve"),
     "check": (kinds.CheckSettings, "exit with 3 if a model needs attention, or 4 if the data do"),
     "prune": (kinds.PruneSettings, "remove old entries from a store"),
 }

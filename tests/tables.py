@@ -76,7 +76,7 @@ def patient_group(patient):
 
 def assert_same_cells(one, other):
     """The two Counts used the same rows, whatever they left out."""
-    for table in (nb.curves, nb.comparisons)[: len(one.study.models)]:
+    for table in (nb.curves, nb.comparisons)[: len(one.study.scores)]:
         found, expected = (
             table(counts, risk_bands=False).query("rows > 0").reset_index(drop=True)
             for counts in (one, other)

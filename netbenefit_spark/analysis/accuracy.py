@@ -1,11 +1,11 @@
-"""Sums of weights and of scores by stratum, and the Brier score."""
+"""Sums of weights and of scores by stratum."""
 
 import numpy as np
 
 from netbenefit_spark.analysis.context import Context
-from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.arrays import Floats
 from netbenefit_spark.counting.cells import ROWS, Cells
-from netbenefit_spark.counting.tally import SCORE, SCORE_SQUARED, WEIGHT, Tally, score_table
+from netbenefit_spark.counting.tally import SCORE, WEIGHT, Tally, score_table
 
 
 def weight_by_bucket(cells: Cells, context: Context) -> Floats:
@@ -22,9 +22,3 @@ def score_sums(tally: Tally, model: int, context: Context, name: str = SCORE) ->
     return np.asarray(
         tally.tables[score_table(model)].dense(name)[:, 0, 0] * context.factor[:, None]
     )
-
-
-def brier(tally: Tally, model: int, context: Context, n: Floats, events: Floats) -> Floats:
-    squares = score_sums(tally, model, context, SCORE_SQUARED).sum(axis=(1, 2))
-    among_events = score_sums(tally, model, context)[:, 1].sum(axis=1)
-    return ratio(squares - 2 * among_events + events, n).clip(0)

@@ -49,7 +49,7 @@ def credible_harm(result: Result, tally: Tally, thresholds: Sequence[float]) -> 
 
     The terminal and the report name these strata as harmed, and no others.
     """
-    tail = FALSE_ALARM / _tests(result, len(result.study.models), False)
+    tail = FALSE_ALARM / _tests(result, len(result.study.scores), False)
     make = partial(_contrasts, tail=tail, everywhere=False)
     return result.grid(make, tally, thresholds)["harmed"] > 0
 

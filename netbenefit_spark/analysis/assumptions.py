@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from netbenefit_spark.analysis.cautions import NOTABLE, named
+from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid, estimator
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.tally import model_table
@@ -11,9 +12,9 @@ from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.study import Study
 
 
-def method_cautions(counts: Counts, options: Options, overall: Grid) -> list[str]:
+def method_cautions(counts: Counts, context: Context, overall: Grid) -> list[str]:
     """What the figures assume. `overall` is the summary of all rows."""
-    study = counts.study
+    study, options = counts.study, context.options
     cautions = []
     if not study.patient:
         cautions.append(
@@ -39,7 +40,22 @@ def method_cautions(counts: Counts, options: Options, overall: Grid) -> list[str
         for model, harm in (options.harm or {}).items()
         if harm
     ]
-    return cautions + list(_silent_models(counts, options))
+    if options.capacity is not None:
+        cautions.append(
+            f"Every strategy is limited to {options.capacity * 100:g}% of each stratum: a model to "
+            "its highest scores, and treat-all to a random share."
+        )
+    return [*cautions, *_markers(context), *_silent_models(counts, options)]
+
+
+def _markers(context: Context) -> Iterator[str]:
+    for model, marker in context.markers.items():
+        name = context.study.model_names[model]
+        yield (
+            f"{name} is a marker, in which {'lower' if marker.falling else 'higher'} values mean "
+            "more risk. Its cut-offs were fitted to all rows, and its net benefit is "
+            "cross-validated."
+        )
 
 
 def _follow_up(study: Study, options: Options, overall: Grid) -> Iterator[str]:

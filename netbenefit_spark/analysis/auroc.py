@@ -5,9 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from netbenefit_spark.analysis.accuracy import score_sums, weight_by_bucket
+from netbenefit_spark.analysis.binary import by_bucket
 from netbenefit_spark.analysis.context import Context
+from netbenefit_spark.analysis.influence import standard_error
+from netbenefit_spark.analysis.ranking import concordance, placements, rows_by_status
 from netbenefit_spark.arrays import Bools, Floats, ratio
 from netbenefit_spark.counting.buckets import RANKING, ranks_of
+from netbenefit_spark.counting.cells import Cells
 from netbenefit_spark.counting.tally import (
     SCORE,
     Tally,
@@ -30,20 +34,29 @@ class Auroc(NamedTuple):
     unknown: Bools  # the buckets hide too much of the order
 
 
-def auroc(context: Context, tally: Tally, model: int) -> Auroc:
+def auroc(context: Context, tally: Tally, model: int, binary: Cells) -> Auroc:
     """Pairs in one bucket count as half, which is exact where their scores are equal."""
     by_rank = not tally.columns and rank_table(model) in context.ranks.tables
-    table = rank_table(model) if by_rank else model_table(model)
-    weight = weight_by_bucket((context.ranks if by_rank else tally).tables[table], context)
+    weight, by_rank = by_bucket(binary), by_rank and len(binary) > 0
+    if by_rank:
+        weight = weight_by_bucket(context.ranks.tables[rank_table(model)], context)
     others, events = weight[:, 0], weight[:, 1]
     pairs, shared = events.sum(axis=1) * others.sum(axis=1), events * others / 2
-    unequal = 1 - _share_tied(context, model, by_rank)
-    value = ratio((events * (others.cumsum(axis=1) - others) + shared).sum(axis=1), pairs)
+    if marker := context.markers.get(model):
+        unequal = np.append(0.0, ~marker.one_value)
+    else:
+        unequal = 1 - _share_tied(context, model, by_rank)
     # In a small stratum, chance moves the AUROC more than the buckets can.
-    rows = tally.event_rows(model_table(model))
-    noise = ratio(0.3, np.sqrt(np.minimum(rows, tally.rows(model_table(model)) - rows)))
+    noise = ratio(0.3, np.sqrt(rows_by_status(binary).min(axis=0)))
     unknown = ratio(shared @ unequal, pairs) > np.fmax(_MOST_UNKNOWN, noise)
-    return Auroc(value, ratio(shared @ (unequal > _ROUNDING), pairs), unknown)
+    return Auroc(concordance(weight), ratio(shared @ (unequal > _ROUNDING), pairs), unknown)
+
+
+def auroc_error(context: Context, binary: Cells) -> Floats:
+    """Return DeLong's standard error."""
+    weight = by_bucket(binary)
+    centred = placements(weight) - concordance(weight)[:, None, None]
+    return standard_error(context, binary, ratio(centred, weight.sum(axis=-1, keepdims=True)))
 
 
 def _share_tied(context: Context, model: int, by_rank: bool) -> Floats:

@@ -1,8 +1,9 @@
 """Unpacking sparse counts into arrays, a block of strata and thresholds at a time."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,12 +42,13 @@ class RowSums:
         return RowSums(rows, weight, squared, groups, ungrouped)
 
     def at(self, thresholds: slice) -> "RowSums":
-        groups, ungrouped = (
-            None if sums is None else sums[:, thresholds]
-            for sums in (self.by_group, self.ungrouped)
-        )
-        some = slice(None), thresholds
-        return RowSums(self.rows[some], self.weight[some], self.squared[some], groups, ungrouped)
+        return self.each(lambda sums: sums[:, thresholds])
+
+    def each(self, function: Callable[..., Array], *others: "RowSums") -> "RowSums":
+        """Apply a function to each kind of sum, of these rows and of the `others`."""
+        kinds = zip(*(vars(one).values() for one in (self, *others)), strict=True)
+        results: list[Any] = [None if sums[0] is None else function(*sums) for sums in kinds]
+        return RowSums(*results)
 
 
 class Block:
@@ -96,6 +98,12 @@ class Block:
     def flagged(self, table: str) -> RowSums:
         return self._cumulated(table).at(slice(1, None))
 
+    def part_of(self, table: str, shares: Array) -> RowSums:
+        """Return some of a table's rows, given the share of each (stratum, bucket) to take."""
+        cells = self.tally.tables[table]
+        taken = shares[cells.along("strata"), cells.along("buckets")]
+        return self._sums(table, np.zeros(len(cells), np.int64), 1, taken)
+
     def forget(self, *tables: str) -> None:
         """Free the sums of tables that are not needed again."""
         for table in tables:
@@ -123,17 +131,22 @@ class Block:
 
     def _cumulated(self, table: str) -> RowSums:
         """Position 0 on the threshold axis is everyone; then those at or above each threshold."""
-        if table in self._row_sums:
-            return self._row_sums[table]
+        if table not in self._row_sums:
+            below = self.tally.binnings[table].edges_below(self.thresholds)
+            below = below[self.tally.tables[table].along("buckets")]
+            self._row_sums[table] = self._sums(table, below, len(self.thresholds) + 1)
+        return self._row_sums[table]
+
+    def _sums(self, table: str, last: Ints, positions: int, taken: Array | int = 1) -> RowSums:
+        """Add the share `taken` of each cell to the positions up to its `last`."""
         cells, study = self.tally.tables[table], self.context.study
         stratum, group, slot, status, bucket = cells.coordinates()
         state = self._states.of(stratum, slot, status, bucket)
-        below = self.tally.binnings[table].edges_below(self.thresholds)[bucket]
-        place = stratum * (len(self.thresholds) + 1) + below
-        size = cells.shape.strata, len(self.thresholds) + 1, math.prod(self._states.shape)
+        place = stratum * positions + last
+        size = cells.shape.strata, positions, math.prod(self._states.shape)
 
         def cumulated(values: Array, index: Ints, shape: tuple[int, ...]) -> Floats:
-            sums = np.bincount(index, values, math.prod(shape)).astype(float, copy=False)
+            sums = np.bincount(index, values * taken, math.prod(shape)).astype(float, copy=False)
             return np.cumsum(sums.reshape(shape)[:, ::-1], axis=1)[:, ::-1]
 
         counted = cells.sums.get(ROWS, np.zeros(0))
@@ -151,15 +164,17 @@ class Block:
             by_group = cumulated(weights, in_group, (*size[:2], groups, size[2]))[:, :, hashed]
             if hashed.start:
                 ungrouped = cumulated(squares * (group == 0), index, size)
-        self._row_sums[table] = RowSums(rows, weight, squared, by_group, ungrouped)
-        return self._row_sums[table]
+        return RowSums(rows, weight, squared, by_group, ungrouped)
 
 
-def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
-    study, bands = context.study, {}
-    if model_table(0) in tally.tables:  # calibration's tallies have only a population
-        tally = with_no_alerts(context, tally)
-        bands = _bands(context, tally)
+def blocks(
+    context: Context, tally: Tally, grid: Floats, models: Sequence[int] | None = None
+) -> Iterator[Block]:
+    """The blocks are for these `models`, by default all."""
+    study = context.study
+    models = range(len(study.scores)) if models is None else models
+    tally = with_no_alerts(context, tally) if models else tally
+    bands = _bands(context, tally, models)
     layouts = [States(tally.tables[POPULATION], study)]
     layouts += [States(tally.tables[table], study, its) for table, its in bands.items()]
     states = np.max([one.bands_by_stratum * one.slots_by_stratum for one in layouts], axis=0)
@@ -181,10 +196,10 @@ def blocks(context: Context, tally: Tally, grid: Floats) -> Iterator[Block]:
         first = stop
 
 
-def _bands(context: Context, tally: Tally) -> dict[str, Bands]:
+def _bands(context: Context, tally: Tally, models: Sequence[int]) -> dict[str, Bands]:
     """Return the bands of the tables that need them in some stratum."""
     found = {}
-    for model in range(len(context.study.models)):
+    for model in models:
         scored, no_alert = model_table(model), no_alert_table(model)
         found[scored] = found[no_alert] = context.bands(tally, scored, model)
         if tally.tables[no_alert] is not tally.tables[scored]:

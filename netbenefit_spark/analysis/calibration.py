@@ -29,7 +29,7 @@ def calibration(context: Context, tally: Tally) -> Grid:
             "bin": {NUMBER: np.arange(_BINS + 1 + len(_TOP_CUTS))},
         }
     )
-    for model in range(len(study.models)):
+    for model in range(len(study.scores)):
         fine = overall.binnings[score_table(model)].edges
         fine_of_bucket = overall.binnings[model_table(model)].edges_below(fine)
         weight = accuracy.weight_by_bucket(overall.tables[model_table(model)], context)
@@ -51,6 +51,10 @@ def calibration(context: Context, tally: Tally) -> Grid:
             model=model,
             bin=slice(len(starts)),
         )
+    # A marker predicts no risk of its own.
+    grid["rows"][:, len(study.models) :] = 0
+    for name in ("risk_from", "risk_to"):
+        grid[name][:, len(study.models) :] = np.nan
     return replace(grid, present=grid["rows"] > 0)
 
 
@@ -86,7 +90,7 @@ def _columns(
         {POPULATION: tally.binnings[POPULATION]},
     )
     parts = []
-    for block in blocks(context, binned, np.zeros(0)):
+    for block in blocks(context, binned, np.zeros(0), models=()):
         strategy = default_strategy(block, POPULATION, treat=True)
         proportions = strategy.proportions
         observed = Intervals(proportions, context.options.level).of({TP: 1})

@@ -31,6 +31,7 @@ from netbenefit_spark.study.options import Options
 
 NOTABLE = 30  # rows
 _MOST_NAMED = 5
+_BLURRED = 0.25  # of the rows
 # Rows that the study asks to leave out, which call for no caution.
 _ROUTINE = Reason.repeated_patient, Reason.after_event, Reason.duplicate
 _WHY = {
@@ -85,6 +86,7 @@ def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
         *_one_row_each(counts, context.overall),
         *unscored_rows(counts, options, fewest),
         *_few_matches(counts),
+        *_blurred_markers(context),
         *doubtful_events(counts),
         *early_end(counts),
         *_lookalikes(counts),
@@ -159,10 +161,20 @@ def _few_matches(counts: Counts) -> Iterator[str]:
             )
 
 
+def _blurred_markers(context: Context) -> Iterator[str]:
+    for model, marker in context.markers.items():
+        if marker.blurred > _BLURRED:
+            yield (
+                f"{marker.blurred:.0%} of the values of {context.study.model_names[model]} agree "
+                "to three significant digits, and no cut-off can part them. If the later digits "
+                "matter, subtract a constant with --column."
+            )
+
+
 def _uneven_exclusions(counts: Counts, context: Context) -> Iterator[str]:
     """Warn of strata with many rows left out, as at a site that records only its events."""
     for tally in map(counts.tally, counts.study.asked_groupings):
-        excluded, used = left_out_in_use(context, tally, range(len(counts.study.models)))
+        excluded, used = left_out_in_use(context, tally, range(len(counts.study.scores)))
         if which := named(tally, (excluded >= NOTABLE) & (excluded > used / 2)):
             yield f"Over a third of the rows were left out for {which}. Figures there may mislead."
 

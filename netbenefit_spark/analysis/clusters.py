@@ -44,7 +44,7 @@ def _repeats_in_a_stratum(counts: Counts) -> bool:
 
 def tables_of_patients(study: Study) -> list[str]:
     """Return tables that have each prediction once. In long format it may have a row per model."""
-    return list(map(model_table, range(len(study.models)))) if study.model_column else [POPULATION]
+    return list(map(model_table, range(len(study.scores)))) if study.model_column else [POPULATION]
 
 
 def by_group(cells: Cells) -> Floats:

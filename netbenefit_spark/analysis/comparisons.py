@@ -1,5 +1,6 @@
 """The comparisons table: one model's net benefit less another's, on the rows that both scored."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from netbenefit_spark.analysis.blocks import Block, blocks
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid, first_of, stratum_axis, uncertainty_basis
 from netbenefit_spark.analysis.intervals import Intervals
-from netbenefit_spark.analysis.strategies import disagreements
+from netbenefit_spark.analysis.pairs import disagreements
+from netbenefit_spark.analysis.unscored import judged_table
 from netbenefit_spark.arrays import ratio
 from netbenefit_spark.counting.tally import Tally, only_table, pair_table, unscored_table
 from netbenefit_spark.study.study import Study
+
+_NO_OVERLAP = "the counts do not tell which rows both models flag"
 
 
 def comparisons(context: Context, tally: Tally) -> Grid:
@@ -37,14 +41,22 @@ def comparisons(context: Context, tally: Tally) -> Grid:
 def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
     study, options, w = block.context.study, block.context.options, block.odds
     harm, other_harm = (options.harm_of(study.model_names[m]) for m in (model, versus))
-    proportions, compared = disagreements(block, model, versus)
+    proportions, compared, bounded = disagreements(block, model, versus)
     difference = Intervals(proportions, options.level).of(
         {0: 1, 1: -w, 2: -1, 3: w}, harm - other_harm
+    )
+    optimism, other_optimism = (
+        block.context.optimism(m, block.thresholds) for m in (model, versus)
+    )
+    difference = difference.corrected(optimism)
+    difference = replace(
+        difference, value=difference.value + other_optimism, high=difference.high + other_optimism
     )
     unscored = sum(block.tally.rows(unscored_table(one)) for one in (model, versus)) > 0
     unmatched = np.reshape(
         unscored & bool(study.model_column and options.missing_score == "no-alert"), (-1, 1)
     )
+    banded = np.logical_or(*(block.uses_bands(judged_table(options, m)) for m in (model, versus)))
     found = {
         **difference.columns("difference"),
         "test_tradeoff": ratio(1.0, difference.value.clip(0)),
@@ -53,12 +65,15 @@ def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
         **reasons.no_rows(block, (proportions.n == 0) & (block.tally.rows()[:, None] == 0)),
         _unpaired(study): proportions.n == 0,
         "in long format, rows with no score are not matched between models": unmatched,
+        f"follow-up depends on risk, and {_NO_OVERLAP}": bounded & banded,
         reasons.NO_FLAGGED_FOLLOW_UP: np.isnan(difference.value),
+        **reasons.unknown_interval(block, proportions),
+        f"the interval is wider than need be: {_NO_OVERLAP}": bounded,
     }
     return {
         **{name: np.where(unmatched, np.nan, values) for name, values in found.items()},
         "uncertainty": np.array(uncertainty_basis(study), object),
-        "reason": first_of(why | reasons.unknown_interval(block, proportions)),
+        "reason": first_of(why),
         "rows": compared.rows.sum(axis=-1).astype(np.int64),
     }
 

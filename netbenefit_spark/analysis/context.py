@@ -1,40 +1,33 @@
 """What a stratum's figures depend on, besides its own counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from netbenefit_spark.analysis.follow_up import Bands, bands_of, censoring_trend
+from netbenefit_spark.analysis.binary import binary_cells
+from netbenefit_spark.analysis.follow_up import Bands, bands_if_needed, censoring_trend
+from netbenefit_spark.analysis.markers import Marker
 from netbenefit_spark.analysis.outages.effects import outages_in_the_figures, strata_touched
+from netbenefit_spark.analysis.reweighting import Reweighting, reweighting_of
 from netbenefit_spark.arrays import Bools, Floats
-from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.cells import Cells
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.events_only import lists_only_events
 from netbenefit_spark.counting.tally import (
     POPULATION,
-    WEIGHT,
-    WEIGHT_SQUARED,
     Tally,
     in_use_table,
     model_table,
     unscored_table,
 )
-from netbenefit_spark.errors import InputError, UsageError
+from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.outages import Outage
 from netbenefit_spark.study.study import Grouping, Study
 
 _NOTABLE_SHARE = 0.05
 _NOTABLE_UNSCORED = 0.01
-
-
-@dataclass(frozen=True)
-class Reweighting:
-    """Case-control data: each status's factor, and its reweighted sums over all strata."""
-
-    factor: Floats
-    weight: Floats
-    squared: Floats
 
 
 @dataclass(frozen=True)
@@ -50,11 +43,14 @@ class Context:
     # By model: the groupings in which strata whose labels are only events hold 5% of all events.
     only_events_in: tuple[list[Grouping], ...]
     outages: list[Outage]  # that cost some of the rows their label or their score
+    markers: Mapping[int, Marker]  # by model
 
     @classmethod
-    def of(cls, counts: Counts, tallies: list[Tally], options: Options) -> "Context":
+    def of(
+        cls, counts: Counts, tallies: list[Tally], options: Options, markers: Mapping[int, Marker]
+    ) -> "Context":
         """`tallies` has one for each grouping, starting with that of all rows."""
-        study, models, overall = counts.study, range(len(counts.study.models)), tallies[0]
+        study, models, overall = counts.study, range(len(counts.study.scores)), tallies[0]
         trends = tuple(
             censoring_trend(overall, model_table(m), bool(study.time_step))[0] if study.time else 0
             for m in models
@@ -64,11 +60,13 @@ class Context:
             for m in models
         )
         thresholds, ranks = np.array(options.thresholds_for(study)), counts.ranks.grouped(())
-        reweighting = _reweighting(study, overall, options.prevalence)
+        reweighting = reweighting_of(study, overall, options.prevalence)
         only_events_in = tuple(_only_events_in(tallies, model) for model in models)
         outages = outages_in_the_figures(counts)
         by_model = trends, unscored_events, only_events_in
-        return cls(study, options, thresholds, overall, ranks, reweighting, *by_model, outages)
+        return cls(
+            study, options, thresholds, overall, ranks, reweighting, *by_model, outages, markers
+        )
 
     def only_events(self, tally: Tally, model: int) -> Bools:
         """Return the strata whose labels seem to be only events, or that may hold such strata."""
@@ -83,16 +81,32 @@ class Context:
         return np.asarray(strata_touched(tally, outages) & notable)
 
     def bands(self, tally: Tally, table: str, model: int) -> Bands | None:
-        """Return the bands of risk for one of a model's tables, if any stratum needs them.
+        """Return the bands of risk for one of a model's tables, if any stratum needs them."""
+        return bands_if_needed(
+            tally, table, self.study, self.options.risk_bands, self.trends[model]
+        )
 
-        A small stratum cannot show the trend that all rows show, yet has the same bias.
-        """
-        asked, trend = self.options.risk_bands, np.zeros(len(tally.keys))
-        if self.study.time and asked is None:
-            trend = censoring_trend(tally, table, bool(self.study.time_step))
-            trend = np.where(trend == 0, self.trends[model], trend)
-        used = (trend != 0) | bool(asked)
-        return bands_of(tally, table, used, trend) if used.any() else None
+    def binary(self, tally: Tally, model: int) -> Cells:
+        """Return the rows that a model scored, as weighted events and non-events."""
+        table = model_table(model)
+        bands = self.bands(tally, table, model)
+        return binary_cells(tally.tables[table], self.study, self.reweighting, bands)
+
+    def cutoffs(self, model: int) -> Floats:
+        """Return the score at which each bucket starts, and then null, for flagging nobody."""
+        marker, edges = self.markers.get(model), self.overall.binnings[model_table(model)].edges
+        return np.array([np.nan, *(marker.cutoffs if marker else edges), np.nan])
+
+    def optimism(self, model: int, thresholds: Floats) -> Floats:
+        """Return how much net benefit is flattered by cut-offs that were fitted to these rows."""
+        marker = self.markers.get(model)
+        return (
+            np.interp(thresholds, marker.thresholds, marker.optimism) if marker else 0 * thresholds
+        )
+
+    def alert_when(self, model: int) -> str:
+        falling = model in self.markers and self.markers[model].falling
+        return "at or below" if falling else "at or above"
 
     @property
     def factor(self) -> Floats:
@@ -110,29 +124,16 @@ def _only_events_in(tallies: list[Tally], model: int) -> list[Grouping]:
     return [by for by in found if not any(set(other) < set(by) for other in found)]
 
 
-def _reweighting(study: Study, overall: Tally, prevalence: float | None) -> Reweighting | None:
-    """Return the weights that bring all rows to `prevalence` and keep their total, or None."""
-    cells = overall.rows_of_model(0)  # each patient once, which the population may not have
-    if not len(overall.tables[POPULATION]):  # an outage has left no row
-        return None
-    status = cells.along("statuses")
-    weight, squared = (
-        np.bincount(status, cells.sums.get(name, cells.sums.get(ROWS)), 2)
-        for name in (WEIGHT, WEIGHT_SQUARED)
-    )
-    if study.weight and not overall.tables[POPULATION].sums[WEIGHT].any():
-        raise InputError("no usable row: every weight is 0.")
-    if prevalence is None:
-        return None
-    others = map(overall.rows_of_model, range(1, len(study.models)) if study.model_column else ())
-    if not all(cells.collapsed("groups").matches(one.collapsed("groups")) for one in others):
-        raise UsageError(
-            "--prevalence weights one sample of cases and controls, and these models have "
-            "different rows. Count one model at a time, with --where."
+def check_options(options: Options, counts: Counts) -> None:
+    faults, binnings = list(options.conflicts(counts.study)), counts.tallies[0].binnings
+    wanted = set(options.thresholds_for(counts.study))  # a marker is counted for any threshold
+    counted = [{*binnings[model_table(model)].edges} for model in range(len(counts.study.models))]
+    edges = set.intersection(*counted or [wanted])
+    if uncounted := sorted(wanted - edges):
+        nearest = min(edges, key=lambda edge: abs(edge - uncounted[0]))
+        faults.append(
+            f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "
+            "Use that, or count again with the one you want."
         )
-    if not weight.all():
-        raise InputError(
-            "--prevalence needs both cases and controls, and these rows are all of one kind."
-        )
-    factor = np.array([1 - prevalence, prevalence]) * weight.sum() / weight
-    return Reweighting(factor, factor * weight, factor**2 * squared)
+    if faults:
+        raise UsageError("\n".join(faults))

@@ -17,7 +17,14 @@ from netbenefit_spark.analysis.grid import (
     uncertainty_basis,
 )
 from netbenefit_spark.analysis.information import Information, information
-from netbenefit_spark.analysis.strategies import Strategy, default_strategy, model_strategy
+from netbenefit_spark.analysis.strategies import (
+    FP,
+    TP,
+    Strategy,
+    confusion,
+    default_strategy,
+    model_strategy,
+)
 from netbenefit_spark.analysis.unscored import judged_table, unscored_columns
 from netbenefit_spark.analysis.verdicts import Judgement, judge
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
@@ -57,6 +64,8 @@ def estimates(context: Context, tally: Tally) -> Grid:
             **_follow_up(strategy),
             "verdict": judged.verdict,
             "reason": first_of(_reasons(strategy, judged)),
+            **cutoff_columns(strategy, model),
+            **_capacity(strategy),
         }
 
     return strategy_grid(context, tally, context.study.model_names, columns)
@@ -87,7 +96,7 @@ def _default_columns(block: Block, treat: bool, columns: Columns) -> dict[str, A
     Of equals, take the one whose score tells most about who leaves early.
     """
     context = block.context
-    tables = [judged_table(context.options, model) for model in range(len(context.study.models))]
+    tables = [judged_table(context.options, model) for model in range(len(context.study.scores))]
     rows = np.array([block.tally.rows(table) for table in tables])
     trends = np.abs([block.trend(table)[:, 0] for table in tables])
     leader = np.where(rows == rows.max(axis=0), trends, -1).argmax(axis=0)[:, None]
@@ -115,7 +124,7 @@ def _count_type(context: Context) -> type:
 
 def _treat_all(strategy: Strategy, events: Floats) -> Floats:
     n = strategy.proportions.n
-    return ratio(events - strategy.block.odds * (n - events), n)
+    return strategy.capacity * ratio(events - strategy.block.odds * (n - events), n)
 
 
 def _follow_up(strategy: Strategy) -> dict[str, Array]:
@@ -132,7 +141,7 @@ def _follow_up(strategy: Strategy) -> dict[str, Array]:
 def _columns(strategy: Strategy, model: int, cost_ratio: Floats) -> dict[str, Any]:
     block, proportions = strategy.block, strategy.proportions
     judged, events = judge(strategy), strategy.events()
-    tp, fp, fn, tn = proportions.totals
+    tp, fp, fn, tn = strategy.cells
     why, informed = _reasons(strategy, judged), Information(np.array(np.nan), np.array(np.nan))
     if strategy.is_model:
         informed, too_few = information(strategy, judged)
@@ -143,8 +152,8 @@ def _columns(strategy: Strategy, model: int, cost_ratio: Floats) -> dict[str, An
             "too few rows on one side of the threshold, or too few events, for P(useful) and EVPI"
         ] = too_few
     flagged_rows, rows = (
-        block.by_status(row_sums.rows).astype(np.int64)
-        for row_sums in (strategy.flagged, strategy.everyone)
+        np.rint(block.by_status(some)).astype(np.int64)
+        for some in (strategy.acted * strategy.flagged.rows, strategy.everyone.rows)
     )
     unscored = unscored_columns(block.tally, block.context.options, model)
     return {
@@ -166,19 +175,39 @@ def _columns(strategy: Strategy, model: int, cost_ratio: Floats) -> dict[str, An
         "reason": first_of(why),
         "treat_all": _treat_all(strategy, events),
         **{name: values[:, None] for name, values in unscored.items()},
+        **cutoff_columns(strategy, model),
+        **({"optimism": np.add(strategy.optimism, 0.0)} if block.context.markers else {}),
+        **_capacity(strategy),
     }
+
+
+def cutoff_columns(strategy: Strategy, model: int) -> dict[str, Any]:
+    context, columns = strategy.block.context, dict[str, Any](cutoff=strategy.cutoff)
+    if context.markers:
+        columns["alert_when"] = first_of({context.alert_when(model): ~np.isnan(strategy.cutoff)})
+    return columns
+
+
+def _capacity(strategy: Strategy) -> dict[str, Array]:
+    block, wanted = strategy.block, strategy.wanted
+    if block.context.options.capacity is None or wanted is None:
+        return {}
+    lost = confusion(block, strategy.everyone, wanted).totals - strategy.cells
+    binds = (wanted.weight - strategy.acted * strategy.flagged.weight).sum(axis=-1) > 0
+    cost = ratio(lost[TP] - block.odds * lost[FP], strategy.proportions.n)
+    return {"capacity_binds": binds, "capacity_cost": cost}
 
 
 def _confusion(strategy: Strategy, events: Floats) -> dict[str, Array]:
     context, n = strategy.block.context, strategy.proportions.n
-    tp, fp, fn, tn = map(_valid, strategy.proportions.totals)
+    tp, fp, fn, tn = map(_valid, strategy.cells)
     kind = _count_type(context)
     return {
         "n": n.astype(kind),
         "events": events.astype(kind),
         "prevalence": ratio(events, n),
         **{
-            name: cell.astype(kind)
+            name: cell.astype(np.float64 if context.options.capacity else kind)
             for name, cell in {"tp": tp, "fp": fp, "fn": fn, "tn": tn}.items()
         },
         "sensitivity": ratio(tp, tp + fn),

@@ -71,7 +71,7 @@ def protect(counts: Counts, fewest: int) -> Disclosure:
         for g in groupings
     }
     withheld = {}
-    for model in range(len(counts.study.models)):
+    for model in range(len(counts.study.scores)):
         if tallies[0].rows(model_table(model)) == tallies[0].rows():
             continue
         own = {g: _level(level.tally, fewest, [model_table(model)]) for g, level in levels.items()}

@@ -8,6 +8,7 @@ from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.tally import WEIGHT, WEIGHT_SQUARED, Tally
 from netbenefit_spark.study.edges import BAND_EDGES
+from netbenefit_spark.study.study import Study
 
 _CRITICAL_Z = 2.576  # two-sided, at 1%
 # In standard errors of the mean score. A smaller shift biases the estimated risk by under
@@ -73,7 +74,19 @@ def censoring_trend(tally: Tally, table: str, stepped: bool) -> Floats:
     return np.where(found, ratio(excess, np.sqrt(variance)), 0)
 
 
-def bands_of(tally: Tally, table: str, used: Bools, trend: Floats) -> Bands:
+def bands_if_needed(
+    tally: Tally, table: str, study: Study, asked: bool | None, overall_trend: float
+) -> Bands | None:
+    """A small stratum cannot show the trend that all rows show, yet has the same bias."""
+    trend = np.zeros(len(tally.keys))
+    if study.time and asked is None:
+        trend = censoring_trend(tally, table, bool(study.time_step))
+        trend = np.where(trend == 0, overall_trend, trend)
+    used = (trend != 0) | bool(asked)
+    return _bands_of(tally, table, used, trend) if used.any() else None
+
+
+def _bands_of(tally: Tally, table: str, used: Bools, trend: Floats) -> Bands:
     """A band in which nobody reached the horizon joins a neighbour, if that may be chance.
 
     Otherwise it stays apart, and its risk is unknown: the neighbour's patients are another kind.

@@ -40,7 +40,7 @@ class Grid:
         for name, values in columns.items():
             if name not in self.columns:
                 kind = np.asarray(values).dtype
-                empty = {"f": np.nan, "i": 0}.get(kind.kind)
+                empty = {"f": np.nan, "i": 0, "b": False}.get(kind.kind)
                 self.columns[name] = np.full(self.shape, empty, object if empty is None else kind)
             self.columns[name][where] = values
 

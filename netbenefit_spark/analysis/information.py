@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from netbenefit_spark.analysis.strategies import FN, FP, TN, TP, Strategy
+from netbenefit_spark.analysis.strategies import FN, FP, TN, TP, Strategy, contrasts
 from netbenefit_spark.analysis.verdicts import Judgement
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import Array, Bools, Floats, Ints, ratio
@@ -79,7 +79,7 @@ def value_of_information(
     if 0 < min(tp + fp, fn + tn) < FEWEST_ROWS:
         return dict.fromkeys(Information._fields, np.nan)
     priors = _neutral_prior(np.array([threshold])) if prior is None else np.full((4, 1), prior)
-    drawn = _dirichlet(cells, priors, np.array([weight]), harm, seed, prior is None)
+    drawn = _dirichlet(cells, priors, margins_of(np.array([weight]), harm), seed, prior is None)
     if prior is None and rests_on_prior(drawn.p_useful, cells[TP] + cells[FN], cells.sum(axis=0)):
         return dict.fromkeys(Information._fields, np.nan)
     return {name: float(value[0]) for name, value in drawn._asdict().items()}
@@ -90,6 +90,7 @@ def information(strategy: Strategy, judged: Judgement) -> tuple[Information, Boo
     block, proportions = strategy.block, strategy.proportions
     options, shape = block.context.options, proportions.totals.shape[1:]
     weights = np.broadcast_to(block.odds, shape)
+    cost = np.broadcast_to(strategy.harm + strategy.optimism, shape)
     rows, flagged = strategy.everyone.rows.sum(axis=-1), strategy.flagged.rows.sum(axis=-1)
     known = ~np.isnan(proportions.p).any(axis=0) & ~judged.unsettled
     is_default = known & ((flagged == 0) | (flagged == rows))
@@ -99,12 +100,11 @@ def information(strategy: Strategy, judged: Judgement) -> tuple[Information, Boo
     some = proportions.plain & (enough | (is_default & (rows >= FEWEST_ROWS)))
     priors = np.broadcast_to(_neutral_prior(block.thresholds)[:, None], proportions.totals.shape)
     cells = np.round(proportions.totals[:, some])
-    p_useful[some], evpi[some] = _dirichlet(
-        cells, priors[:, some], weights[some], strategy.harm, options.seed, True
-    )
+    margins = margins_of(weights[some], cost[some], strategy.capacity)
+    p_useful[some], evpi[some] = _dirichlet(cells, priors[:, some], margins, options.seed, True)
 
     some = ~proportions.plain & enough & ~np.isnan(judged.gain.low)
-    margins = np.stack(_margins(weights[some], strategy.harm))
+    margins = margins_of(weights[some], cost[some], strategy.capacity)
     spread = np.einsum("air,ijr,bjr->abr", margins, proportions.covariance[:, :, some], margins)
     correlation = ratio(spread[0, 1], np.sqrt((spread[0, 0] * spread[1, 1]).clip(0)))
     leads = [-np.stack([c.high, c.value, c.low])[:, some] for c in judged.contrasts]
@@ -140,27 +140,26 @@ def _by_side(cells: Floats) -> Floats:
     return np.repeat([cells[TP] + cells[FP], cells[FN] + cells[TN]], 2, axis=0)
 
 
-def _margins(weight: Floats, harm: float) -> tuple[Floats, Floats]:
+def margins_of(weight: Floats, harm: Floats | float, capacity: float = 1) -> Floats:
     """Each cell's coefficient in the lead of treat-none, and of treat-all, over the model."""
-    none, every = np.full((2, 4, len(weight)), float(harm))
-    none[TP] -= 1
-    none[FP] += weight
-    every[FN] += 1
-    every[TN] -= weight
-    return none, every
+    margins = np.zeros((2, 4, len(weight))) + harm
+    for margin, lead in zip(margins, contrasts(weight, capacity), strict=True):
+        for cell, coefficient in lead.items():
+            margin[cell] -= coefficient
+    return margins
 
 
 def _dirichlet(
-    cells: Floats, priors: Floats, weight: Floats, harm: float, seed: int, neutral: bool
+    cells: Floats, priors: Floats, margins: Floats, seed: int, neutral: bool
 ) -> Information:
     shapes = cells + priors * (_by_side(cells) > 0)  # a side with no patient gets no prior
     # A neutral prior speaks of the risk on each side, and must not change the sides' sizes.
     scale = np.nan_to_num(ratio(_by_side(cells) + 1, _by_side(shapes))) if neutral else 1
     # The sum of the gamma draws is independent of their ratios, so its mean can stand in for it.
-    margins = np.stack(_margins(weight, harm)) * scale
+    margins = margins * scale
     extremes = margins[..., None] * np.stack([_gamma(c, np.array([0, _DRAWS - 1])) for c in shapes])
     useful, settled = _settled(extremes.min(axis=-1).sum(axis=1), extremes.max(axis=-1).sum(axis=1))
-    p_useful, evpi = useful.astype(float), np.zeros(len(weight))
+    p_useful, evpi = useful.astype(float), np.zeros(len(useful))
     for some in _chunks(np.flatnonzero(~settled), 32 * _CHUNK):
         p_useful[some], evpi[some] = _drawn(shapes[:, some], margins[..., some], seed)
     return Information(p_useful, evpi / (shapes * scale).sum(axis=0))

@@ -25,8 +25,9 @@ class Estimate:
     low: Floats
     high: Floats
 
-    def __sub__(self, constant: float) -> "Estimate":
-        return Estimate(self.value - constant, self.se, self.low - constant, self.high - constant)
+    def corrected(self, optimism: Floats | float) -> "Estimate":
+        """The upper limit stays, since the optimism is itself only an estimate."""
+        return Estimate(self.value - optimism, self.se, self.low - optimism, self.high)
 
     def columns(self, name: str) -> dict[str, Floats]:
         return {
@@ -60,7 +61,7 @@ class Intervals:
                 np.maximum(self._above, above),
             )
 
-    def of(self, coefficients: Coefficients, less: float = 0) -> Estimate:
+    def of(self, coefficients: Coefficients, less: Floats | float = 0) -> Estimate:
         """The sum of coefficient x proportion, less a constant."""
         value = self._value(coefficients, less)
         se = self._spread({cell: c * self._sd[cell] for cell, c in coefficients.items()})
@@ -81,7 +82,7 @@ class Intervals:
         se, scale = self._spread(terms), sum(map(np.abs, terms.values()))
         return ratio(self._value(coefficients, 0), np.where(se > 1e-6 * scale, se, 0))
 
-    def ratio(self, top: Coefficients, less: float, bottom: Coefficients) -> Estimate:
+    def ratio(self, top: Coefficients, less: Floats | float, bottom: Coefficients) -> Estimate:
         """Fieller's interval: the ratios r for which top - r * bottom could be 0."""
         above, size = self.of(top, less), self._value(bottom, 0)
         value = ratio(above.value, np.maximum(size, 0))
@@ -112,7 +113,7 @@ class Intervals:
         high = np.where(np.isnan(se), np.nan, np.fmin(limits[1], np.maximum(value, 1)))
         return Estimate(value, ratio(se, size), limits[0], high)
 
-    def _value(self, coefficients: Coefficients, less: float) -> Floats:
+    def _value(self, coefficients: Coefficients, less: Floats | float) -> Floats:
         terms = [c * self._proportions.totals[cell] for cell, c in coefficients.items()]
         value = ratio(sum(terms), self._proportions.n) - less
         # 1 true and 9 false positives at 0.1 is a tie, whatever 9 * (1/9) rounds to.

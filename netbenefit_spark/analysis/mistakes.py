@@ -13,7 +13,7 @@ from netbenefit_spark.analysis.cautions import named
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.notes import Note, strata_of
-from netbenefit_spark.arrays import Array, Floats, ratio
+from netbenefit_spark.analysis.ranking import chance_error
 from netbenefit_spark.counting.tally import POPULATION, SCORE, SCORE_SQUARED, Tally, model_table
 
 _BACKWARDS = 0.4  # AUROC
@@ -36,17 +36,17 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
     for model, row in enumerate(overall.records()):
         table, tally = model_table(model), context.overall
         rows, events = int(tally.rows(table)[0]), int(tally.event_rows(table)[0])
-        if not 0 < events < rows:
+        if context.study.is_marker(model) or not 0 < events < rows:
             continue
-        ranking = float(auroc(context, tally, model).value[0])
+        binary = context.binary(tally, model)
+        ranking = float(auroc(context, tally, model, binary).value[0])
         is_test = _is_test(context, model)
         observed, lead = row.observed_expected, f"Likely mistake in the input: {row.model}"
-        if ranking < min(_BACKWARDS, 0.5 - 3 * float(_null_standard_error(rows, events))):
-            shown = f" (AUROC {ranking:.2f})" * (not context.study.time)
+        if ranking < min(_BACKWARDS, 0.5 - 3 * chance_error(binary)[0]):
             yield (
-                f"{lead} gives lower scores to those who have the event{shown}. It may be the "
-                "probability of surviving, or of no event: give 1 minus it. Or the outcome may be "
-                "coded the other way round: check --event."
+                f"{lead} gives lower scores to those who have the event (AUROC {ranking:.2f}). "
+                "It may be the probability of surviving, or of no event: give 1 minus it. Or the "
+                "outcome may be coded the other way round: check --event."
             )
         elif not is_test and 0 < observed < 1 / _FAR_OFF and events >= _CREDIBLE * observed:
             yield (
@@ -68,17 +68,12 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
             )
 
 
-def _null_standard_error(rows: Array | float, events: Array | float) -> Floats:
-    """Return the standard error of the AUROC of a score that ranks at random."""
-    return np.sqrt((ratio(1, events) + ratio(1, rows - events)) / 12)
-
-
 def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[Note]:
     """Name strata whose scores look reversed or on another scale.
 
     The limits are wider than for all rows, since one stratum may truly be miscalibrated.
     """
-    for whole, (model, name) in product(tallies, enumerate(context.study.model_names)):
+    for whole, (model, (name, _)) in product(tallies, enumerate(context.study.models)):
         table = model_table(model)
         large = whole.rows(table) >= _LARGE
         if not large.any():
@@ -87,9 +82,9 @@ def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[Note]:
         tally = whole if large.all() else whole.relabelled(whole.columns, keys)
         for first in range(0, len(tally.keys), _STRATA_AT_ONCE):
             some = tally.between(first, first + _STRATA_AT_ONCE)
-            rows, events = some.rows(table), some.event_rows(table)
-            limit = np.minimum(_BACKWARDS, 0.5 - 4 * _null_standard_error(rows, events))
-            backwards = auroc(context, some, model).value < limit
+            events, binary = some.event_rows(table), context.binary(some, model)
+            limit = np.minimum(_BACKWARDS, 0.5 - 4 * chance_error(binary))
+            backwards = auroc(context, some, model, binary).value < limit
             if which := named(some, backwards):
                 said = f"Check the input for {which}: {name} gives events the lower scores there."
                 yield Note("likely_mistake", said, strata_of(some, backwards))

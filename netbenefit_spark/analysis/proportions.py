@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netbenefit_spark.analysis.blocks import Block, RowSums
-from netbenefit_spark.analysis.context import Reweighting
+from netbenefit_spark.analysis.reweighting import Reweighting
 from netbenefit_spark.arrays import Bools, Floats, Ints, ratio
 
 FEWEST_GROUPS = 10

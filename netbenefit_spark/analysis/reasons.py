@@ -13,6 +13,7 @@ NO_FLAGGED_FOLLOW_UP = (
     "too little follow-up: nobody at or above this threshold was followed to the horizon"
 )
 NO_BAND_FOLLOW_UP = "too little follow-up: in a band of risk, nobody was followed to the horizon"
+CLUSTERED_CASE_CONTROL = "no interval: clustered rows with a given prevalence"
 UNSCORED = (
     "the verdict depends on the rows that this model did not score: give --missing-score drop to "
     "leave them out, or --missing-score no-alert if those patients got no alert"
@@ -64,5 +65,5 @@ def unknown_estimate(block: Block, proportions: Proportions) -> dict[str, Bools]
 def unknown_interval(block: Block, proportions: Proportions) -> dict[str, Bools]:
     unknown = np.asarray(np.isnan(proportions.covariance).any(axis=(0, 1)))
     if block.context.reweighting:
-        return {"no interval: clustered rows with a given prevalence": unknown}
+        return {CLUSTERED_CASE_CONTROL: unknown}
     return {f"no interval: the patients fill fewer than {FEWEST_GROUPS} groups": unknown}

@@ -14,21 +14,23 @@ from netbenefit_spark.analysis.calibration import calibration
 from netbenefit_spark.analysis.cautions import data_cautions
 from netbenefit_spark.analysis.clusters import with_key_as_patient
 from netbenefit_spark.analysis.comparisons import comparisons
-from netbenefit_spark.analysis.context import Context
+from netbenefit_spark.analysis.context import Context, check_options
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.grid import Grid, as_arrow
+from netbenefit_spark.analysis.marker_tables import with_fitted_markers
 from netbenefit_spark.analysis.mistakes import likely_mistakes, missed_range, suspect_strata
 from netbenefit_spark.analysis.notes import Note
 from netbenefit_spark.analysis.outages.effects import outages_of, skipped_checks
 from netbenefit_spark.analysis.outages.sentences import outage_notices
 from netbenefit_spark.analysis.pooling.pool import Pooling
+from netbenefit_spark.analysis.remedies import remedies
 from netbenefit_spark.analysis.remembered import recall, remember
 from netbenefit_spark.analysis.sites import pool_sites, too_few_sites_left
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.analysis.unscored import check_no_alert, with_rows_in_use
 from netbenefit_spark.counting.acceptance import check_follow_up, check_unused_ids, check_usable
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import Tally, model_table
+from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.errors import LimitError, UsageError
 from netbenefit_spark.study import limits
 from netbenefit_spark.study.names import label_of, suggestion
@@ -48,23 +50,32 @@ class TableSpec(NamedTuple):
     make: Maker
     # For each stratum. 0 for a table that has no thresholds, and so no limit on its rows.
     rows_per_threshold: Callable[[Study], int] = lambda study: 0
-    applies: Callable[[Study], bool] = lambda study: True
+    applies: Callable[[Study, Options], bool] = lambda study, options: True
+    needs: str = ""  # what to say when it does not apply
 
 
 # Each is published as NAME.parquet, and so are the tables of a Pooling.
 TABLES = {
-    "curves": TableSpec(curves, lambda study: len(study.models) + 2),
+    "curves": TableSpec(curves, lambda study: len(study.scores) + 2),
     "summary": TableSpec(summary),
     "calibration": TableSpec(calibration),
     "comparisons": TableSpec(
-        comparisons, lambda study: len(study.pairs), lambda study: bool(study.pairs)
+        comparisons,
+        lambda study: len(study.pairs),
+        lambda study, options: bool(study.pairs),
+        "a comparison needs two models, and these counts have one.",
+    ),
+    "remedies": TableSpec(
+        remedies,
+        applies=lambda study, options: options.threshold is not None,
+        needs="remedies need a decision threshold: give --cost-ratio or --decision-threshold.",
     ),
 }
 POOLED_TABLES = [table.name for table in fields(Pooling)]
 
 
 def table_names(study: Study, options: Options) -> list[str]:
-    names = [name for name, table in TABLES.items() if table.applies(study)]
+    names = [name for name, table in TABLES.items() if table.applies(study, options)]
     return names + POOLED_TABLES * bool(options.pool)
 
 
@@ -72,7 +83,7 @@ class Result:
     def __init__(self, counts: Counts, options: Options) -> None:
         self.options = recall(options, counts.origins)
         self.counts = counts = remember(self.options, counts)
-        _check_options(self.options, counts)
+        check_options(self.options, counts)
         self._not_pooled = too_few_sites_left(counts, self.options.pool)
         if self._not_pooled:
             self.options = replace(self.options, pool=None)
@@ -82,10 +93,12 @@ class Result:
         if not self.options.independent:
             check_unused_ids(counts)
         # What is decided from the data is decided here, so that `counts` still add to others.
-        self.analysed = with_rows_in_use(with_key_as_patient(counts, self.options.independent))
+        counts = with_key_as_patient(counts, self.options.independent)
+        counts, markers = with_fitted_markers(counts, self.options)
+        self.analysed = with_rows_in_use(counts)
         self.study = self.analysed.study
         self.tallies = [self.analysed.tally(grouping) for grouping in self.study.groupings]
-        self.context = Context.of(self.analysed, self.tallies, self.options)
+        self.context = Context.of(self.analysed, self.tallies, self.options, markers)
         self.table_names = table_names(self.study, self.options)
         self.pooling: Pooling | None = None
         self._frames: dict[str, pd.DataFrame] = {}
@@ -131,7 +144,7 @@ class Result:
     @cached_property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        return self.data_cautions() + method_cautions(self.analysed, self.options, self.overall)
+        return self.data_cautions() + method_cautions(self.analysed, self.context, self.overall)
 
     def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
         """Pool across the options' column. It takes long, so `progress` is told how far it is."""
@@ -153,7 +166,7 @@ class Result:
 
     def pieces(self, name: str) -> Iterator[pa.Table]:
         """Yield the table called `name` in pieces of bounded size."""
-        if name in POOLED_TABLES:
+        if name in (*POOLED_TABLES, "remedies"):  # slow to make, and the terminal reads them too
             return iter([as_arrow(self.table(name))])
         return map(Grid.arrow, self._grids(name))
 
@@ -180,14 +193,13 @@ class Result:
         return rows
 
     def _grids(self, name: str) -> Iterator[Grid]:
-        if name == "comparisons" and not self.study.pairs:
-            raise NoSuchTable("a comparison needs two models, and these counts have one.")
         if name not in TABLES:
             raise UsageError(
                 f'the result has no table "{name}". {suggestion(name, self.table_names)}'
             )
+        if not (table := TABLES[name]).applies(self.study, self.options):
+            raise NoSuchTable(table.needs)
         self.rows_of(name)
-        table = TABLES[name]
         for tally in self.tallies:
             for some in _split(self.context, tally, table.rows_per_threshold(self.study)):
                 yield table.make(self.context, some)
@@ -195,20 +207,6 @@ class Result:
 
 def _split(context: Context, tally: Tally, rows_per_threshold: int = 0) -> Iterator[Tally]:
     # At the least, a stratum takes room for its calibration bins and its buckets.
-    rows = max(rows_per_threshold, len(context.study.models) + 2) * max(len(context.thresholds), 16)
+    rows = max(rows_per_threshold, len(context.study.scores) + 2) * max(len(context.thresholds), 16)
     step = max(_ROWS_AT_ONCE // rows, 1)
     return (tally.between(first, first + step) for first in range(0, len(tally.keys), step))
-
-
-def _check_options(options: Options, counts: Counts) -> None:
-    faults, binnings = list(options.conflicts(counts.study)), counts.tallies[0].binnings
-    models = range(len(counts.study.models))
-    edges = set.intersection(*({*binnings[model_table(model)].edges} for model in models))
-    if uncounted := sorted(set(options.thresholds_for(counts.study)) - edges):
-        nearest = min(edges, key=lambda edge: abs(edge - uncounted[0]))
-        faults.append(
-            f"these counts have no threshold {uncounted[0]!r}; the nearest is {nearest!r}. "
-            "Use that, or count again with the one you want."
-        )
-    if faults:
-        raise UsageError("\n".join(faults))

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis import reasons
+from netbenefit_spark.analysis.accuracy import weight_by_bucket
 from netbenefit_spark.analysis.clusters import design_effects
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import estimates
 from netbenefit_spark.analysis.outages.effects import outages_in_the_figures
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
 from netbenefit_spark.analysis.pooling.tables import MIN_SITES, SiteCounts, check_sites
+from netbenefit_spark.analysis.ranking import capacity_shares
 from netbenefit_spark.analysis.unscored import judged_table, with_no_alerts
 from netbenefit_spark.counting.cells import ROWS
 from netbenefit_spark.counting.counts import Counts
@@ -23,7 +25,7 @@ def too_few_sites_left(counts: Counts, column: str | None) -> list[str]:
     """Return a caution if an outage has left too few sites to pool, which must not fail the run."""
     if not (column and outages_in_the_figures(counts)):
         return []
-    tally, models = counts.tally((column,)), range(len(counts.study.models))
+    tally, models = counts.tally((column,)), range(len(counts.study.scores))
     known = np.array([key != (MISSING,) for key in tally.keys])
     sites = max(np.count_nonzero(tally.rows(model_table(model))[known]) for model in models)
     return [f"Sites were not pooled, since an outage has left only {sites}."] * bool(
@@ -39,7 +41,7 @@ def pool_sites(
     tally = tally.relabelled(
         tally.columns, [None if key == (MISSING,) else key for key in tally.keys]
     )
-    (column,), models = tally.columns, range(len(study.models))
+    (column,), models = tally.columns, range(len(study.scores))
     judged = with_no_alerts(context, tally)
     counts = [one for model in models for one in _site_counts(context, judged, model)]
     check_sites(max(len(one.sites) for one in counts), f'in "{column}"')
@@ -63,15 +65,20 @@ def _site_counts(context: Context, tally: Tally, model: int) -> Iterator[SiteCou
     shape = len(used), cells.shape.groups, 2, 2
     passed = tally.binnings[table].edges_below(context.thresholds)[bucket]
     start = np.ravel_multi_index((stratum, group, status, 0), shape)
+    counted, capacity = cells.sums.get(ROWS, np.zeros(0)), context.options.capacity
+    acted = capacity_shares(weight_by_bucket(cells, context).sum(axis=1), capacity)[stratum, bucket]
+    costs = context.options.harm_of(name) + context.optimism(model, context.thresholds)
     for at, threshold in enumerate(context.thresholds.tolist()):
-        rows = np.bincount(start + (passed > at), cells.sums.get(ROWS), int(np.prod(shape)))
+        flagged = counted * acted * (passed > at)
+        rows = np.bincount(start, counted - flagged, np.prod(shape))
+        rows += np.bincount(start + 1, flagged, np.prod(shape))
         (tn, fp), (fn, tp) = rows.astype(float).reshape(shape)[used].transpose(2, 3, 0, 1)
         effects = np.ones(1)
         if context.study.clustered:
             pairs = (tp + fn, tp + fp + fn + tn), (tp, tp + fn), (tn, fp + tn)
             effects = np.array([design_effects(*pair) for pair in pairs])
         totals = np.array([tp, fp, fn, tn]).sum(axis=-1)
-        yield SiteCounts(name, threshold, context.options.harm_of(name), sites, totals, effects)
+        yield SiteCounts(name, threshold, costs[at], sites, totals, effects, capacity or 1)
 
 
 def _withhold_unsettled(context: Context, tally: Tally, table: pd.DataFrame, column: str) -> None:

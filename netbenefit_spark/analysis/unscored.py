@@ -30,7 +30,7 @@ def judged_table(options: Options, model: int) -> str:
 
 def with_no_alerts(context: Context, tally: Tally) -> Tally:
     """Add each model's `no_alert_table`. By default it takes only rows where it is in use."""
-    for model in range(len(context.study.models)):
+    for model in range(len(context.study.scores)):
         added = tally.tables[unscored_table(model)]
         if context.options.missing_score != "no-alert":
             added = _in_use_at_most(context, tally, model)
@@ -41,7 +41,7 @@ def with_no_alerts(context: Context, tally: Tally) -> Tally:
 
 def with_rows_in_use(counts: Counts) -> Counts:
     """Add each model's `in_use_table`."""
-    for model in range(len(counts.study.models)):
+    for model in range(len(counts.study.scores)):
         counts = _with_rows_in_use(counts, model)
     return counts
 
@@ -145,7 +145,7 @@ def rows_left_out(counts: Counts, options: Options) -> dict[str, int]:
     """Return the rows that no figure rests on, by reason."""
     left_out = counts.rows_excluded
     if options.missing_score == "no-alert":
-        tally, models = counts.tallies[0], range(len(counts.study.models))
+        tally, models = counts.tallies[0], range(len(counts.study.scores))
         taken = int(tally.rows().sum()) - counts.rows_used
         if counts.study.model_column:  # each row is one model's
             taken = sum(int(tally.rows(unscored_table(model)).sum()) for model in models)

@@ -1,51 +1,80 @@
 """What the buckets of a table of counts mean. It is stored with the table, so no constant can
 change the meaning of an old file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from netbenefit_spark.arrays import Floats, Ints
 
+Renumbering = Callable[[Ints], Ints]  # from old buckets to new
+
 
 class Binning(NamedTuple):
-    """What defines a table's buckets: edges, bits, reasons or a hash. With none, it has one."""
+    """What defines a table's buckets. With none of these, it has one."""
 
     edges: tuple[float, ...] = ()  # a score's bucket is the number of these at or below it
     leading_bits: tuple[int, ...] = ()  # the bits kept of a score's fraction; the lowest power of 2
     reasons: tuple[str, ...] = ()  # why the rows of each bucket were left out
     hashed: int = 0  # the number of buckets that ids are hashed into
     by_time: bool = False  # whether the table has a slot for each follow-up time
+    steps: tuple[int, ...] = ()  # of a marker: see marker_steps.py
+    joint: tuple["Binning", ...] = ()  # of two scores: a bucket for each pair of theirs
 
     @property
     def buckets(self) -> int:
         if self.leading_bits:
             bits, lowest = self.leading_bits
             return (-lowest << bits) + 1
-        return self.hashed or len(self.reasons) or len(self.edges) + 1
+        if self.joint:
+            return self.joint[0].buckets * self.joint[1].buckets
+        return self.hashed or len(self.reasons) or len(self.steps) or len(self.edges) + 1
 
     def edges_below(self, edges: Sequence[float] | Floats) -> Ints:
         """Return, for each bucket, how many of the sorted `edges` are at or below its start."""
         return np.searchsorted(edges, (-np.inf, *self.edges), side="right")
 
-    def buckets_in(self, coarser: "Binning") -> Ints | None:
+    def first_bucket_at(self, edges: Sequence[float] | Floats) -> Ints:
+        """Return the first bucket that starts at or above each of these `edges`."""
+        return np.searchsorted(self.edges, edges) + 1
+
+    def buckets_in(self, common: "Binning") -> Renumbering | None:
         """Return where each bucket goes in a common binning. None if they all stay."""
-        if coarser == self:
+        if common == self:
             return None
+        if self.joint:
+            one, other = (a.buckets_in(b) for a, b in zip(self.joint, common.joint, strict=True))
+            return joint_renumbering(self, common, one or np.asarray, other or np.asarray)
         if self.reasons:
-            return np.array([coarser.reasons.index(reason) for reason in self.reasons])
-        return self.edges_below(coarser.edges)
+            return np.array([common.reasons.index(reason) for reason in self.reasons]).take
+        if self.steps:
+            return np.searchsorted(common.steps, self.steps).take
+        return self.edges_below(common.edges).take
+
+
+def joint_renumbering(
+    old: Binning, new: Binning, one: Renumbering = np.asarray, other: Renumbering = np.asarray
+) -> Renumbering:
+    """Renumber a joint table's buckets, given how those of its two scores are renumbered."""
+
+    def renumbered(buckets: Ints) -> Ints:
+        first, second = np.divmod(buckets, old.joint[1].buckets)
+        return one(first) * new.joint[1].buckets + other(second)
+
+    return renumbered
 
 
 def common_binning(binnings: Sequence[Binning]) -> Binning | None:
     """Return the finest binning that all of these can be summed into exactly, if there is one."""
-    first, *others = dict.fromkeys(binnings)
-    if len({binning._replace(edges=(), reasons=()) for binning in binnings}) > 1:
+    distinct = list(dict.fromkeys(binnings))
+    if len({one._replace(edges=(), reasons=(), steps=(), joint=()) for one in distinct}) > 1:
         return None
-    for other in others:
-        first = first._replace(
-            edges=tuple(sorted({*first.edges} & {*other.edges})),
-            reasons=tuple(dict.fromkeys(first.reasons + other.reasons)),
-        )
-    return first
+    sides = (common_binning(side) for side in zip(*(one.joint for one in distinct), strict=True))
+    shared = set.intersection(*({*one.edges} for one in distinct))
+    return distinct[0]._replace(
+        edges=tuple(edge for edge in distinct[0].edges if edge in shared),
+        reasons=tuple(dict.fromkeys(reason for one in distinct for reason in one.reasons)),
+        steps=tuple(sorted(set().union(*(one.steps for one in distinct)))),
+        joint=tuple(filter(None, sides)),
+    )

@@ -1,8 +1,10 @@
 """The tables that a study is counted into, and the accumulators that fill them."""
 
+from collections.abc import Sequence
+
 from netbenefit_spark.arrays import Floats
 from netbenefit_spark.counting import tally
-from netbenefit_spark.counting.binning import Binning
+from netbenefit_spark.counting.binning import Binning, joint_renumbering
 from netbenefit_spark.counting.buckets import RANKING
 from netbenefit_spark.counting.cells import Accumulator, Shape
 from netbenefit_spark.counting.encoders import StratumEncoder
@@ -13,21 +15,26 @@ from netbenefit_spark.study.edges import CALIBRATION_EDGES, score_edges
 from netbenefit_spark.study.study import Grouping, Study
 
 
-def stratum_tables(study: Study) -> dict[str, Binning]:
-    """Return the tables that each counted grouping has."""
-    by_bucket, whole = Binning(score_edges(study), by_time=True), Binning(by_time=True)
+def stratum_tables(study: Study, markers: Sequence[Binning] = ()) -> dict[str, Binning]:
+    """Return the tables that each counted grouping has, given the steps of each marker."""
+    scores = [Binning(score_edges(study))] * len(study.models) + list(markers)
+    whole = Binning(by_time=True)
     reasons = Binning(reasons=tuple(reason.name for reason in Reason))
     binnings = {tally.POPULATION: whole, tally.EXCLUDED: reasons}
-    for model in range(len(study.models)):
-        binnings[tally.model_table(model)] = by_bucket
+    by_bucket = [score._replace(by_time=True) for score in scores]
+    for model, its in enumerate(by_bucket):
+        binnings[tally.model_table(model)] = its
         binnings[tally.unscored_table(model)] = whole
         binnings[tally.score_table(model)] = Binning(CALIBRATION_EDGES)
         if study.model_column:
             binnings[tally.excluded_table(model)] = reasons
     for model, versus in study.pairs:
-        binnings[tally.pair_table(model, versus)] = by_bucket
-        binnings[tally.only_table(model, versus)] = by_bucket
-        binnings[tally.only_table(versus, model)] = by_bucket
+        # A marker's cut-offs are not known yet, so its pairs need both scores' buckets.
+        joint = Binning(by_time=True, joint=(scores[model], scores[versus]))
+        of_a_marker = study.is_marker(max(model, versus))
+        binnings[tally.pair_table(model, versus)] = joint if of_a_marker else by_bucket[model]
+        binnings[tally.only_table(model, versus)] = by_bucket[model]
+        binnings[tally.only_table(versus, model)] = by_bucket[versus]
     return binnings
 
 
@@ -55,7 +62,7 @@ class TallyBuilder:
     def __init__(self, study: Study, grouping: Grouping, binnings: dict[str, Binning]) -> None:
         self.strata, self.binnings = StratumEncoder(grouping), binnings
         # The tables of unscored rows are mostly empty. A weighted cell takes five times the memory.
-        filled = 1 + 2 * len(study.models) + len(study.pairs)
+        filled = 1 + 2 * len(study.scores) + len(study.pairs)
         tables = filled * len(study.counted_groupings) * (5 if study.weight else 1)
         self.tables = {
             name: Accumulator(shape_of(study, binning), tables=tables)
@@ -66,9 +73,19 @@ class TallyBuilder:
         for name, table in self.tables.items():
             make_room(table, len(self.strata.numbers), times if self.binnings[name].by_time else 1)
 
+    def widen(self, binnings: dict[str, Binning]) -> None:
+        """Take the markers' newest `binnings`, which start with the same steps."""
+        for name, table in self.tables.items():
+            old, new = self.binnings[name], binnings[name]
+            if new.buckets != old.buckets:
+                renumbering = joint_renumbering(old, new) if new.joint else None
+                table.grow(table.shape._replace(buckets=new.buckets), renumbering)
+        self.binnings = binnings
+
     def tally(self, times: Floats) -> Tally:
         tables = {name: table.cells() for name, table in self.tables.items()}
-        return Tally(self.strata.grouping, list(self.strata.numbers), times, tables, self.binnings)
+        binnings = {name: self.binnings[name] for name in tables}
+        return Tally(self.strata.grouping, list(self.strata.numbers), times, tables, binnings)
 
 
 def make_room(table: Accumulator, strata: int, slots: int) -> None:

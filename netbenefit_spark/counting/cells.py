@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from netbenefit_spark.arrays import Array, Ints
+from netbenefit_spark.counting.binning import Renumbering
 from netbenefit_spark.counting.dense import add_at, count_at, gathered, positions_of
 
 ROWS = "rows"
@@ -81,7 +82,11 @@ class Cells:
         )
 
     def moved(
-        self, shape: Shape, strata: Ints, slots: Ints | None = None, buckets: Ints | None = None
+        self,
+        shape: Shape,
+        strata: Ints,
+        slots: Ints | None = None,
+        buckets: Renumbering | None = None,
     ) -> Entries:
         """Return the entries renumbered for `shape`. A new stratum number of -1 drops it."""
         old, new = self.shape._replace(strata=1).size, shape._replace(strata=1).size
@@ -99,7 +104,7 @@ class Cells:
                 )
                 start = (strata[stratum] * shape.groups + group) * shape.slots + slots[slot]
                 index[some] = (start * shape.statuses + status) * shape.buckets
-                index[some] += bucket if buckets is None else buckets[bucket]
+                index[some] += bucket if buckets is None else buckets(bucket)
         if (strata >= 0).all():
             return index, self.sums
         kept = index >= 0
@@ -213,11 +218,17 @@ class Accumulator:
             self.shape, index, {n: v.astype(_type_of(n), copy=False) for n, v in sums.items()}
         )
 
-    def grow(self, shape: Shape) -> None:
-        """Make room for more strata or slots."""
+    def outgrows(self, cells: int) -> bool:
+        """Whether it holds more than so many `cells` in sparse form."""
+        if self._pending_rows > cells:
+            self._sort()
+        return self.sorted_cells > cells
+
+    def grow(self, shape: Shape, buckets: Renumbering | None = None) -> None:
+        """Make room for more strata, slots or buckets."""
         self._rows = self.shape.size if self._dense else self._rows
         self._sorted = Cells(self.shape, *self._entries()).moved(
-            shape, np.arange(self.shape.strata)
+            shape, np.arange(self.shape.strata), buckets=buckets
         )
         self.shape, self._dense, self._bytes = shape, {}, None
 

@@ -31,7 +31,7 @@ def check_non_events(counts: Counts, fewest: int = FEWEST_EVENTS) -> None:
     if not pending or counts.study.within:
         return
     overall, events = counts.tally(()), counts.row_counts.events.total()
-    nearly = all(lists_only_events(overall, m)[0] for m in range(len(counts.study.models)))
+    nearly = all(lists_only_events(overall, m)[0] for m in range(len(counts.study.scores)))
     if not (nearly or fewest <= events == counts.rows_used <= 10 * pending):
         return
     way_out = (

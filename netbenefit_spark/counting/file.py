@@ -141,7 +141,7 @@ def _tally_header(tally: Tally) -> dict[str, Any]:
                 "shape": cells.shape,
                 "cells": len(cells),
                 "sums": list(cells.sums),
-                "binning": tally.binnings[name]._asdict(),
+                "binning": _binning_header(tally.binnings[name]),
             }
             for name, cells in tally.tables.items()
         },
@@ -156,11 +156,20 @@ def _tally(entry: dict[str, Any], file: pq.ParquetFile, groups: Iterator[int]) -
             read = file.read_row_group(next(groups), ["cell", *table["sums"]], use_threads=False)
             columns = {column: read[column].to_numpy() for column in read.column_names}
         tables[name] = Cells(Shape(*table["shape"]), columns.pop("cell"), columns)
-        binnings[name] = Binning(**{key: _frozen(v) for key, v in table["binning"].items()})
+        binnings[name] = _binning(table["binning"])
     times = np.array([np.inf if time is None else time for time in entry["times"]])
     return Tally(
         tuple(entry["columns"]), list(map(tuple, entry["strata"])), times, tables, binnings
     )
+
+
+def _binning_header(binning: Binning) -> dict[str, Any]:
+    return binning._asdict() | {"joint": list(map(_binning_header, binning.joint))}
+
+
+def _binning(entry: dict[str, Any]) -> Binning:
+    binning = Binning(**{key: _frozen(value) for key, value in entry.items()})
+    return binning._replace(joint=tuple(map(_binning, entry.get("joint", ()))))
 
 
 def _frozen(value: Any) -> Any:
@@ -170,7 +179,8 @@ def _frozen(value: Any) -> Any:
 def _study(entry: dict[str, Any]) -> Study:
     """A setting that came after the file was written has its default."""
     fields = {name: _frozen(value) for name, value in entry.items()}
-    fields["models"] = tuple(Named(*model) for model in fields["models"])
+    for name in ("models", "marker"):
+        fields[name] = tuple(Named(*score) for score in fields.get(name, ()))
     fields["by"] = tuple(tuple(Named(*column) for column in one) for one in fields["by"])
     return Study(**fields)
 

@@ -7,17 +7,21 @@ import numpy as np
 
 from netbenefit_spark.arrays import Array, Bools, Ints
 from netbenefit_spark.counting import tally
-from netbenefit_spark.counting.buckets import NO_SCORE, RANKING, Buckets
-from netbenefit_spark.counting.builder import TallyBuilder, overall_tables, shape_of, stratum_tables
+from netbenefit_spark.counting.binning import Binning
+from netbenefit_spark.counting.buckets import NO_SCORE, Buckets
+from netbenefit_spark.counting.builder import TallyBuilder, overall_tables, stratum_tables
 from netbenefit_spark.counting.cells import ROWS, Accumulator, Addends, Product, Shape
 from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.counts import Tallies
 from netbenefit_spark.counting.encoders import TimeEncoder
 from netbenefit_spark.counting.long_format import widened
+from netbenefit_spark.counting.marker_steps import StepEncoder
 from netbenefit_spark.counting.repeats import HISTOGRAM, bucket_of
 from netbenefit_spark.counting.row_counts import Reason
 from netbenefit_spark.counting.rows import Rows
 from netbenefit_spark.counting.size_limits import check_size
+from netbenefit_spark.study import limits
+from netbenefit_spark.study.edges import score_edges
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.study import PATIENT_GROUPS, Study
 
@@ -31,8 +35,9 @@ class Filler:
 
     def __init__(self, study: Study) -> None:
         self.study, self._times = study, TimeEncoder(study)
-        self._binnings = stratum_tables(study)
-        self._builders = [TallyBuilder(study, g, self._binnings) for g in study.counted_groupings]
+        self._edges, self._markers = score_edges(study), [StepEncoder() for _ in study.marker]
+        binnings = self._stratum_tables()
+        self._builders = [TallyBuilder(study, g, binnings) for g in study.counted_groupings]
         self._ranks = TallyBuilder(study, (PERIOD,) if study.period else (), overall_tables(study))
 
     def add(self, rows: Rows) -> None:
@@ -42,7 +47,7 @@ class Filler:
         model = rows.model.mapped(self.study.model_values.index, np.int8) if rows.model else None
         self._count_ids(rows, strata[-1], model)
         if model is not None:
-            for one in range(len(self.study.models)):
+            for one in range(len(self.study.scores)):
                 self._count_excluded(
                     tally.excluded_table(one), rows.reason * (model == one), strata
                 )
@@ -57,9 +62,18 @@ class Filler:
 
     def tallies(self) -> Tallies:
         """Strata are in order of arrival; `Counts.sum` sorts them."""
+        self._widen()
         self._check_size(Accumulator.filled_cells)
         tallies = [builder.tally(self._times.times).with_population() for builder in self._builders]
         return (*tallies, self._ranks.tally(np.array([np.inf])))
+
+    def _stratum_tables(self) -> dict[str, Binning]:
+        return stratum_tables(self.study, [marker.binning() for marker in self._markers])
+
+    def _widen(self) -> None:
+        binnings = self._stratum_tables()
+        for builder in self._builders:
+            builder.widen(binnings)
 
     def _check_size(
         self, cells_of: Callable[[Accumulator], int] = lambda t: t.sorted_cells
@@ -87,16 +101,22 @@ class Filler:
         group: Ints | int = 0
         if rows.patient_hash is not None:
             group = bucket_of(rows.patient_hash, PATIENT_GROUPS) + bool(study.label_key)
-        # Where each row's run of buckets starts, in each table that has buckets of its own.
         starts = [
-            (
-                _start(builder.tables[tally.model_table(0)].shape, stratum, group, slot, status),
-                _start(builder.tables[tally.score_table(0)].shape, stratum, 0, 0, status),
-            )
+            _Starts(builder, stratum, group, slot, status)
             for builder, stratum in zip(self._builders, strata, strict=False)
         ]
-        rank_start = _start(shape_of(study, RANKING), strata[-1], 0, 0, status)
-        self._count_scores(rows, starts, rank_start)
+        each: Addends = {ROWS: 1}
+        if rows.weight is not None:
+            each = {ROWS: 1, tally.WEIGHT: rows.weight, tally.WEIGHT_SQUARED: rows.weight**2}
+        by_rank = _Starts(self._ranks, strata[-1], 0, 0, status)
+        buckets = self._place_risks(rows, each, starts, by_rank) + self._place_markers(rows)
+        for own in starts:
+            for model, bucket in enumerate(buckets):
+                own.add(tally.model_table(model), each, bucket)
+            _count_unscored(own, rows, buckets, each)
+            for pair in study.pairs:
+                _count_pair(own, pair, buckets, each)
+            self._check_size()
 
     def _count_ids(self, rows: Rows, period: Ints, model: Array | None) -> None:
         """Add the usable rows to the histograms of ids."""
@@ -111,70 +131,90 @@ class Filler:
                 histogram = self._ranks.tables[tally.of_model(table, owner)]
                 histogram.add(start, {ROWS: 1}, bucket | _passed_over(own))
 
-    def _count_scores(self, rows: Rows, starts: list[tuple[Ints, Ints]], rank_start: Ints) -> None:
-        weight = rows.weight
-        each: Addends = {ROWS: 1}
-        if weight is not None:
-            each = {ROWS: 1, tally.WEIGHT: weight, tally.WEIGHT_SQUARED: weight**2}
+    def _place_risks(
+        self, rows: Rows, each: Addends, starts: list["_Starts"], by_rank: "_Starts"
+    ) -> list[Array]:
+        """Return each risk model's buckets, and fill the tables that only a risk has."""
         buckets = []
-        for model, column in enumerate(rows.scores):
-            edges = self._binnings[tally.model_table(model)].edges
-            placed = _buckets(edges, column.single).of(column.values)
+        for model, column in enumerate(rows.scores[: len(self.study.models)]):
+            placed = _buckets(self._edges, column.single).of(column.values)
             buckets.append(placed.bucket)
-            weighted = column.values if weight is None else weight * column.values
+            weighted = column.values if rows.weight is None else rows.weight * column.values
             if not self.study.time:
-                ranks = self._ranks.tables
-                ranks[tally.rank_table(model)].add(rank_start, each, placed.rank)
-                ranks[tally.rank_score_table(model)].add(
-                    rank_start, {tally.SCORE: weighted}, placed.rank
-                )
+                by_rank.add(tally.rank_table(model), each, placed.rank)
+                by_rank.add(tally.rank_score_table(model), {tally.SCORE: weighted}, placed.rank)
             sums: Addends = {
                 tally.SCORE: weighted,
                 tally.SCORE_SQUARED: Product(weighted, column.values),
             }
-            for builder, (start, bin_start) in zip(self._builders, starts, strict=True):
-                builder.tables[tally.model_table(model)].add(start, each, placed.bucket)
-                builder.tables[tally.score_table(model)].add(
-                    bin_start, sums, placed.calibration_bin
-                )
-        for builder, (start, _) in zip(self._builders, starts, strict=True):
-            _count_unscored(builder, rows, start, buckets, each)
-            for pair in self.study.pairs:
-                _count_pair(builder, pair, start, buckets, each)
-            self._check_size()
+            for own in starts:
+                own.add(tally.score_table(model), sums, placed.calibration_bin)
+        return buckets
+
+    def _place_markers(self, rows: Rows) -> list[Array]:
+        before, columns = [one.room for one in self._markers], rows.scores[len(self.study.models) :]
+        buckets = [one.buckets(column) for one, column in zip(self._markers, columns, strict=True)]
+        if before != [one.room for one in self._markers]:
+            self._widen()
+        return buckets
 
 
-def _count_unscored(
-    builder: TallyBuilder, rows: Rows, start: Ints, buckets: list[Array], each: Addends
-) -> None:
+class _Starts:
+    """Where the run of buckets of each of some rows starts, in the tables of one builder."""
+
+    def __init__(
+        self,
+        builder: TallyBuilder,
+        stratum: Ints,
+        group: Ints | int,
+        slot: Ints | int,
+        status: Array,
+    ) -> None:
+        self.builder, self._place = builder, (stratum, group, slot, status)
+        self._by_shape: dict[Shape, Ints] = {}
+
+    def add(self, name: str, addends: Addends, bucket: Array) -> None:
+        table = self.builder.tables[name]
+        if table.shape not in self._by_shape:
+            self._by_shape[table.shape] = _start(table.shape, *self._place)
+        table.add(self._by_shape[table.shape], addends, bucket)
+
+
+def _count_unscored(starts: _Starts, rows: Rows, buckets: list[Array], each: Addends) -> None:
     for model, bucket in enumerate(buckets):
         if bucket.min(initial=0) != NO_SCORE:
             continue
-        index = start // builder.tables[tally.model_table(model)].shape.buckets
         unscored = bucket == NO_SCORE
         if rows.for_other_models:
             unscored &= ~rows.for_other_models[model]
-        _add(builder.tables[tally.unscored_table(model)], index, each, unscored)
+        _add(starts, tally.unscored_table(model), each, unscored)
         if model == 0 and rows.for_other_models:  # `with_population` adds the rest
-            _add(builder.tables[tally.POPULATION], index, each, rows.for_other_models[0])
+            _add(starts, tally.POPULATION, each, rows.for_other_models[0])
 
 
 def _count_pair(
-    builder: TallyBuilder, pair: tuple[int, int], start: Ints, buckets: list[Array], each: Addends
+    starts: _Starts, pair: tuple[int, int], buckets: list[Array], each: Addends
 ) -> None:
-    # A row is positive for both models when the lower of its two buckets is.
-    lower = np.minimum(*(buckets[model] for model in pair))
-    builder.tables[tally.pair_table(*pair)].add(start, each, lower)
+    name, tables = tally.pair_table(*pair), starts.builder.tables
+    one, other = (buckets[model] for model in pair)
+    lower, joint = np.minimum(one, other), starts.builder.binnings[name].joint
+    if not joint:  # a row is positive for both models when the lower of its two buckets is
+        starts.add(name, each, lower)
+    elif name in tables:
+        both = one.astype(np.int64) * joint[1].buckets + other
+        starts.add(name, each, np.where(lower == NO_SCORE, NO_SCORE, both))
+        if tables[name].outgrows(limits.JOINT_CELLS):
+            del tables[name]
     if lower.min(initial=0) == NO_SCORE:
         for model, versus in (pair, pair[::-1]):
             only = np.where(buckets[versus] == NO_SCORE, buckets[model], np.int16(NO_SCORE))
             if only.max() != NO_SCORE:
-                builder.tables[tally.only_table(model, versus)].add(start, each, only)
+                starts.add(tally.only_table(model, versus), each, only)
 
 
-def _add(table: Accumulator, index: Ints, addends: Addends, some: Bools) -> None:
+def _add(starts: _Starts, name: str, addends: Addends, some: Bools) -> None:
     if some.any():
-        table.add(index, addends, _passed_over(some))
+        starts.add(name, addends, _passed_over(some))
 
 
 def _passed_over(kept: Bools) -> Array:

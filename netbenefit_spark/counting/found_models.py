@@ -62,7 +62,7 @@ def realigned(tally: Tally, old: Study, new: Study) -> Tally:
     of_a_model = list(_OF_A_MODEL)
     of_a_model += [partial(names.of_model, name) for name in histograms]
     for table in (table for table in of_a_model if table(0) in tally.tables):
-        for model in range(len(new.models)):
+        for model in range(len(new.scores)):
             sources[table(model)] = table(was[model]) if model in was else None, table(0)
     like = names.model_table(0)
     for pair in new.pairs if like in tally.tables else ():

@@ -5,6 +5,7 @@ import numpy as np
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.row_counts import EXTREMES, TOLERABLE, Fault, Reason
 from netbenefit_spark.errors import InputError
+from netbenefit_spark.study import limits
 from netbenefit_spark.study.names import quoted
 from netbenefit_spark.study.study import Study
 
@@ -13,8 +14,7 @@ _SLACK = 0.05  # a linear model, or rounding, can stray this far out of 0 to 1
 _STRAY_SHARE = 0.005
 _NOT_A_RISK = (
     "Points or a lab value, such as NEWS, are no risk, and rescaling them gives wrong verdicts. "
-    "Such a score needs --marker, which is not in this release: give a 0/1 test, as NEWS >= 5, or "
-    "risks fitted to the score. --column can derive any of these."
+    "Give such a score as --marker."
 )
 
 
@@ -47,10 +47,10 @@ def _is_another_scale(counts: Counts, column: str, fault: Fault) -> bool:
 
     Another scale has many distinct values outside 0 to 1, or overstates the risk inside it.
     """
-    if fault.rows < _MANY:
+    models = [model for model, (_, its) in enumerate(counts.study.models) if its == column]
+    if fault.rows < _MANY or not models:
         return False
     beyond = {value for value in fault.extremes if not -_SLACK < value < 1 + _SLACK}
-    models = [model for model, (_, its) in enumerate(counts.study.models) if its == column]
     totals = (map(np.sum, counts.tallies[0].observed_and_expected(model)) for model in models)
     overstated = max(expected / (events + 1) for events, expected in totals)
     if len(beyond) >= EXTREMES or {2, 3} <= beyond:
@@ -90,8 +90,11 @@ def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
             "Write dates as 2024-01-31 or 31 Jan 2024, and a zone as UTC or +01:00. A date such as "
             "01/02/2024 could be two different days."
         )
+    is_marker = reason == Reason.invalid_score and column not in dict(study.models).values()
     kind = {
-        Reason.invalid_score: f"score{s} outside 0 to 1",
+        Reason.invalid_score: f"value{s} past ±{limits.MARKER:g}"
+        if is_marker
+        else f"score{s} outside 0 to 1",
         Reason.invalid_time: f"negative or infinite time{s}",
         Reason.invalid_weight: f"negative or infinite weight{s}",
     }[reason]
@@ -105,17 +108,19 @@ def _explain(study: Study, reason: Reason, column: str, fault: Fault) -> str:
         )
     if fault.examples:
         found.append(f"value{s} that cannot be read as a number ({quoted(fault.examples)})")
-    return f"{has} {' or '.join(found)}.\n{_likely_cause(reason, fault)}"
+    return f"{has} {' or '.join(found)}.\n{_likely_cause(reason, fault, is_marker)}"
 
 
 def _shown(value: float) -> str:
     return repr(value) if f"{value:g}" == "1" else f"{value:g}"
 
 
-def _likely_cause(reason: Reason, fault: Fault) -> str:
+def _likely_cause(reason: Reason, fault: Fault, is_marker: bool) -> str:
     if any("," in text for text in fault.examples):
         return "They seem to have a decimal or thousands comma: for a CSV file, set --decimal."
-    if not fault.extremes:
+    if any(text.lstrip().startswith(tuple("<>≤≥")) for text in fault.examples):
+        return "Store a value beyond a test's range as a number, such as the limit itself."
+    if is_marker or not fault.extremes:
         return "Leave a missing number empty, or write NA or NULL."
     low, high = fault.extremes[0], fault.extremes[-1]
     if reason == Reason.invalid_time:

@@ -31,9 +31,9 @@ def widened(study: Study, rows: Rows, model: Array, strata: Sequence[Ints]) -> t
             alike.append(rows.patient_hash)
         varying = [pa.array(one) for one in alike if one.min() < one.max()]
         index = KeyIndex([*rows.key, *varying])
-        prediction, kept = _predictions(index.numbers, len(index), model, len(study.models))
+        prediction, kept = _predictions(index.numbers, len(index), model, len(study.scores))
     (score,) = rows.scores
-    scores = np.full((len(study.models), len(kept)), np.nan)
+    scores = np.full((len(study.scores), len(kept)), np.nan)
     absent = np.ones(scores.shape, bool)
     _spread(score.values, model, prediction, scores, absent)
     wide = rows.taken(kept)

@@ -77,7 +77,9 @@ def of_site(histogram: Cells, site: str) -> Cells:
     shifted = np.roll(
         np.arange(shape.buckets), bucket_of(hashes([pa.array([site])]), shape.buckets)[0]
     )
-    return Cells.summed(shape, [histogram.moved(shape, np.arange(shape.strata), None, shifted)])
+    return Cells.summed(
+        shape, [histogram.moved(shape, np.arange(shape.strata), None, shifted.take)]
+    )
 
 
 def rows_per_id(histogram: Cells) -> float:

@@ -28,6 +28,7 @@ from netbenefit_spark.counting.row_counts import (
     RowCounts,
     extremes_of,
 )
+from netbenefit_spark.study import limits
 from netbenefit_spark.study.dates import Window, period_of
 from netbenefit_spark.study.edges import NOISE
 from netbenefit_spark.study.labels import missing_ids
@@ -95,7 +96,8 @@ class RowValidator:
     def rows(self) -> Rows:
         study = self._study
         invalid = np.zeros(len(self._reason), bool)
-        scores = [self._scores(column, invalid) for _, column in study.models]
+        scores = [self._risks(column, invalid) for _, column in study.models]
+        scores += [self._marker(column, invalid) for _, column in study.marker]
         status, unmatched = (
             self._event_statuses() if study.within else self._status(study.outcome_name)
         )
@@ -202,26 +204,36 @@ class RowValidator:
             self._row_counts.note_labels(day, _present(labels[rows]))
         return np.maximum(status, 0), unmatched
 
-    def _scores(self, column: str, any_invalid: Bools) -> Numbers:
+    def _risks(self, column: str, any_invalid: Bools) -> Numbers:
         """A bad score leaves its row in, since other models may have scored it."""
         read = columns.numbers(self._batch[column], risks=True)
-        if _all_within(read.values, 1.0):
+        if _all_within(read.values, 0.0, 1.0):
             return read
-        invalid = self._invalid(read, 1, Reason.invalid_score, column)
+        invalid = self._invalid(read, 0, 1, Reason.invalid_score, column)
         any_invalid |= invalid
         return replace(read, values=np.where(invalid, np.nan, read.values.clip(0, 1)))
 
+    def _marker(self, column: str, any_invalid: Bools) -> Numbers:
+        read = columns.numbers(self._batch[column])
+        if _all_within(read.values, -limits.MARKER, limits.MARKER):
+            return read
+        invalid = self._invalid(read, -limits.MARKER, limits.MARKER, Reason.invalid_score, column)
+        any_invalid |= invalid
+        return replace(read, values=np.where(invalid, np.nan, read.values))
+
     def _amounts(self, column: str, missing: Reason, invalid: Reason) -> Numbers:
         read = columns.numbers(self._batch[column])
-        if _all_within(read.values, _LARGEST):
+        if _all_within(read.values, 0.0, _LARGEST):
             return read
         self._mark(np.isnan(read.values), missing)
-        self._mark(self._invalid(read, _LARGEST, invalid, column), invalid)
+        self._mark(self._invalid(read, 0, _LARGEST, invalid, column), invalid)
         return replace(read, values=read.values.clip(0, _LARGEST))
 
-    def _invalid(self, read: Numbers, highest: float, reason: Reason, column: str) -> Bools:
+    def _invalid(
+        self, read: Numbers, lowest: float, highest: float, reason: Reason, column: str
+    ) -> Bools:
         """Record the values that are out of range or no numbers, and return their rows."""
-        outside = (read.values < -NOISE) | (read.values > highest + NOISE)
+        outside = (read.values < lowest - NOISE) | (read.values > highest + NOISE)
         self._record(
             outside,
             reason,
@@ -281,10 +293,10 @@ class RowValidator:
 
 
 @compiled
-def _all_within(values: Floats, highest: float) -> bool:
+def _all_within(values: Floats, lowest: float, highest: float) -> bool:
     within = True
     for row in range(len(values)):
-        within &= (values[row] >= 0) & (values[row] <= highest)  # NaN is not
+        within &= (values[row] >= lowest) & (values[row] <= highest)  # NaN is not
     return within
 
 
@@ -300,7 +312,7 @@ def _in_common_types(study: Study, batch: Batch) -> Batch:
 def _dated(study: Study, window: Window, batch: Batch) -> tuple[Batch, Coded]:
     """The batch without its rows outside the window, and the day of each that is left."""
     if not study.date:
-        return batch, Coded(np.zeros(len(batch[study.models[0].column]), np.int32), [None])
+        return batch, Coded(np.zeros(len(batch[study.scores[0].column]), np.int32), [None])
     days = columns.days(batch[study.date], study.time_zone)
     inside = days.converted(lambda day: not isinstance(day, date) or day in window)
     if all(inside.values):

@@ -10,6 +10,7 @@ from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counting.binning import Binning, common_binning
 from netbenefit_spark.counting.cells import ROWS, Cells
 from netbenefit_spark.counting.row_counts import BY_DESIGN, Reason
+from netbenefit_spark.study import limits
 from netbenefit_spark.study.names import natural_order
 from netbenefit_spark.study.study import Grouping, Study
 
@@ -70,7 +71,7 @@ def of_model(histogram: str, model: int | None) -> str:
 
 def histogram_owners(study: Study) -> Sequence[int | None]:
     """Return each `model` that has histograms of ids."""
-    return range(len(study.models)) if study.model_column else [None]
+    return range(len(study.scores)) if study.model_column else [None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,5 +217,7 @@ def _combined(columns: Grouping, parts: list[tuple[Tally, Sequence[Key | None]]]
             for tally, its_strata, its_slots in zip(tallies, strata, slots, strict=True)
         )
         rows = sum(len(tally.tables[name]) for tally in tallies)
-        tables[name], binnings[name] = Cells.summed(shape, moved, rows), binning
+        cells = Cells.summed(shape, moved, rows)
+        if not (binning.joint and len(cells) > limits.JOINT_CELLS):
+            tables[name], binnings[name] = cells, binning
     return Tally(columns, ordered, times, tables, binnings)

@@ -143,7 +143,7 @@ def _notes(result: Result, found: Findings) -> Iterator[Note]:
     yield from (Note("thresholds", said) for said in result.missed_range)
     yield from (Note("dates", said) for said in early_end(result.counts))
     yield from (Note("not_checked", said) for said in skipped_checks(result.counts))
-    in_use = (overall.rows(in_use_table(m))[0] for m in range(len(result.study.models)))
+    in_use = (overall.rows(in_use_table(m))[0] for m in range(len(result.study.scores)))
     many_unscored = max(in_use) > _ROUTINE_UNSCORED * overall.rows()[0]
     if many_unscored or rows_of_unknown_outcome(result.counts):
         yield from (Note("unscored", s) for s in unscored_rows(result.analysed, result.options))

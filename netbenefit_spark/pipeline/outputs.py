@@ -37,6 +37,8 @@ class Result(analysis.Result):
         Always there.
     comparisons
         With two or more models.
+    remedies
+        With a `cost_ratio` or a `decision_threshold`.
     pooled, sites
         With `pool`.
     tables : dict

@@ -2,21 +2,24 @@
 
 import warnings
 
+import pandas as pd
 import pyarrow as pa
 
 from netbenefit_spark.analysis.grid import as_arrow
-from netbenefit_spark.analysis.pooling.pool import pool_table
-from netbenefit_spark.analysis.pooling.tables import CELLS
+from netbenefit_spark.analysis.one_site import is_one_site, table_curves
+from netbenefit_spark.analysis.pooling.pool import pool_rows
+from netbenefit_spark.analysis.pooling.tables import CELLS, read_table
 from netbenefit_spark.analysis.result import POOLED_TABLES
 from netbenefit_spark.errors import Caution, InputError, without_secrets
 from netbenefit_spark.locations import Location
 from netbenefit_spark.pipeline.console import Steps
-from netbenefit_spark.pipeline.drafts import drafting
+from netbenefit_spark.pipeline.drafts import Drafts, drafting
 from netbenefit_spark.pipeline.publishing import check_writable, publish
 from netbenefit_spark.pipeline.record import recorded, versions
 from netbenefit_spark.pipeline.settings import PoolSettings
 from netbenefit_spark.pipeline.table_files import write_pieces
 from netbenefit_spark.pipeline.terminal import printable
+from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.tables.csv_file import CsvFile
 
@@ -40,19 +43,18 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
         steps.step("pooling", "Pooling sites") as advance,
         warnings.catch_warnings(record=True, action="always", category=Caution) as warned,
     ):
-        pooling = pool_table(
-            pa.concat_tables(tables).to_pandas(),
-            threshold=settings.options.threshold,
-            site=settings.site,
-            harm=settings.options.harm,
-            level=settings.options.level,
-            seed=settings.options.seed,
-            progress=advance,
+        options = Options(
+            harm=settings.options.harm, level=settings.options.level, seed=settings.options.seed
         )
+        table = pa.concat_tables(tables).to_pandas()
+        rows = read_table(table, settings.options.threshold, settings.site, options.harm or {})
+        pooling = pool_rows(rows, options, advance)
     cautions = [str(warning.message) for warning in warned or () if warning.category is Caution]
     with drafting() as drafts:
         for name in POOLED_TABLES:
             write_pieces(iter([as_arrow(getattr(pooling, name))]), drafts.new(f"{name}.parquet"))
+        if is_one_site(rows):
+            _draft_curves(table_curves(rows, options), drafts)
         publish(
             out,
             drafts,
@@ -63,8 +65,16 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
                 "timings": steps.seconds,
             },
         )
-    shown = pooling.pooled.loc[:, :"p_useful_new_site"].to_string(
-        index=False, float_format="{:.3f}".format, max_rows=30
-    )
+    shown = pooling.pooled.loc[:, :"p_useful_new_site"]
+    if is_one_site(rows):
+        shown = pooling.sites.loc[:, "model":"gain"]
+    shown = shown.to_string(index=False, float_format="{:.3f}".format, max_rows=30)
     notes = [f"Note: {printable(caution)}" for caution in cautions]
     return "\n".join([shown, *notes, f"Results are in {without_secrets(settings.out)}."])
+
+
+def _draft_curves(curves: pd.DataFrame, drafts: Drafts) -> None:
+    from netbenefit_spark.report import figures
+
+    write_pieces(iter([as_arrow(curves)]), drafts.new("curves.parquet"), drafts.new("curves.csv"))
+    drafts.new("curves.png").write(figures.png(figures.plot(curves)))

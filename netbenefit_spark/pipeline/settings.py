@@ -132,7 +132,7 @@ class RunSettings(AnalysisSettings, CountSettings):
 class PoolSettings(Command):
     positional = "input"
     input: str = setting(
-        "TABLE", "a CSV file with tp, fp, fn and tn for each site", REQUIRED, **_PATH
+        "TABLE", "a CSV file with tp, fp, fn and tn by site, or by threshold", REQUIRED, **_PATH
     )
     out: str = setting("DIR", "the folder or URI to publish to", REQUIRED, **_PATH)
     site: str | None = setting("COL", "the column of site names, if it is not called site")

@@ -17,8 +17,8 @@ from netbenefit_spark.analysis.reasons import UNSETTLED
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.counting.tally import Tally
-from netbenefit_spark.report import sentences
-from netbenefit_spark.study.names import label_of
+from netbenefit_spark.report import advice, sentences
+from netbenefit_spark.study.names import OVERALL, label_of
 from netbenefit_spark.study.study import Grouping
 
 _MOST_NAMED = 5
@@ -133,26 +133,75 @@ def _at_threshold(
     if math.isnan(overall.net_benefit):
         yield f"{at} there is no estimate: {overall.reason}."
         return
+    is_marker = model in dict(result.study.marker)
     meaning = sentences.meaning(overall.net_benefit, nouns)
     verdict = _VERDICTS.get(overall.verdict, "")
     if overall.verdict == "harmful" and overall.net_benefit > 0:
         verdict = "But it does worse than treating everyone."
     yield f"{at}, using it is {meaning}. {verdict}"
+    if is_marker or getattr(overall, "capacity_binds", False):
+        yield f"That is with the rule: {advice.alert_rule(overall, is_marker)}."
     if overall.reason in UNSETTLED or overall.verdict is None:
         yield f"{overall.reason[0].upper()}{overall.reason[1:]}."
     for grouping in result.study.asked_groupings:
         yield from _by_stratum(list(grids[grouping].sel(model=[model]).records()), grouping)
+    if result.options.capacity:
+        yield from _capacity(grids, model, nouns)
     if result.options.pool:
         pooled = result.pool().pooled.set_index(["model", "threshold"]).loc[model, threshold]
         if pd.notna(chance := pooled["p_useful_new_site"]):
             shown = "over 99%" if chance > 0.99 else f"{chance:.0%}"
             yield f"The chance that it is useful at a new {result.options.pool} is {shown}."
+    yield from _remedies(result, model, is_marker, nouns)
+
+
+def _capacity(grids: dict[Grouping, Grid], model: str, nouns: sentences.Nouns) -> Iterator[str]:
+    for grouping, grid in grids.items():
+        strata = list(grid.sel(model=[model]).records())
+        bound = sorted(
+            (one for one in strata if one.capacity_binds), key=lambda one: -one.capacity_cost
+        )
+        costs = [
+            f"{_name(one, grouping)} ({sentences.signed_per_100(one.capacity_cost)})"
+            for one in bound[:_MOST_NAMED]
+        ]
+        if bound:
+            where = f" by {label_of(grouping)} in {len(bound):,} of {len(strata):,}" * bool(
+                grouping
+            )
+            yield (
+                f"Capacity binds{where}, at this cost in {nouns.events} per 100 {nouns.rows}: "
+                f"{', '.join(costs)}{', ...' * (len(bound) > _MOST_NAMED)}."
+            )
+        elif not grouping:
+            yield "Over all rows, its alerts are within capacity."
+
+
+def _remedies(result: Result, model: str, is_marker: bool, nouns: sentences.Nouns) -> Iterator[str]:
+    table = result.table("remedies")
+    table = table[table["model"] == model]
+    yield f"What to do overall: {advice.advice(next(table.itertuples()), is_marker, nouns)}"
+    for at, grouping in enumerate(result.study.asked_groupings):
+        strata = table[table["by"] == label_of(grouping)]
+        changes = advice.changes(strata)
+        yield f"What to do by {label_of(grouping)}: {advice.actions_taken(strata)}."
+        for row in changes.head(_MOST_NAMED).to_dict("records"):
+            one = SimpleNamespace(**row)
+            yield f"  {_name(one, grouping)}: {advice.advice(one, is_marker, nouns)}"
+        if len(changes) > _MOST_NAMED:
+            yield f"  The remedies table has the other {len(changes) - _MOST_NAMED:,} changes."
+        if len(changes) and not at:  # groupings share their patients, so their gains do not add
+            yield f"  Following this would gain the network {advice.network_gain(strata, nouns)}."
+
+
+def _name(stratum: SimpleNamespace, grouping: Grouping) -> str:
+    return "/".join(getattr(stratum, column) for column in grouping) or OVERALL
 
 
 def _by_stratum(strata: list[SimpleNamespace], grouping: Grouping) -> Iterator[str]:
     def named(some: list[SimpleNamespace]) -> str:
         worst = sorted(some, key=lambda stratum: stratum.gain_high)[:_MOST_NAMED]
-        names = ["/".join(getattr(stratum, column) for column in grouping) for stratum in worst]
+        names = [_name(stratum, grouping) for stratum in worst]
         return ", ".join(names) + ", ..." * (len(some) > _MOST_NAMED)
 
     harmed = [stratum for stratum in strata if stratum.harmed]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from netbenefit_spark.analysis.grid import uncertainty_basis
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.study.names import label_of
+from netbenefit_spark.study.parsers import Named
 
 
 def how_it_was_made(result: Result, as_of: object, versions: Mapping[str, str]) -> dict[str, str]:
@@ -19,9 +20,8 @@ def how_it_was_made(result: Result, as_of: object, versions: Mapping[str, str]) 
         "Events known until": study.follow_up_end,
         "Horizon": study.time and f"{study.horizon:g}, in the unit of {study.time}",
         "Competing events": ", ".join(study.competing),
-        "Models": ", ".join(
-            name if name == column else f"{name} ({column})" for name, column in study.models
-        ),
+        "Models": _listed(study.models),
+        "Markers": _listed(study.marker),
         "Groupings": "; ".join(map(label_of, study.groupings)),
         "Harm per patient": ", ".join(
             f"{name}: {harm:g}" for name, harm in (options.harm or {}).items()
@@ -29,8 +29,13 @@ def how_it_was_made(result: Result, as_of: object, versions: Mapping[str, str]) 
         "Unscored rows": {"drop": "left out", "no-alert": "no alert"}.get(
             options.missing_score or ""
         ),
+        "Capacity": options.capacity and f"{options.capacity * 100:g}% of each stratum",
         "Weights": study.weight,
         "Intervals": f"{options.level * 100:g}%, {uncertainty_basis(study)}",
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
     }
     return {label: str(text) for label, text in made.items() if text}
+
+
+def _listed(scores: tuple[Named, ...]) -> str:
+    return ", ".join(name if name == column else f"{name} ({column})" for name, column in scores)

@@ -75,7 +75,9 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
 def _facts(result: Result, overall: Grid, fewest: int) -> dict[str, Any]:
     study, options = result.study, result.options
     everyone = max(overall.records(), key=lambda row: row.rows_used)
-    cautions = result.data_cautions(fewest) + method_cautions(result.analysed, options, overall)
+    cautions = result.data_cautions(fewest) + method_cautions(
+        result.analysed, result.context, overall
+    )
     cautions = [caution for caution in cautions if caution not in result.notices]
     left_out = rows_left_out(result.counts, options)
     used = result.counts.rows_read - sum(left_out.values())

@@ -105,7 +105,7 @@ def _pairs(result: Result, nouns: Nouns, fewest: int) -> list[Json]:
         pairs.append(
             {
                 "name": f"{model} − {versus}",
-                "colour": colour(len(result.study.models) + pair),
+                "colour": colour(len(result.study.scores) + pair),
                 "dashed": dashed(pair),
                 "at": [verdicts.pair_at(r, nouns, result.options.level) for r in line.records()],
                 **_columns(line, _DIFFERENCE),

@@ -25,6 +25,10 @@ def per_100(rate: float) -> str:
     return f"{abs(rate) * 100:.{_places(rate)}f}"
 
 
+def signed_per_100(rate: float) -> str:
+    return "−" * (rate <= -_ROUNDING) + per_100(rate)
+
+
 def span_per_100(low: float, high: float) -> str:
     """An interval, with signs, and with neither end rounded to 0."""
     places = max(_places(max(low, high, key=abs)), _places(min(low, high, key=abs)) - 1)

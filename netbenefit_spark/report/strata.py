@@ -37,7 +37,7 @@ def groupings_data(
 
     def need(tally: Tally) -> Need:
         columns = 3 if is_dated(tally) else 10 if tally.columns == pooled else 7
-        return Need(len(tally.keys) * len(study.models), columns, not is_dated(tally))
+        return Need(len(tally.keys) * len(study.scores), columns, not is_dated(tally))
 
     needs = list(map(need, disclosure.tallies))
     allocations = allocate(needs, room, thresholds, overall["start"], overall["reach"])

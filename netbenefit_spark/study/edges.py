@@ -10,11 +10,15 @@ NOISE = 0.999e-12
 CALIBRATION_EDGES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07) + tuple(
     percent / 100 for percent in range(10, 100, 5)
 )
-# For the AUROC: steps of about a seventh in each power of ten, and then whole percents.
+# For the AUROC, the calibration slope and new cut-offs: steps of about a seventh in each power of
+# ten, then whole percents, and a few more at each end, where the logit changes fast.
 _STEPS = 1, 1.1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9
 RANKING_EDGES = (
     *(float(f"{step}e{power}") for power in (-4, -3, -2) for step in _STEPS),
-    *(per_100_000 / 100_000 for per_100_000 in (1, 2, 3, 5, 7)),
+    *(per_million / 10**6 for per_million in (1, 2, 5, 10, 20, 30, 50, 70)),
+    *((10**6 - per_million) / 10**6 for per_million in (1, 10, 100, 300, 1000, 2000, 4000, 7000)),
+    0.975,
+    0.985,
     *(per_mille / 1000 for per_mille in range(15, 100, 10)),
     *(percent / 100 for percent in range(1, 100)),
 )
@@ -24,5 +28,4 @@ BAND_EDGES = tuple(sorted({*CALIBRATION_EDGES, 0.0001, 0.0002, 0.0005, 0.003, 0.
 
 def score_edges(study: Study) -> tuple[float, ...]:
     """Return the edges that new counts get. Stored counts carry their own."""
-    fixed = CALIBRATION_EDGES + (BAND_EDGES if study.time else RANKING_EDGES)
-    return tuple(sorted({*study.thresholds, *fixed}))
+    return tuple(sorted({*study.thresholds, *BAND_EDGES, *RANKING_EDGES}))

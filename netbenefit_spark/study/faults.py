@@ -17,8 +17,10 @@ def faults_of(study: "Study") -> Iterator[str]:
 
 
 def _naming_faults(study: "Study") -> Iterator[str]:
-    if not study.models:
-        yield "no model was given: name a column of predicted risks with --model."
+    if not study.scores:
+        yield "no model was given: name a column of risks with --model, or of points with --marker."
+    if study.model_column and study.marker:
+        yield "--marker cannot go with --model-column: give each score a column of its own."
     for name in dict.fromkeys(study.model_names):
         if name in (TREAT_ALL, TREAT_NONE) or study.model_names.count(name) > 1:
             yield f'the model name "{name}" is taken: give another, as --model NAME=COLUMN.'

@@ -33,6 +33,14 @@ OUTPUT_COLUMNS = frozenset(
     auroc auroc_bound brier observed_expected
     rows_unscored events_unscored estimator at_risk
     risk_from risk_to predicted observed observed_low observed_high
+    cutoff optimism capacity_binds capacity_cost alert_when
+    auroc_se auroc_low auroc_high brier_se brier_low brier_high
+    observed_expected_se observed_expected_low observed_expected_high
+    calibration_intercept calibration_intercept_se
+    calibration_intercept_low calibration_intercept_high
+    calibration_slope calibration_slope_se calibration_slope_low calibration_slope_high
+    action intercept slope new_gain new_gain_low new_gain_high tipping_point
+    rows_needed more_rows evsi
     """.split()  # noqa: SIM905
 )
 

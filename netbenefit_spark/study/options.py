@@ -51,7 +51,9 @@ class Estimation(Preference):
         repeatable=True,
     )
     level: float = setting("L", "the level of the intervals", 0.95, parse=parsers.proportion)
-    seed: int = setting("N", "for P(useful), EVPI and pooling", 0, parse=parsers.from_zero)
+    seed: int = setting(
+        "N", "for P(useful), EVPI, cross-validation and pooling", 0, parse=parsers.from_zero
+    )
 
     def harm_of(self, model: str) -> float:
         return (self.harm or {}).get(model, 0)
@@ -67,6 +69,9 @@ class Options(Estimation):
     )
     prevalence: float | None = setting(
         "P", "the true prevalence, for case-control data", parse=parsers.proportion
+    )
+    capacity: float | None = setting(
+        "SHARE", "at most this share of each stratum can be acted on", parse=parsers.share
     )
     pool: str | None = setting("COL", "random-effects pooling across this column's values")
     risk_bands: bool | None = setting(

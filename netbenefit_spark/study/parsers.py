@@ -42,6 +42,12 @@ def proportion(value: float) -> float:
     return value
 
 
+def share(value: float) -> float:
+    if not 0 < value <= 1:
+        raise UsageError(f"it must be a share above 0 and up to 1, as 0.05 for 5%, not {value:g}.")
+    return value
+
+
 def duration(value: float) -> float:
     return float(positive(value))
 

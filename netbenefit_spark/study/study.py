@@ -20,7 +20,7 @@ from netbenefit_spark.study.names import (
 )
 from netbenefit_spark.study.outages import Outage
 from netbenefit_spark.study.parsers import Label, Named, Texts
-from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting, settings_of
+from netbenefit_spark.study.settings import SettingsGroup, setting, settings_of
 from netbenefit_spark.study.thresholds import DEFAULT_THRESHOLDS, ThresholdSpec, parse_thresholds
 
 PATIENT_GROUPS = 32
@@ -31,6 +31,12 @@ _LABELS: dict[str, Any] = {
     "accepts": Label | Iterable[Label],
     "parse": parsers.labels,
     "repeatable": True,
+}
+_SCORES: dict[str, Any] = {
+    "accepts": Texts | Mapping[str, str],
+    "parse": parsers.models,
+    "repeatable": True,
+    "compared": lambda scores: [score.name for score in scores],
 }
 _COLUMNS: dict[str, Any] = {"accepts": Texts, "parse": parsers.columns}
 
@@ -71,12 +77,13 @@ class Study(SettingsGroup):
     models: tuple[Named, ...] = setting(
         "[NAME=]COL",
         "a predicted risk, or a 0/1 test",
-        REQUIRED,
+        (),
         key="model",
-        accepts=Texts | Mapping[str, str],
-        parse=parsers.models,
-        repeatable=True,
-        compared=lambda models: [model.name for model in models],
+        required_unless="marker",
+        **_SCORES,
+    )
+    marker: tuple[Named, ...] = setting(
+        "[NAME=]COL", "a score that is not a risk, such as NEWS or a lab value", (), **_SCORES
     )
     model_column: tuple[str, ...] = setting(
         "COL[,COL]",
@@ -190,6 +197,7 @@ class Study(SettingsGroup):
         """Return a study of the predictions alone, which gives only their daily totals."""
         return Study(
             models=self.models,
+            marker=self.marker,
             model_column=self.model_column,
             by=self.by,
             date=self.date,
@@ -224,8 +232,16 @@ class Study(SettingsGroup):
         return [tuple(column.name for column in grouping) for grouping in self.by]
 
     @property
+    def scores(self) -> tuple[Named, ...]:
+        """The risk models and then the markers. The outputs call each a model."""
+        return self.models + self.marker
+
+    def is_marker(self, model: int) -> bool:
+        return model >= len(self.models)
+
+    @property
     def model_names(self) -> list[str]:
-        return [model.name for model in self.models]
+        return [score.name for score in self.scores]
 
     @property
     def models_known(self) -> bool:
@@ -252,11 +268,11 @@ class Study(SettingsGroup):
     def pairs(self) -> list[tuple[int, int]]:
         """Positions of the models compared, as (model, versus)."""
         if self.reference is None:
-            return list(combinations(range(len(self.models)), 2))
+            return list(combinations(range(len(self.scores)), 2))
         if self.reference not in self.model_names:  # in long format, before its first row
             return []
         versus = self.model_names.index(self.reference)
-        return [(model, versus) for model in range(len(self.models)) if model != versus]
+        return [(model, versus) for model in range(len(self.scores)) if model != versus]
 
     @cached_property
     def slot_ends(self) -> tuple[float, ...]:
@@ -287,7 +303,7 @@ class Study(SettingsGroup):
 
     @property
     def number_columns(self) -> list[str]:
-        return _once(*(model.column for model in self.models), self.time, self.weight)
+        return _once(*(score.column for score in self.scores), self.time, self.weight)
 
     @property
     def outcome_name(self) -> str:

@@ -9,9 +9,12 @@ from scipy import special
 
 from netbenefit_spark.analysis.outages.series import FEWEST_ROWS, Series, runs_of, strata_in
 from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.columns import Numbers
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.daily import LabelState
+from netbenefit_spark.counting.marker_steps import steps_of
 from netbenefit_spark.counting.tally import model_table
 from netbenefit_spark.study.outages import Outage
 
@@ -128,21 +131,23 @@ class _Scores:
 
     def _buckets_of(self, score: float) -> slice:
         """Two, if an edge lies within the rounding of the score."""
+        if steps := self._by_bucket[1].steps:
+            (step,) = steps_of(Numbers(np.array([score]), single=True))
+            return slice(*np.searchsorted(steps, [step, step + 1]).tolist())
         near = score + np.array([-1, 1]) * 10.0**-_DECIMALS
-        first, last = np.searchsorted(self._by_bucket[1], near, side="right").tolist()
+        first, last = np.searchsorted(self._by_bucket[1].edges, near, side="right").tolist()
         return slice(first, last + 1)
 
     @cached_property
-    def _by_bucket(self) -> tuple[Floats, tuple[float, ...]]:
-        """The window's rows by (stratum, bucket), and the edges. The last stratum is the rest."""
+    def _by_bucket(self) -> tuple[Floats, Binning]:
+        """The window's rows by (stratum, bucket), and the binning. The last stratum is the rest."""
         series, names = self._series, self._counts.study.model_names
         tally, stratum = strata_in(self._counts, series.column, series.values)
-        binning = tally.binnings[model_table(0)]
+        table = model_table(names.index(self._model) if self._model in names else 0)
+        binning = tally.binnings[table]
         rows = np.zeros((len(series.values) + 1, binning.buckets))
-        if self._model in names and len(
-            cells := tally.tables[model_table(names.index(self._model))]
-        ):
+        if self._model in names and len(cells := tally.tables[table]):
             np.add.at(
                 rows, (stratum[cells.along("strata")], cells.along("buckets")), cells.sums[ROWS]
             )
-        return rows, binning.edges
+        return rows, binning

@@ -123,7 +123,9 @@ def _has_its_events_elsewhere(events: Share, at: int) -> bool:
 
 def _events(series: Series) -> Share:
     """A 0/1 test says little of the events to expect, so it serves only where no risk can."""
-    sums = [one for one in series.scores.values() if one[0].any()]
+    sums = [
+        one for name, one in series.scores.items() if one[0].any() and name not in series.markers
+    ]
     risks = [one for one in sums if not np.allclose(one[1], one[2])]  # a square equals just 0 or 1
     means = [ratio(total, scored) for scored, total, _ in risks or sums]
     events = series.labels[LabelState.event]

@@ -30,6 +30,7 @@ class Series:
     days: Ints  # ordinals, rising
     labels: Floats  # rows by (LabelState, stratum, day)
     scores: dict[str, Floats]  # by model: their number, sum and sum of squares, by (stratum, day)
+    markers: list[str]  # the models among those whose scores are no risks
     # Evidence is counted in patients, since one patient's rows come and go together.
     rows_per_patient: Floats
     rows_per_event: Floats
@@ -108,6 +109,7 @@ def _series(
         days,
         dense(LABELS, ROWS, len(LabelState)),
         dict(zip(models, scores, strict=True)),
+        [marker.name for marker in counts.study.marker],
         rows_per_patient(counts, column, values),
         rows_per_patient(counts, column, values, events=True),
         level,

@@ -139,7 +139,7 @@ def _benefits(counts: SiteCounts, logits: Array) -> tuple[Floats, Floats, Floats
         sensitivity, specificity = 1.0, 0.0
     needless = (1 - prevalence) * counts.threshold / (1 - counts.threshold)
     benefit = prevalence * sensitivity - needless * (1 - specificity) - counts.harm
-    treat_all = prevalence - needless
+    treat_all = counts.capacity * (prevalence - needless)
     return benefit, treat_all, benefit - np.maximum(treat_all, 0)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from netbenefit_spark.analysis.one_site import is_one_site, table_curves
 from netbenefit_spark.analysis.pooling.estimates import (
     Estimates,
     binomials,
@@ -16,10 +17,12 @@ from netbenefit_spark.analysis.pooling.estimates import (
 )
 from netbenefit_spark.analysis.pooling.outliers import Outliers
 from netbenefit_spark.analysis.pooling.sampler import sample
-from netbenefit_spark.analysis.pooling.tables import SiteCounts, read_table
+from netbenefit_spark.analysis.pooling.tables import SiteCounts, by_model_and_threshold, read_table
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import Floats
 from netbenefit_spark.errors import UsageError
+from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
+from netbenefit_spark.study.options import Options
 
 RUN_LENGTHS = (1, 2, 8)
 MIN_CHAINS = 4
@@ -72,7 +75,7 @@ def pool_table(
     table : a DataFrame
         The columns tp, fp, fn and tn, with a row per site; or, with the columns `model` and
         `threshold`, a row per site, model and threshold. A row that is the total of other rows is
-        left out, with a `Caution`.
+        left out, with a `Caution`. One site's table gives that site's own curve.
     threshold : a number, optional
         The threshold at which the table was counted, if it has no such column.
     site : text, optional
@@ -100,8 +103,27 @@ def pool_table(
         raise UsageError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
     if seed < 0:
         raise UsageError(f"seed is {seed}. Give a whole number, 0 or more.")
-    counts = read_table(table, threshold, site, harm or {})
-    return pool_counts(counts, level, seed, progress)
+    rows = read_table(table, threshold, site, harm or {})
+    return pool_rows(rows, Options(harm=harm, level=level, seed=seed), progress)
+
+
+def pool_rows(
+    rows: pd.DataFrame, options: Options, progress: Callable[[int, int], object] | None
+) -> Pooling:
+    """`rows` is from `read_table`."""
+    if is_one_site(rows):
+        return _unpooled(table_curves(rows, options), rows["site"].iloc[0])
+    counts = by_model_and_threshold(rows, options.harm or {})
+    return pool_counts(counts, options.level, options.seed, progress)
+
+
+def _unpooled(curves: pd.DataFrame, site: object) -> Pooling:
+    own = curves[~curves["model"].isin([TREAT_ALL, TREAT_NONE])]
+    own = own.assign(site=site, sites=1, reason="one site, so this is its own curve")
+    return Pooling(
+        own.reindex(columns=["model", "threshold", "sites", *POOLED_FIGURES, "reason"]),
+        own[["site", "model", "threshold", "n", *SITE_FIGURES, "reason"]],
+    )
 
 
 def pool_counts(
@@ -172,6 +194,6 @@ def _pooled_row(counts: SiteCounts, result: Estimates) -> dict[str, object]:
 def _site_rows(counts: SiteCounts, result: Estimates) -> pd.DataFrame:
     figures = {name: result.sites.get(name, np.nan) for name in SITE_FIGURES}
     keys = {"site": counts.sites, "model": counts.model, "threshold": counts.threshold}
-    n = counts.cells.sum(axis=0).astype(np.int64)
+    n = np.rint(counts.cells.sum(axis=0)).astype(np.int64)
     reason = result.sites.get("reason", result.reason)
     return pd.DataFrame({**keys, "n": n, **figures, "reason": reason})

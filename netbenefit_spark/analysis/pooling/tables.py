@@ -1,5 +1,6 @@
 """Reads and checks a table of TP, FP, FN and TN per site."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,13 @@ from netbenefit_spark.study.names import quoted
 
 CELLS = ["tp", "fp", "fn", "tn"]
 MIN_SITES = 5
+_OTHER_NAMES = {
+    "tp": r"tps|true.?pos(itives?)?",
+    "fp": r"fps|false.?pos(itives?)?",
+    "fn": r"fns|false.?neg(atives?)?",
+    "tn": r"tns|true.?neg(atives?)?",
+    "threshold": r"thresholds|cut.?offs?",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class SiteCounts:
     cells: Floats  # (4, sites): TP, FP, FN, TN
     # With several rows a patient: how many rows are worth one, by (proportion, site).
     design_effects: Floats | float = 1
+    capacity: float = 1  # the share of a site that treat-all reaches
 
 
 def read_table(
@@ -34,11 +43,12 @@ def read_table(
     threshold: float | None,
     site: str | None,
     harm: Mapping[str, float],
-) -> list[SiteCounts]:
-    """The counts of each model and threshold, in the table's order."""
+) -> pd.DataFrame:
+    """Return the columns tp, fp, fn, tn, threshold, model and site, checked."""
+    table = _without_roc_ends(table)
     rows = pd.DataFrame({cell: _counts(table, cell) for cell in CELLS})
     if rows.empty:
-        raise InputError(f"the table has no rows. Pooling needs at least {MIN_SITES} sites.")
+        raise InputError("the table has no rows.")
     rows["threshold"] = _thresholds(table, threshold)
     models = _column(table, "model")
     rows["model"] = "model" if models is None else _names(models).astype(str)
@@ -51,12 +61,29 @@ def read_table(
         rows["site"] = rows.groupby(["model", "threshold"]).cumcount() + 1
     else:
         raise UsageError(f'there is no column "{site}" of site names. {_columns_of(table)}')
-    rows = _without_totals(rows)
+    return _without_totals(rows)
+
+
+def by_model_and_threshold(rows: pd.DataFrame, harm: Mapping[str, float]) -> list[SiteCounts]:
+    """The counts of each model and threshold, in the table's order."""
     return [
         _site_counts(group, model, float(at), float(harm.get(model, 0)))
         for model, of_model in rows.groupby("model", sort=False)
         for at, group in of_model.groupby("threshold", sort=False)
     ]
+
+
+def _without_roc_ends(table: pd.DataFrame) -> pd.DataFrame:
+    """Tools that draw ROC curves add rows at which everyone or no one is flagged."""
+    if (column := _column(table, "threshold")) is None:
+        return table
+    thresholds = _numbers(column)
+    ends = np.isinf(thresholds) | (thresholds == 1)
+    if ends.all() or not ends.any():
+        return table
+    said = "Left out, as net benefit has no value there: the rows at a threshold of 1 or infinity."
+    warnings.warn(said, Caution, stacklevel=5)
+    return table[~ends]
 
 
 def _without_totals(rows: pd.DataFrame) -> pd.DataFrame:
@@ -93,8 +120,11 @@ def check_sites(sites: int, where: str) -> None:
 
 
 def _column(table: pd.DataFrame, name: str) -> "pd.Series | None":
-    """The column of that name in any letter case."""
-    found = [i for i, column in enumerate(table) if str(column).lower() == str(name).lower()]
+    """The column of that name in any letter case, or of another name that tools give it."""
+    names = [str(column).strip().lower() for column in table]
+    found = [at for at, column in enumerate(names) if column == str(name).lower()]
+    if not found and (others := _OTHER_NAMES.get(name)):
+        found = [at for at, column in enumerate(names) if re.fullmatch(others, column)]
     if len(found) > 1:
         raise UsageError(f'the table has {len(found)} columns named "{name}". Keep one.')
     return table.iloc[:, found[0]] if found else None
@@ -113,7 +143,7 @@ def _counts(table: pd.DataFrame, name: str) -> Floats:
     column = _column(table, name)
     if column is None:
         raise UsageError(
-            f'there is no column "{name}". Pooling needs tp, fp, fn and tn. {_columns_of(table)}'
+            f'there is no column "{name}". The table needs tp, fp, fn and tn. {_columns_of(table)}'
         )
     counts = _numbers(column)
     faults = {
@@ -125,7 +155,7 @@ def _counts(table: pd.DataFrame, name: str) -> Floats:
         if bad.any():
             raise InputError(
                 f'column "{column.name}" is {fault} in {bad.sum():,} of {len(bad):,} rows, first '
-                f"in row {bad.argmax() + 1}. Pooling needs plain, unweighted counts of patients."
+                f"in row {bad.argmax() + 1}. The table needs plain, unweighted counts of patients."
             )
     return counts
 

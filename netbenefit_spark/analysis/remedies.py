@@ -1,0 +1,166 @@
+"""The remedies table: what each stratum should do about each model, at the decision threshold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from netbenefit_spark.analysis import reasons
+from netbenefit_spark.analysis.auroc import auroc_error
+from netbenefit_spark.analysis.binary import by_bucket
+from netbenefit_spark.analysis.blocks import Block, blocks
+from netbenefit_spark.analysis.context import Context
+from netbenefit_spark.analysis.curves import cutoff_columns
+from netbenefit_spark.analysis.cutoffs import CutoffChoice
+from netbenefit_spark.analysis.grid import Grid, first_of, model_axis, stratum_axis
+from netbenefit_spark.analysis.intervals import Estimate, Intervals
+from netbenefit_spark.analysis.proportions import Proportions
+from netbenefit_spark.analysis.ranking import chance_error, concordance
+from netbenefit_spark.analysis.rows_needed import negligible_gain, rows_to_decide
+from netbenefit_spark.analysis.strategies import (
+    FP,
+    TP,
+    Strategy,
+    confusion,
+    default_strategy,
+    model_strategy,
+)
+from netbenefit_spark.analysis.unscored import judged_table
+from netbenefit_spark.analysis.verdicts import Judgement, judge
+from netbenefit_spark.arrays import Array, Bools, Floats, ratio
+from netbenefit_spark.counting.cells import Cells
+from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
+
+KEEP, RECALIBRATE, MORE_DATA = "keep", "recalibrate", "more_data"
+CHANGES = RECALIBRATE, TREAT_ALL, TREAT_NONE
+NO_RANKING = "it does harm, and does not rank patients here"
+
+
+def remedies(context: Context, tally: Tally) -> Grid:
+    thresholds, names = np.array([context.options.threshold]), context.study.model_names
+    grid = Grid(
+        {
+            "stratum": stratum_axis(context.study, tally),
+            "model": model_axis(names),
+            "threshold": {"threshold": thresholds},
+        }
+    )
+    for block in blocks(context, tally, thresholds):
+        for model in range(len(names)):
+            grid.put(_columns(block, model), stratum=block.strata, model=model)
+    return grid
+
+
+def _columns(block: Block, model: int) -> dict[str, Any]:
+    context, binary = block.context, block.context.binary(block.tally, model)
+    today, choice = model_strategy(block, model), CutoffChoice(block, model, binary)
+    new, now = model_strategy(block, model, choice.first), judge(today)
+    changed, improvement = _change(today, new)
+    harmful, ranks = now.verdict == "harmful", _ranks(context, binary)
+    # Optimism can only count against a change, so only strata that may change are dealt into folds.
+    optimism, default_optimism = choice.optimism(harmful | (ranks & (improvement.low > 0)))
+    improvement = improvement.corrected(optimism)
+    new_gain = judge(replace(new, optimism=optimism)).gain
+
+    settled = ~np.isnan(now.gain.low) & ~now.unsettled
+    rescued = settled & ranks & (new_gain.value > 0) & (harmful | (improvement.low > 0))
+    tolerance = negligible_gain(today)
+    hardly_matters = settled & (-now.gain.low < tolerance) & (improvement.high < tolerance)
+    retired = harmful | (hardly_matters & np.isnan(today.cutoff))
+    treats_all = _treat_all_is_better(now)
+    action = first_of(
+        {
+            RECALIBRATE: rescued,
+            TREAT_ALL: retired & treats_all,
+            TREAT_NONE: retired,
+            KEEP: (now.verdict == "useful") | hardly_matters,
+            MORE_DATA: not (context.reweighting and context.study.clustered),
+        }
+    )
+    why = reasons.unknown_estimate(today.block, today.proportions)
+    why |= reasons.unknown_interval(today.block, today.proportions) | now.doubts
+    why |= {
+        "another cut-off is credibly better": rescued,
+        NO_RANKING: harmful & ~ranks,
+        "it does harm, and no cut-off rescues it": harmful,
+        "no cut-off of this marker beats the default": retired,
+        "it is useful, and no other cut-off is credibly better": now.verdict == "useful",
+        "the choice hardly matters": hardly_matters,
+        "too few rows to tell": action == MORE_DATA,
+    }
+
+    table = judged_table(context.options, model)
+    after = {RECALIBRATE: new_gain} | {
+        name: judge(default_strategy(block, table, name == TREAT_ALL)).gain.corrected(
+            default_optimism
+        )
+        for name in (TREAT_ALL, TREAT_NONE)
+    }
+    cutoff = np.select([rescued, retired], [new.cutoff, np.nan], today.cutoff)
+    rows = today.everyone.rows.sum(axis=-1)
+    needed = rows_to_decide(now.gain, improvement, tolerance, rows)
+    raised = rescued & (new.flagged.weight.sum(axis=-1) < today.flagged.weight.sum(axis=-1))
+    return {
+        "action": action,
+        **cutoff_columns(replace(today, cutoff=cutoff), model),
+        "intercept": np.where(rescued, choice.intercept, np.nan),
+        "slope": np.where(rescued, choice.slope, np.nan),
+        **_gains(action, now.gain, after),
+        "rows_needed": np.where(settled & (action == MORE_DATA), needed, np.nan),
+        "tipping_point": np.select(
+            [raised, harmful & (action == TREAT_NONE)],
+            [
+                _tipping_point(block, changed, 0),
+                _tipping_point(block, today.proportions, today.harm),
+            ],
+            np.nan,
+        ),
+        "rows": rows.astype(np.int64),
+        "n": today.proportions.n,
+        "reason": first_of(why),
+    }
+
+
+def _change(today: Strategy, new: Strategy) -> tuple[Proportions, Estimate]:
+    """Return the cells of the rows between the two cut-offs, and the gain from moving them."""
+    block, flagged = today.block, today.flagged
+    between = flagged.each(np.maximum, new.flagged) - flagged.each(np.minimum, new.flagged)
+    sign = np.where((new.flagged.weight - flagged.weight).sum(axis=-1) > 0, 1.0, -1.0)
+    cells = confusion(block, today.everyone, between)
+    intervals = Intervals(cells, block.context.options.level)
+    return cells, intervals.of({TP: sign, FP: -sign * block.odds})
+
+
+def _ranks(context: Context, binary: Cells) -> Bools:
+    """Whether the AUROC is credibly above one half."""
+    se = np.fmax(auroc_error(context, binary), chance_error(binary))
+    z = special.ndtri((1 + context.options.level) / 2)
+    return np.asarray(concordance(by_bucket(binary)) - z * se > 0.5)[:, None]
+
+
+def _treat_all_is_better(now: Judgement) -> Bools:
+    """Of the defaults, take one that is credibly better than the model, or else the better one."""
+    by_none, by_all = (contrast.high < 0 for contrast in now.contrasts)
+    return np.where(by_none == by_all, now.over_treat_all.value < now.net_benefit.value, by_all)
+
+
+def _gains(action: Array, today: Estimate, after: Mapping[str, Estimate]) -> dict[str, Floats]:
+    ends = {"": "value", "_low": "low", "_high": "high"}
+    columns = {f"gain{end}": getattr(today, field) for end, field in ends.items()}
+    for end, field in ends.items():
+        choices = [getattr(estimate, field) for estimate in after.values()]
+        columns[f"new_gain{end}"] = np.select(
+            [action == name for name in after], choices, columns[f"gain{end}"]
+        )
+    return columns
+
+
+def _tipping_point(block: Block, alerts: Proportions, harm: float) -> Floats:
+    """Return the share of their events that these alerts must already prevent, to break even."""
+    threshold, (tp, fp, *_) = block.thresholds, alerts.totals
+    enough = threshold * (tp + fp) + (1 - threshold) * harm * alerts.n
+    share = 1 - ratio(tp, enough)
+    return np.where((share > 0) & (enough <= tp + fp), share, np.nan)
