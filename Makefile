@@ -34,12 +34,14 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.counting
 	$(BIN)/python -m benchmarks.nightly
 	$(BIN)/python -m benchmarks.data_checks
+	$(BIN)/python -m benchmarks.remedies
 
 simulate: $(READY)
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.verdicts
 	$(BIN)/python -m benchmarks.false_alarms
 	$(BIN)/python -m benchmarks.outages
+	$(BIN)/python -m benchmarks.advice
 
 clean:
 	rm -rf .venv .envs build dist benchmarks/data

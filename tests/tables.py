@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
+from scipy.special import expit
 
 import netbenefit_spark as nb
 
@@ -51,6 +52,7 @@ STUDIES = {
     "binary": BINARY,
     "weighted, clustered": BINARY | {"weight": "w", "patient": "id", "by": ["site", "sex"]},
     "by week": BINARY | {"date": "day", "period": "week", "date_from": "2024-01-27"},
+    "markers": BINARY | {"marker": ["days", "m=q"], "weight": "w"},
     "timed": TIMED,
     "timed, stepped, weighted": TIMED | {"time_step": 3, "weight": "w", "reference": "p"},
 }
@@ -94,3 +96,36 @@ def copies(*kinds, columns=("y", "p")):
 def said(result):
     """What the terminal prints, on one line."""
     return " ".join(str(result).split())
+
+
+def risks(seed, n, shift=0.0, mean=-2.6):
+    """The score `p` is the true risk, moved by `shift` on the logit scale."""
+    rng = np.random.default_rng(seed)
+    true = rng.normal(mean, 1.2, n)
+    days, lost = np.ceil(rng.exponential([30 / -np.log1p(-expit(true)), np.full(n, 80)]))
+    return pd.DataFrame(
+        {
+            "y": days <= 30,
+            "p": expit(true + shift),
+            "true": expit(true),
+            "noise": expit(rng.normal(mean, 1.2, n)),
+            "w": rng.lognormal(0, 0.5, n),
+            "id": np.arange(n) // 2,
+            "days": np.minimum(days, lost),
+            "seen": days <= lost,
+        }
+    )
+
+
+# For `risks`: the settings of the count, and those of the analysis.
+DESIGNS = {
+    "plain": ({"outcome": "y"}, {}),
+    "weights": ({"outcome": "y", "weight": "w"}, {}),
+    "patients": ({"outcome": "y", "patient": "id"}, {}),
+    "prevalence": ({"outcome": "y"}, {"prevalence": 0.11}),
+    "time": ({"outcome": "seen", "time": "days", "horizon": 30}, {}),
+    "bands": (
+        {"outcome": "seen", "time": "days", "horizon": 30, "time_step": 5},
+        {"risk_bands": True},
+    ),
+}

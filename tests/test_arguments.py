@@ -20,6 +20,8 @@ CALLS = {
     nb.analyze: {"counts": COUNTS},
     nb.run: {"data": TABLE, **BINARY},
     nb.calibration: {"counts": COUNTS},
+    nb.remedies: {"counts": COUNTS, "cost_ratio": 9},
+    nb.sample_size: {"counts": COUNTS, "threshold": 0.1},
     nb.pool: {"counts": COUNTS, "by": "site"},
     nb.pool_table: {"table": pd.DataFrame([CELLS] * 5), "threshold": 0.1},
     nb.plot: {"curves": nb.curves(COUNTS)},

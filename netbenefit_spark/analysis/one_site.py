@@ -83,4 +83,4 @@ def _by_bucket(name: str, rows: pd.DataFrame) -> Ints:
         if broken.any():
             at = rows["threshold"].iloc[broken.any(axis=0).argmax()]
             raise InputError(f'{rule}, which fails for "{name}" at threshold {at:g}.')
-    return by_bucket
+    return np.asarray(by_bucket)

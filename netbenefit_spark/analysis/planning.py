@@ -39,7 +39,11 @@ def _columns(more: int, strategy: Strategy, model: int) -> dict[str, Any]:
     settled = ~np.isnan(gain.low) & ~judged.unsettled
     clear = settled & (judged.verdict != "uncertain")
     hardly_matters = settled & ~clear & (np.abs(gain.value) <= negligible_gain(strategy))
-    needed = np.where(settled & ~hardly_matters, rows_to_a_verdict(gain, rows), np.nan)
+    needed = np.where(
+        settled & ~hardly_matters,
+        rows_to_a_verdict(gain, rows, block.context.options.level),
+        np.nan,
+    )
 
     evsi, evpi = np.full((2, *rows.shape), np.nan)
     worth = 1 / _design_effect(strategy, judged)
@@ -51,7 +55,7 @@ def _columns(more: int, strategy: Strategy, model: int) -> dict[str, Any]:
         evsi[at], evpi[at] = _expected_values(cells, margins, sample, block.context.options.seed)
     why = reasons.unknown_estimate(block, strategy.proportions)
     why |= reasons.unknown_interval(block, strategy.proportions) | judged.doubts
-    why["the gain is so near 0 that the choice hardly matters"] = hardly_matters
+    why["the gain seems so near 0 that the choice hardly matters"] = hardly_matters
     why["no EVSI with a given prevalence: more rows need a design"] = np.isnan(evsi)
     return {
         "rows": rows.astype(np.int64),

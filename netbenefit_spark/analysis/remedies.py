@@ -36,7 +36,7 @@ from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 KEEP, RECALIBRATE, MORE_DATA = "keep", "recalibrate", "more_data"
 CHANGES = RECALIBRATE, TREAT_ALL, TREAT_NONE
-NO_RANKING = "it does harm, and does not rank patients here"
+NO_RANKING = "it does harm, and does not credibly rank patients here"
 
 
 def remedies(context: Context, tally: Tally) -> Grid:
@@ -63,7 +63,8 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
     # Optimism can only count against a change, so only strata that may change are dealt into folds.
     optimism, default_optimism = choice.optimism(harmful | (ranks & (improvement.low > 0)))
     improvement = improvement.corrected(optimism)
-    new_gain = judge(replace(new, optimism=optimism)).gain
+    raised = new.flagged.weight.sum(axis=-1) < today.flagged.weight.sum(axis=-1)
+    new_gain = _honest_gain(judge(replace(new, optimism=optimism)), improvement, raised)
 
     settled = ~np.isnan(now.gain.low) & ~now.unsettled
     rescued = settled & ranks & (new_gain.value > 0) & (harmful | (improvement.low > 0))
@@ -101,8 +102,7 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
     }
     cutoff = np.select([rescued, retired], [new.cutoff, np.nan], today.cutoff)
     rows = today.everyone.rows.sum(axis=-1)
-    needed = rows_to_decide(now.gain, improvement, tolerance, rows)
-    raised = rescued & (new.flagged.weight.sum(axis=-1) < today.flagged.weight.sum(axis=-1))
+    needed = rows_to_decide(now.gain, improvement, tolerance, rows, context.options.level)
     return {
         "action": action,
         **cutoff_columns(replace(today, cutoff=cutoff), model),
@@ -111,7 +111,7 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
         **_gains(action, now.gain, after),
         "rows_needed": np.where(settled & (action == MORE_DATA), needed, np.nan),
         "tipping_point": np.select(
-            [raised, harmful & (action == TREAT_NONE)],
+            [rescued & raised, harmful & (action == TREAT_NONE)],
             [
                 _tipping_point(block, changed, 0),
                 _tipping_point(block, today.proportions, today.harm),
@@ -132,6 +132,18 @@ def _change(today: Strategy, new: Strategy) -> tuple[Proportions, Estimate]:
     cells = confusion(block, today.everyone, between)
     intervals = Intervals(cells, block.context.options.level)
     return cells, intervals.of({TP: sign, FP: -sign * block.odds})
+
+
+def _honest_gain(new: Judgement, improvement: Estimate, raised: Bools) -> Estimate:
+    """Allow for the winner's curse: a change is advised where chance has favoured it.
+
+    That inflates the gain if the rows that change sides are part of it: the unflagged rows in a
+    lead over treat-all, or the flagged rows in one over treat-none.
+    """
+    margin = ratio(improvement.low, improvement.se).clip(0)
+    mills_ratio = np.exp(-(margin**2) / 2) / np.sqrt(2 * np.pi) / special.ndtr(margin)
+    shares_rows = raised == (new.over_treat_all.value < new.net_benefit.value)
+    return new.gain.corrected(np.nan_to_num(improvement.se * mills_ratio) * shares_rows)
 
 
 def _ranks(context: Context, binary: Cells) -> Bools:

@@ -1,6 +1,7 @@
 """How many more rows would settle a question, if its estimate stayed as it is."""
 
 import numpy as np
+from scipy import special
 
 from netbenefit_spark.analysis.intervals import Estimate
 from netbenefit_spark.analysis.strategies import Strategy
@@ -17,29 +18,39 @@ def negligible_gain(strategy: Strategy) -> Floats:
     return np.asarray(_NEGLIGIBLE * np.minimum(perfect, strategy.capacity))
 
 
-def rows_to_a_verdict(gain: Estimate, rows: Floats) -> Floats:
+def rows_to_a_verdict(gain: Estimate, rows: Floats, level: float) -> Floats:
     limit = np.where(gain.value > 0, gain.low, gain.high)
-    return _rounded(_rows_to_clear(gain.value, limit, 0, rows))
+    return _rounded(rows * _growth(gain, limit, 0, level))
 
 
 def rows_to_decide(
-    gain: Estimate, improvement: Estimate, tolerance: Floats, rows: Floats
+    gain: Estimate, improvement: Estimate, tolerance: Floats, rows: Floats, level: float
 ) -> Floats:
     """Return the rows to a verdict, a credibly better cut-off, or a choice that hardly matters."""
-    better = _rows_to_clear(improvement.value, improvement.low, 0, rows)
+    better = _growth(improvement, improvement.low, 0, level)
     indifferent = np.maximum(
-        _rows_to_clear(gain.value, gain.low, -tolerance, rows),
-        _rows_to_clear(improvement.value, improvement.high, tolerance, rows),
+        _growth(gain, gain.low, -tolerance, level),
+        _growth(improvement, improvement.high, tolerance, level),
     )
     # A cut-off that is credibly better may still not be advised, and then it settles nothing.
-    better = np.where(better > 0, better, np.nan)
-    return np.fmin(rows_to_a_verdict(gain, rows), _rounded(np.fmin(better, indifferent)))
+    growth = np.fmin(np.where(better > 0, better, np.nan), indifferent)
+    return np.fmin(rows_to_a_verdict(gain, rows, level), _rounded(rows * growth))
 
 
-def _rows_to_clear(value: Floats, limit: Floats, bound: Floats | float, rows: Floats) -> Floats:
-    """An interval narrows with the root of the rows. NaN if that never brings it inside `bound`."""
-    too_far = ratio(limit - value, bound - value)
-    return np.where(too_far >= 0, (rows * (too_far**2 - 1)).clip(0), np.nan)
+def _growth(estimate: Estimate, limit: Floats, bound: Floats | float, level: float) -> Floats:
+    """Return by what share the sample must grow to bring a limit inside `bound`. NaN for never.
+
+    A limit lies z standard errors out, which shrink with the root of the rows, and a little more
+    or less for skew, which shrinks with the rows.
+    """
+    width = limit - estimate.value
+    room, normal = (
+        (bound - estimate.value) * np.sign(width),
+        special.ndtri((1 + level) / 2) * estimate.se,
+    )
+    root = np.sqrt((normal**2 + 4 * (np.abs(width) - normal) * room).clip(0))
+    growth = ratio(normal + root, 2 * room.clip(0)) ** 2 - 1
+    return np.where(room >= np.abs(width), 0, growth.clip(0))
 
 
 def _rounded(rows: Floats) -> Floats:

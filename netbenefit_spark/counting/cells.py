@@ -91,10 +91,15 @@ class Cells:
         """Return the entries renumbered for `shape`. A new stratum number of -1 drops it."""
         old, new = self.shape._replace(strata=1).size, shape._replace(strata=1).size
         slots = np.arange(self.shape.slots) if slots is None else slots
-        if self.shape[1:] == shape[1:] and buckets is None and (slots == range(len(slots))).all():
+        if self.shape[1:-1] == shape[1:-1] and (slots == range(len(slots))).all():
             starts = np.searchsorted(self.index, np.arange(len(strata) + 1) * old)
-            index = np.repeat(strata * new - np.arange(len(strata)) * old, np.diff(starts))
-            index += self.index
+            index = np.repeat((strata - np.arange(len(strata))) * new, np.diff(starts))
+            if buckets is None and old == new:
+                index += self.index
+            else:
+                run = self.index // self.shape.buckets
+                bucket = self.index - run * self.shape.buckets
+                index += run * shape.buckets + (bucket if buckets is None else buckets(bucket))
         else:
             index = np.empty_like(self.index)
             for first in range(0, len(self), _PENDING_ROWS):  # five coordinates take much memory

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -96,12 +96,15 @@ def _number_text(value: "np.floating[Any]") -> str | None:
     return None if math.isnan(value) else np.format_float_positional(value or abs(value), trim="-")
 
 
-def numbers(column: pa.Array, risks: bool = False) -> Numbers:
-    """With `risks`, 12.5% is 0.125. Not elsewhere: an oxygen saturation of 95% means 95."""
+Percent = Literal["share", "unit"] | None
+
+
+def numbers(column: pa.Array, percent: Percent = None) -> Numbers:
+    """`percent` allows that sign. A risk of 12.5% is 0.125, but a saturation of 95% is 95."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if is_text(column.type):
-        return _parsed(column, risks)
+        return _parsed(column, percent)
     if pa.types.is_decimal(column.type):
         # Arrow's own cast from decimal to float is off by a step at times; its parser is exact.
         return Numbers(_floats(column.cast(pa.string())))
@@ -112,15 +115,16 @@ def _floats(column: pa.Array) -> Floats:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def _parsed(column: pa.Array, risks: bool) -> Numbers:
+def _parsed(column: pa.Array, percent: Percent) -> Numbers:
     try:
         return Numbers(_floats(column))
     except pa.ArrowInvalid:
         text = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))).fill_null("")
     for words, number in ((YES_WORDS, "1"), (NO_WORDS, "0")):
         text = pc.if_else(pc.is_in(text, pa.array(words)), number, text)
-    if risks:
-        text = pc.replace_substring_regex(text, r"^([+-]?[0-9.]+)\pZ?%$", r"\1e-2")
+    if percent:
+        number = r"\1e-2" if percent == "share" else r"\1"
+        text = pc.replace_substring_regex(text, r"^([+-]?[0-9.]+)\pZ?%$", number)
     readable = pc.match_substring_regex(text, NUMBER_TEXT)
     known = pc.or_(readable, pc.is_in(text, pa.array(MISSING_WORDS)))
     values = _floats(pc.if_else(readable, text, None))

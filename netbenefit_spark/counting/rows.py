@@ -206,7 +206,7 @@ class RowValidator:
 
     def _risks(self, column: str, any_invalid: Bools) -> Numbers:
         """A bad score leaves its row in, since other models may have scored it."""
-        read = columns.numbers(self._batch[column], risks=True)
+        read = columns.numbers(self._batch[column], percent="share")
         if _all_within(read.values, 0.0, 1.0):
             return read
         invalid = self._invalid(read, 0, 1, Reason.invalid_score, column)
@@ -214,7 +214,7 @@ class RowValidator:
         return replace(read, values=np.where(invalid, np.nan, read.values.clip(0, 1)))
 
     def _marker(self, column: str, any_invalid: Bools) -> Numbers:
-        read = columns.numbers(self._batch[column])
+        read = columns.numbers(self._batch[column], percent="unit")
         if _all_within(read.values, -limits.MARKER, limits.MARKER):
             return read
         invalid = self._invalid(read, -limits.MARKER, limits.MARKER, Reason.invalid_score, column)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from netbenefit_spark.analysis.grid import as_arrow
 from netbenefit_spark.analysis.one_site import is_one_site, table_curves
 from netbenefit_spark.analysis.pooling.pool import pool_rows
-from netbenefit_spark.analysis.pooling.tables import CELLS, read_table
+from netbenefit_spark.analysis.pooling.tables import CELLS, number_named, read_table
 from netbenefit_spark.analysis.result import POOLED_TABLES
 from netbenefit_spark.errors import Caution, InputError, without_secrets
 from netbenefit_spark.locations import Location
@@ -31,13 +31,14 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
         Location.of(settings.input),
         Reading(
             CELLS,
-            [*CELLS, "threshold"],
             encoding=settings.text.encoding,
             decimal=settings.text.decimal,
         ),
     )
     names = [name for name in dict.fromkeys(file.names) if name]
-    if not (tables := list(file.tables(names))):
+    if not (
+        tables := list(file.tables(names, {name: name for name in names if number_named(name)}))
+    ):
         raise InputError(f"{settings.input} has no rows.")
     with (
         steps.step("pooling", "Pooling sites") as advance,

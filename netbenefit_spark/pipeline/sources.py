@@ -23,6 +23,7 @@ def open_sources(settings: CountSettings) -> list[Source | Unopened]:
     plain = Reading(
         (),
         study.number_columns,
+        risks=[model.column for model in study.models],
         encoding=inputs.encoding,
         decimal=inputs.decimal,
         window=settings.dates.days,

@@ -61,6 +61,7 @@ def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Pres
         "models": [
             {
                 "name": row.model,
+                "marker": result.study.is_marker(m),
                 "colour": colour(m),
                 "dashed": dashed(m),
                 "ranges": verdicts.ranges(row),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from netbenefit_spark.study.dates import ALL_DATES, Window
 
 # Part of the store's key. Raise it with any change that can give the same rows other counts.
-READING_RULES = 5
+READING_RULES = 6
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Reading:
 
     columns: Sequence[str]  # of the table itself
     numbers: Sequence[str] = ()  # the columns among them that hold numbers
+    risks: Sequence[str] = ()  # the columns among those in which 12.5% is 0.125
     date: str | None = None
     where: str | None = None
     encoding: str = "utf-8"

@@ -10,6 +10,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from netbenefit_spark.counting.columns import Percent
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.study.dates import Window
@@ -90,10 +91,17 @@ def _rows(
             copy.name: copy.of(
                 table[copy.name if copy.kind in _NUMBERS else found[copy.column]].combine_chunks(),
                 location,
-                risks=bool(spellings(copy.column, reading.numbers)),
+                _percent(copy.column, reading),
             )
             for copy in copies
         }
         yield pa.table(
             {n: pc.if_else(pc.equal(text, ""), None, text) for n, text in cells.items()} | typed
         )
+
+
+def _percent(column: str, reading: Reading) -> Percent:
+    """SQL must read a percent sign as the counting does."""
+    if spellings(column, reading.risks):
+        return "share"
+    return "unit" if spellings(column, reading.numbers) else None

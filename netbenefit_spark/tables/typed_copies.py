@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from netbenefit_spark.arrays import any_true
-from netbenefit_spark.counting.columns import numbers, texts
+from netbenefit_spark.counting.columns import Percent, numbers, texts
 from netbenefit_spark.errors import InputError
 from netbenefit_spark.study.dates import parse_moment
 from netbenefit_spark.study.labels import is_missing
@@ -42,7 +42,7 @@ class TypedCopy(NamedTuple):
     def name(self) -> str:
         return f"{self.column} as {self.kind.name}"
 
-    def of(self, text: pa.Array, source: object, risks: bool = False) -> pa.Array:
+    def of(self, text: pa.Array, source: object, percent: Percent = None) -> pa.Array:
         """The column's values as text that Spark casts to this kind, in any mode."""
         if self.kind is Kind.text:
             return texts(text).converted(lambda word: None if is_missing(word) else word).decoded()
@@ -55,7 +55,7 @@ class TypedCopy(NamedTuple):
             ):
                 raise self._refusal(source, "other text too")
             return moments.decoded()
-        read = numbers(text, risks)
+        read = numbers(text, percent)
         if read.unreadable is not None and read.unreadable.any():
             raise self._refusal(source, "other text too")
         values = pa.array(read.values, from_pandas=True)

@@ -1,12 +1,19 @@
 """Other packages, on random tables."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from dcurves import dca
 from lifelines import AalenJohansenFitter, KaplanMeierFitter
+from scipy.special import logit
+from sklearn.isotonic import IsotonicRegression
+from sksurv.metrics import cumulative_dynamic_auc
+from sksurv.util import Surv
 
 import netbenefit_spark as nb
-from tests.tables import random_table, row_at
+from tests.tables import patient_group, random_table, row_at
 
 THRESHOLDS = [percent / 100 for percent in range(1, 100)]
 
@@ -50,3 +57,50 @@ def test_lifelines_with_competing_risks(seed):
     assert row_at(nb.curves(counts, risk_bands=False), 0.2).ppv == pytest.approx(
         fit.cumulative_density_.loc[:6].iloc[-1, 0], abs=1e-12
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_scikit_survival_gives_the_auroc_at_the_horizon(seed):
+    table = random_table(seed, 600)
+    table["days"] += np.random.default_rng(seed).uniform(
+        0, 0.5, len(table)
+    )  # it orders ties otherwise
+    counts = nb.count(table, outcome="y", models="p", marker="q", time="days", horizon=6, by="sex")
+    found = nb.summary(counts, risk_bands=False)
+    for row in found.itertuples():
+        own = table[table.sex == row.sex] if row.sex else table
+        outcome = Surv.from_arrays(own.y == 1, own.days)
+        (theirs,), _ = cumulative_dynamic_auc(outcome, outcome, own[row.model], [6])
+        assert row.auroc == pytest.approx(theirs, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
+@pytest.mark.parametrize("design", [{}, {"weight": "w"}, {"patient": "id"}])
+def test_statsmodels_gives_the_calibration_intercept_and_slope(design):
+    table = random_table(5, 4000).query("0 < q < 1")
+    found = nb.summary(nb.count(table, outcome="y", models="q", **design)).iloc[0]
+    x, ones = logit(table.q), np.ones(len(table))
+    errors = {"cov_type": "HC0"} if design else {}
+    if "patient" in design:
+        errors = {"cov_type": "cluster", "cov_kwds": {"groups": table.id.map(patient_group)}}
+    model = partial(
+        sm.GLM,
+        table.y,
+        family=sm.families.Binomial(),
+        var_weights=table.w if "weight" in design else ones,
+    )
+    fits = {"intercept": model(ones, offset=x), "slope": model(np.column_stack([ones, x]))}
+    for name, fit in ((name, one.fit(**errors)) for name, one in fits.items()):
+        assert found[f"calibration_{name}"] == pytest.approx(fit.params.iloc[-1], abs=1e-4)
+        assert found[f"calibration_{name}_se"] == pytest.approx(fit.bse.iloc[-1], rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scikit_learn_gives_the_cutoffs_of_a_marker(seed):
+    table = random_table(seed, 1000).assign(lab=lambda rows: (rows.p * 300).round())
+    curves = nb.curves(nb.count(table, outcome="y", marker="lab", weight="w")).query(
+        "model == 'lab'"
+    )
+    risk = IsotonicRegression().fit_transform(table.lab, table.y, sample_weight=table.w)
+    theirs = [table.lab[risk >= t - 1e-12].min() for t in THRESHOLDS]
+    np.testing.assert_array_equal(curves.cutoff, theirs)

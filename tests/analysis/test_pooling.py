@@ -264,7 +264,7 @@ def test_r_hat_sees_chains_that_differ_in_place_or_spread_or_drift(scale, shift)
         (SIX.assign(tp=1.5), {}, InputError, "not a whole number"),
         (SIX.assign(tp=pd.array([1] * 5 + [None])), {}, InputError, "missing.*row 6"),
         (SIX.assign(tp="many"), {}, InputError, "not a number"),
-        (SIX.assign(site="A"), {}, InputError, 'site "A" has more than one row'),
+        (SIX.assign(site=list("AABCDE")), {}, InputError, 'site "A" has more than one row'),
         (SIX.assign(site=None), {}, InputError, '"site" is empty'),
         (SIX[:4], {}, InputError, "at least 5 sites"),
         (SIX[:0], {}, InputError, "no rows"),

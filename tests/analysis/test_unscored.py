@@ -44,6 +44,8 @@ def test_adding_a_model_changes_no_other_s_figures(study, missing_score):
     together = tables("q", "p")
     for model in "pq":
         for name, alone in tables(model).items():
+            if name == "comparisons":  # with a marker
+                continue
             found, expected = (
                 t[(t.model == model) & (t.n > 0)].reset_index(drop=True)
                 for t in (together[name], alone)
@@ -53,7 +55,7 @@ def test_adding_a_model_changes_no_other_s_figures(study, missing_score):
 
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 def test_each_model_is_judged_on_its_own_rows_and_each_pair_on_those_of_both(study):
-    table, study = gappy(0), study | {"thresholds": "0.1,0.3"}
+    table, study = gappy(0), study | {"thresholds": "0.1,0.3", "marker": None}
 
     def same(make, scored, rows, columns):
         found, expected = (

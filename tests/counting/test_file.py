@@ -102,7 +102,7 @@ def test_other_edges_change_neither_a_stored_file_nor_its_sum(study, tmp_path, m
     both = nb.analyze(nb.count(pd.concat([first, second]), **study)).tables
     nb.count(first, **study).save(tmp_path / "old.parquet")
     finer = tuple(sorted([*edges.CALIBRATION_EDGES, 0.0003, 0.125, 0.333, 0.777]))
-    monkeypatch.setattr(edges, "CALIBRATION_EDGES", finer)
+    monkeypatch.setattr(edges, "RANKING_EDGES", (*edges.RANKING_EDGES, *finer))
     for module in (builder, buckets):
         monkeypatch.setattr(module, "CALIBRATION_EDGES", finer)
     old, new = nb.Counts.load(tmp_path / "old.parquet"), nb.count(second, **study)

@@ -120,9 +120,16 @@ def _first_scored(rows, model):
     return min(rows, key=lambda row: (row[model] is None, row["turn"]))
 
 
-def expected(rows, zone, per_patient=None):
-    """The rows left out, by reason, and each model's cells by stratum and threshold."""
-    left_out, usable = Counter(), []
+def expected(rows, zone, per_patient=None, markers=()):
+    """The rows left out, by reason, and each model's cells by stratum and threshold.
+
+    For each of the `markers`, its rows by stratum, value and outcome.
+    """
+    left_out, usable, scores = Counter(), [], ["p", "q", *markers]
+
+    def unscored(row):
+        return all(row[score] is None for score in scores)
+
     for row in rows:
         if row["at"] is not None and not FIRST <= day_of(row["at"], zone) <= LAST:
             continue
@@ -132,17 +139,22 @@ def expected(rows, zone, per_patient=None):
         elif row["id"] is not None or not per_patient:
             usable.append(row)
         else:
-            left_out["missing_score" if row["p"] is row["q"] is None else "missing_patient"] += 1
+            left_out["missing_score" if unscored(row) else "missing_patient"] += 1
     if not per_patient:
-        left_out["missing_score"] = sum(row["p"] is row["q"] is None for row in usable)
+        left_out["missing_score"] = sum(map(unscored, usable))
     patients = defaultdict(list)
     for number, row in enumerate(usable):
         patients[row["id"] if per_patient else number].append(row)
     cells = Counter()
-    for model, own in product("pq", patients.values()):
+    for model, own in product(scores, patients.values()):
         row = (_highest if per_patient == "max" else _first_scored)(own, model)
         strata = [(name, _name(row[name])) for name in ("site", "ward", "cohort")]
         strata.append(("period", str(day_of(row["at"], zone))))
+        if model in markers:
+            cells.update(
+                (model, *s, row[model], row["y"]) for s in strata if row[model] is not None
+            )
+            continue
         for stratum, threshold in product(strata, THRESHOLDS):
             where = model, *stratum, float(threshold)
             if row[model] is None:

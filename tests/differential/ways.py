@@ -1,8 +1,13 @@
 """Every way to count a stored table, each held to the row-by-row reference."""
 
 import random
+from collections import Counter
+
+import numpy as np
 
 import netbenefit_spark as nb
+from netbenefit_spark.counting.marker_steps import values_of
+from netbenefit_spark.counting.tally import model_table
 from tests.differential import reference
 from tests.jobs import configured, counted
 
@@ -25,9 +30,20 @@ def found(counts):
         for cell in ("tp", "fp", "fn", "tn", "rows_unscored", "events_unscored")
         if row[cell]
     }
+    cells |= marker_values(counts) if counts.study.marker else {}
     # Which of a patient's other rows have no score is nothing that a figure rests on.
     others = ("repeated_patient", "missing_score") if counts.study.per_patient else ()
     return {why: rows for why, rows in counts.rows_excluded.items() if why not in others}, cells
+
+
+def marker_values(counts):
+    cells, table = Counter(), model_table(len(counts.study.models))
+    for by in (*GROUPINGS, "period"):
+        tally = counts.tally((by,))
+        values, its = values_of(np.array(tally.binnings[table].steps)), tally.tables[table]
+        for stratum, _, _, y, step, rows in zip(*its.coordinates(), its.sums["rows"], strict=True):
+            cells["age", by, *tally.keys[stratum], values[step], y] += rows
+    return dict(cells)
 
 
 def any_session(spark, chance):
@@ -69,10 +85,13 @@ def check_every_way(spark, seed, folder, write, write_labels, local=False):
         ways["a filter"] = {"where": reference.PLAIN_WHERE}, plain
         store["feed"] = "auto"
         del ways["the DataFrame feed"]
+    markers = ["age"] * (seed % 2)
+    study = STUDY | {"marker": markers or None}
     with any_session(spark, chance):
         place = write(rows, chance, folder / "rows", spark) or {"input": folder / "rows"}
         write_labels(labels, chance, folder / "labels", spark)
         dates = {"from": reference.FIRST, "to": reference.LAST, "time_zone": zone}
         for way, (keys, its_rows) in ways.items():
-            counts, _ = counted(None if local else spark, **place, **STUDY, **dates, **keys)
-            assert found(counts) == reference.expected(its_rows, zone, keys.get("per_patient")), way
+            counts, _ = counted(None if local else spark, **place, **study, **dates, **keys)
+            expected = reference.expected(its_rows, zone, keys.get("per_patient"), markers)
+            assert found(counts) == expected, way

@@ -99,6 +99,8 @@ def test_old_counts_give_the_tables_that_they_gave(name):
             # These rows have no variance, and 0.1.0 took their limits from rounding noise.
             kept = (expected["by"] != "overall") | ~expected["model"].str.startswith("treat_")
             found, expected = found[kept], expected[kept]
+        if counts.study.time:  # 0.1.0 had no AUROC at the horizon
+            expected = expected.drop(columns=expected.filter(like="auroc"))
         assert_holds_but_for_the_changelog(found, expected)
 
 

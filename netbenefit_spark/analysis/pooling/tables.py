@@ -15,12 +15,12 @@ from netbenefit_spark.study.names import quoted
 
 CELLS = ["tp", "fp", "fn", "tn"]
 MIN_SITES = 5
-_OTHER_NAMES = {
-    "tp": r"tps|true.?pos(itives?)?",
-    "fp": r"fps|false.?pos(itives?)?",
-    "fn": r"fns|false.?neg(atives?)?",
-    "tn": r"tns|true.?neg(atives?)?",
-    "threshold": r"thresholds|cut.?offs?",
+_NAMES = {
+    "tp": r"tps?|true.?pos(itives?)?",
+    "fp": r"fps?|false.?pos(itives?)?",
+    "fn": r"fns?|false.?neg(atives?)?",
+    "tn": r"tns?|true.?neg(atives?)?",
+    "threshold": r"thresholds?|cut.?offs?",
 }
 
 
@@ -119,12 +119,16 @@ def check_sites(sites: int, where: str) -> None:
         )
 
 
+def number_named(column: object) -> str | None:
+    """Return which of the table's numbers a column of this name holds."""
+    text = str(column).strip().lower()
+    return next((name for name, all_of in _NAMES.items() if re.fullmatch(all_of, text)), None)
+
+
 def _column(table: pd.DataFrame, name: str) -> "pd.Series | None":
     """The column of that name in any letter case, or of another name that tools give it."""
-    names = [str(column).strip().lower() for column in table]
-    found = [at for at, column in enumerate(names) if column == str(name).lower()]
-    if not found and (others := _OTHER_NAMES.get(name)):
-        found = [at for at, column in enumerate(names) if re.fullmatch(others, column)]
+    found = [at for at, column in enumerate(table) if str(column).lower() == str(name).lower()]
+    found = found or [at for at, column in enumerate(table) if number_named(column) == name]
     if len(found) > 1:
         raise UsageError(f'the table has {len(found)} columns named "{name}". Keep one.')
     return table.iloc[:, found[0]] if found else None

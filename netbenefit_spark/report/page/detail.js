@@ -39,9 +39,10 @@ function showDetail() {
     bold(`${verdictText(grouping, cell)}.`),
   );
   if (grouping !== overall) draw("stratum-curve", stratumCurve(grouping, stratum, model));
-  byId("no-calibration").hidden = Boolean(grouping.calibration);
-  byId("calibration-pair").hidden = !grouping.calibration;
-  if (!grouping.calibration) return;
+  const calibrated = grouping.calibration && !model.marker;
+  byId("no-calibration").hidden = Boolean(grouping.calibration) || model.marker;
+  byId("calibration-pair").hidden = !calibrated;
+  if (!calibrated) return;
   draw("calibration", calibrationChart(grouping, stratum, model));
   draw("distribution", distributionChart(grouping, stratum, model));
 }

@@ -1,0 +1,161 @@
+"""What each stratum should do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+import netbenefit_spark as nb
+from benchmarks import advice
+from netbenefit_spark.pipeline import demo
+from tests.tables import DESIGNS, cells, copies, risks, said, worth
+
+
+def remedy(table, threshold=0.1, study=None, **options):
+    counts = nb.count(table, **{"outcome": "y", "models": "p"} | (study or {}))
+    return nb.remedies(counts, decision_threshold=threshold, **options).iloc[0]
+
+
+def test_the_stroke_trial(ist):
+    counts = nb.count(ist, outcome="dead_14d", models=["risk_14d", "risk_6m"], by="country")
+    table = (
+        nb.remedies(counts, cost_ratio=9).fillna({"country": ""}).set_index(["model", "country"])
+    )
+    assert table.action["risk_14d", ""] == "keep"
+    # From fits to the rows: the cut-off, and the gain before and after. The last is apparent.
+    fits = {
+        "": (0.2863, 0.0193, 0.0383),
+        "UK": (0.2772, 0.022, 0.0391),
+        "SWED": (0.4255, -0.025, 0.0194),
+    }
+    for country, (cutoff, before, after) in fits.items():
+        row = table.loc["risk_6m", country]
+        assert row.action == "recalibrate"
+        assert (row.cutoff, row.gain) == (
+            pytest.approx(cutoff, abs=0.01),
+            pytest.approx(before, abs=1e-4),
+        )
+        assert after - 0.003 < row.new_gain < after + 0.001
+        assert expit(row.intercept + row.slope * logit(row.cutoff)) == pytest.approx(0.1)
+
+
+def test_the_demo_retires_the_vendor_at_eastgate():
+    rows = pd.concat(map(demo.admissions, range(60)))
+    result = nb.run(
+        rows, outcome="sepsis", models="vendor_score", by=["hospital", "age_band"], cost_ratio=9
+    )
+    hospitals = result.remedies.query("by == 'hospital'").set_index("hospital")
+    assert hospitals.action["Eastgate"] == "treat_none"
+    there = rows[(rows.hospital == "Eastgate") & (rows.vendor_score >= 0.1)].sepsis.dropna()
+    share = 1 - there.mean() / 0.1
+    assert hospitals.tipping_point["Eastgate"] == pytest.approx(share)
+    text = said(result)
+    assert "Eastgate: retire it and treat no one" in text
+    assert f"already prevents more than {int(share * 100)}% of these events" in text
+    total = ((hospitals.new_gain - hospitals.gain) * hospitals.n).sum()
+    assert (text.count("would gain the network"), f"or {total:.0f} in all" in text) == (1, True)
+
+
+@pytest.mark.parametrize(("study", "options"), DESIGNS.values(), ids=DESIGNS)
+def test_each_design_finds_the_true_cutoff(study, options):
+    for shift in (-1.5, 1.5):
+        row = remedy(risks(0, 8000, shift), study=study, **options)
+        assert row.action == "recalibrate"
+        assert logit(row.cutoff) == pytest.approx(logit(0.1) + shift, abs=0.2)
+        assert row.new_gain_low < 0.039 < row.new_gain_high  # the gain of the true risk
+        assert np.isnan(row.tipping_point) == (shift < 0)
+    assert remedy(risks(0, 8000), study=study, **options).action == "keep"
+
+
+@pytest.mark.parametrize(("mean", "action"), [(-3.5, "treat_none"), (-1.5, "treat_all")])
+def test_noise_gives_way_to_the_better_default(mean, action):
+    table = risks(1, 5000, mean=mean).assign(p=risks(2, 5000).noise)
+    row = remedy(table)
+    assert (row.action, row.new_gain, row.gain_high < 0) == (action, 0, True)
+    assert row[["cutoff", "intercept", "slope", "rows_needed"]].isna().all()
+
+
+def test_a_model_that_ranks_but_costs_too_much_is_retired():
+    row = remedy(risks(1, 5000, mean=-3.5), harm={"p": 0.05})
+    assert (row.action, row.reason) == ("treat_none", "it does harm, and no cut-off rescues it")
+
+
+def test_a_cutoff_is_found_where_no_logistic_curve_fits():
+    table = copies(
+        (100, 1, 0.001),
+        (4900, 0, 0.001),
+        (100, 1, 0.6),
+        (4900, 0, 0.6),
+        (300, 1, 0.62),
+        (300, 0, 0.62),
+    )
+    row = remedy(table)
+    assert (row.action, row.cutoff) == ("recalibrate", 0.62)
+    assert row.new_gain == pytest.approx((300 - 300 / 9) / len(table))
+    assert row.tipping_point == pytest.approx(1 - 100 / 500)  # of the rows that lose their alert
+
+
+def test_the_rows_needed_would_settle_it():
+    small = {"tp": 8, "fp": 50, "fn": 4, "tn": 140}
+    row = remedy(cells(**small))
+    assert (row.action, row.cutoff, row.new_gain) == ("more_data", 0.1, row.gain)
+    times = 1 + row.rows_needed / row.rows
+    for factor, action in ((1.5, "keep"), (0.5, "more_data")):
+        larger = {cell: round(rows * times * factor) for cell, rows in small.items()}
+        assert remedy(cells(**larger)).action == action
+
+
+def test_a_choice_that_hardly_matters_needs_no_more_data():
+    row = remedy(cells(tp=5, fp=45, fn=2000, tn=50_000))
+    assert (row.action, row.reason) == ("keep", "the choice hardly matters")
+
+
+def test_what_cannot_be_judged_says_why():
+    table = risks(0, 3000, 1.5)
+    row = remedy(table, study={"patient": "id"}, prevalence=0.1)
+    assert (row.action, row.reason) == (None, "no interval: clustered rows with a given prevalence")
+    row = remedy(table.assign(id=table.id % 5), study={"patient": "id"})
+    assert (row.action, "fewer than 10 groups" in row.reason) == ("more_data", True)
+    table = risks(0, 3000).assign(p=lambda rows: rows.p.mask(rows.y & (rows.id % 8 > 0)))
+    row = remedy(table, 0.02)
+    assert (row.action, "--missing-score" in row.reason) == ("more_data", True)
+    with pytest.raises(nb.UsageError, match="need a decision threshold"):
+        nb.remedies(nb.count(table, outcome="y", models="p"))
+
+
+def test_advice_depends_on_the_seed_and_on_the_stratum_alone():
+    table = risks(0, 3000, 1.5).assign(site=lambda rows: rows.id % 5)
+    counts = nb.count(table, outcome="y", models=["noise", "p"], by="site")
+    first, again, other = (nb.remedies(counts, cost_ratio=9, seed=seed) for seed in (1, 1, 2))
+    pd.testing.assert_frame_equal(first, again)
+    assert not first.new_gain.equals(other.new_gain)
+    alone = remedy(table[table.site == 3], seed=1)
+    among = first.query("site == '3' and model == 'p'").iloc[0]
+    pd.testing.assert_series_equal(alone[1:], among[alone.index[1:]], check_names=False)
+
+
+def test_untreated_rows_with_weights_undo_the_effect_of_alerts():
+    table, rng = risks(0, 100_000, mean=-3.2), np.random.default_rng(1)
+    flagged = table.p >= 0.1
+    treated = flagged & (rng.random(len(table)) < 0.8)
+    seen = table.assign(y=table.y & ~(treated & (rng.random(len(table)) < 0.7)), treated=treated)
+    naive = remedy(seen)
+    assert naive.gain_high < 0 < naive.tipping_point < 0.8 * 0.7
+    seen["w"] = np.where(flagged, 1 / 0.2, 1)
+    row = remedy(seen, study={"where": "not treated", "weight": "w"})
+    assert row.action == "keep"
+    assert row.gain_low < worth(table, 0.1).mean() < row.gain_high
+
+
+@pytest.mark.slow
+def test_the_advice_keeps_its_promises():
+    sites = pd.concat(
+        advice.advised(kind, size, 200).assign(size=size)
+        for kind in advice.KINDS
+        for size in (200, 1800)
+    )
+    assert sites.optimism.mean() < 0
+    assert sites.groupby(["size", "kind"]).covered.mean().min() >= 0.93
+    assert sites.query("kind == 'calibrated'").changed.mean() <= 0.05
+    assert sites.query("kind.str.startswith('too') and size == 1800").changed.mean() >= 0.9
+    assert sites.after.mean() > sites.today.mean()
