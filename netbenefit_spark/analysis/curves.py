@@ -65,7 +65,7 @@ def estimates(context: Context, tally: Tally) -> Grid:
             "verdict": judged.verdict,
             "reason": first_of(_reasons(strategy, judged)),
             **cutoff_columns(strategy, model),
-            **_capacity(strategy),
+            **capacity_columns(strategy),
         }
 
     return strategy_grid(context, tally, context.study.model_names, columns)
@@ -177,7 +177,7 @@ def _columns(strategy: Strategy, model: int, cost_ratio: Floats) -> dict[str, An
         **{name: values[:, None] for name, values in unscored.items()},
         **cutoff_columns(strategy, model),
         **({"optimism": np.add(strategy.optimism, 0.0)} if block.context.markers else {}),
-        **_capacity(strategy),
+        **capacity_columns(strategy),
     }
 
 
@@ -188,7 +188,7 @@ def cutoff_columns(strategy: Strategy, model: int) -> dict[str, Any]:
     return columns
 
 
-def _capacity(strategy: Strategy) -> dict[str, Array]:
+def capacity_columns(strategy: Strategy) -> dict[str, Array]:
     block, wanted = strategy.block, strategy.wanted
     if block.context.options.capacity is None or wanted is None:
         return {}

@@ -12,7 +12,7 @@ from netbenefit_spark.analysis.auroc import auroc_error
 from netbenefit_spark.analysis.binary import by_bucket
 from netbenefit_spark.analysis.blocks import Block, blocks
 from netbenefit_spark.analysis.context import Context
-from netbenefit_spark.analysis.curves import cutoff_columns
+from netbenefit_spark.analysis.curves import capacity_columns, cutoff_columns
 from netbenefit_spark.analysis.cutoffs import CutoffChoice
 from netbenefit_spark.analysis.grid import Grid, first_of, model_axis, stratum_axis
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
@@ -27,6 +27,7 @@ from netbenefit_spark.analysis.strategies import (
     default_strategy,
     model_strategy,
 )
+from netbenefit_spark.analysis.tipping_points import tipping_point, tipping_points_of_retiring
 from netbenefit_spark.analysis.unscored import judged_table
 from netbenefit_spark.analysis.verdicts import Judgement, judge
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
@@ -36,7 +37,7 @@ from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 KEEP, RECALIBRATE, MORE_DATA = "keep", "recalibrate", "more_data"
 CHANGES = RECALIBRATE, TREAT_ALL, TREAT_NONE
-NO_RANKING = "it does harm, and does not credibly rank patients here"
+HARDLY_MATTERS = "it is not shown to add anything, but the choice hardly matters"
 
 
 def remedies(context: Context, tally: Tally) -> Grid:
@@ -59,37 +60,43 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
     today, choice = model_strategy(block, model), CutoffChoice(block, model, binary)
     new, now = model_strategy(block, model, choice.first), judge(today)
     changed, improvement = _change(today, new)
-    harmful, ranks = now.verdict == "harmful", _ranks(context, binary)
+    harmful, ranking = now.verdict == "harmful", _ranking(context, binary)
     # Optimism can only count against a change, so only strata that may change are dealt into folds.
-    optimism, default_optimism = choice.optimism(harmful | (ranks & (improvement.low > 0)))
+    optimism, default_optimism = choice.optimism(harmful | ((ranking > 0) & (improvement.low > 0)))
     improvement = improvement.corrected(optimism)
     raised = new.flagged.weight.sum(axis=-1) < today.flagged.weight.sum(axis=-1)
     new_gain = _honest_gain(judge(replace(new, optimism=optimism)), improvement, raised)
 
     settled = ~np.isnan(now.gain.low) & ~now.unsettled
-    rescued = settled & ranks & (new_gain.value > 0) & (harmful | (improvement.low > 0))
-    tolerance = negligible_gain(today)
-    hardly_matters = settled & (-now.gain.low < tolerance) & (improvement.high < tolerance)
-    retired = harmful | (hardly_matters & np.isnan(today.cutoff))
+    tolerance, useful = negligible_gain(today), now.verdict == "useful"
+    worthwhile = (ranking > 0) & ((new_gain.value > tolerance) | (new_gain.low > 0))
+    rescued = settled & worthwhile & (harmful | (improvement.low > 0))
+    close = (-now.gain.low < tolerance) & (improvement.high < tolerance)
+    hardly_matters = settled & ~useful & (close | (block.thresholds == 0))
+    # A marker's cut-off is only fitted, so there is no rule in use to leave as it is.
+    retired = harmful | (hardly_matters & context.study.is_marker(model))
     treats_all = _treat_all_is_better(now)
     action = first_of(
         {
             RECALIBRATE: rescued,
             TREAT_ALL: retired & treats_all,
             TREAT_NONE: retired,
-            KEEP: (now.verdict == "useful") | hardly_matters,
+            KEEP: useful | hardly_matters,
             MORE_DATA: not (context.reweighting and context.study.clustered),
         }
     )
     why = reasons.unknown_estimate(today.block, today.proportions)
     why |= reasons.unknown_interval(today.block, today.proportions) | now.doubts
     why |= {
-        "another cut-off is credibly better": rescued,
-        NO_RANKING: harmful & ~ranks,
+        "another cut-off is credibly better": rescued & (improvement.low > 0),
+        "it does harm, and another cut-off would not": rescued,
+        "all have the same outcome here: check the labels first": harmful & np.isnan(ranking),
+        "it ranks patients backwards here: check its input first": harmful & (ranking < 0),
+        "it does harm, and does not credibly rank patients here": harmful & (ranking == 0),
         "it does harm, and no cut-off rescues it": harmful,
         "no cut-off of this marker beats the default": retired,
-        "it is useful, and no other cut-off is credibly better": now.verdict == "useful",
-        "the choice hardly matters": hardly_matters,
+        "it is useful, and no other cut-off is credibly better": useful,
+        HARDLY_MATTERS: hardly_matters,
         "too few rows to tell": action == MORE_DATA,
     }
 
@@ -111,13 +118,14 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
         **_gains(action, now.gain, after),
         "rows_needed": np.where(settled & (action == MORE_DATA), needed, np.nan),
         "tipping_point": np.select(
-            [rescued & raised, harmful & (action == TREAT_NONE)],
-            [
-                _tipping_point(block, changed, 0),
-                _tipping_point(block, today.proportions, today.harm),
-            ],
+            [rescued & raised, harmful & (action == TREAT_NONE), harmful & (action == TREAT_ALL)],
+            [tipping_point(block, changed, 0), *tipping_points_of_retiring(today)],
             np.nan,
         ),
+        **{
+            name: np.where(rescued, values, capacity_columns(today)[name])
+            for name, values in capacity_columns(new).items()
+        },
         "rows": rows.astype(np.int64),
         "n": today.proportions.n,
         "reason": first_of(why),
@@ -146,11 +154,12 @@ def _honest_gain(new: Judgement, improvement: Estimate, raised: Bools) -> Estima
     return new.gain.corrected(np.nan_to_num(improvement.se * mills_ratio) * shares_rows)
 
 
-def _ranks(context: Context, binary: Cells) -> Bools:
-    """Whether the AUROC is credibly above one half."""
+def _ranking(context: Context, binary: Cells) -> Floats:
+    """Return 1 where the AUROC is credibly above one half, -1 where below, and else 0 or NaN."""
     se = np.fmax(auroc_error(context, binary), chance_error(binary))
-    z = special.ndtri((1 + context.options.level) / 2)
-    return np.asarray(concordance(by_bucket(binary)) - z * se > 0.5)[:, None]
+    excess = concordance(by_bucket(binary)) - 0.5
+    credible = np.abs(excess) > special.ndtri((1 + context.options.level) / 2) * se
+    return np.asarray(np.sign(excess) * credible)[:, None]
 
 
 def _treat_all_is_better(now: Judgement) -> Bools:
@@ -168,11 +177,3 @@ def _gains(action: Array, today: Estimate, after: Mapping[str, Estimate]) -> dic
             [action == name for name in after], choices, columns[f"gain{end}"]
         )
     return columns
-
-
-def _tipping_point(block: Block, alerts: Proportions, harm: float) -> Floats:
-    """Return the share of their events that these alerts must already prevent, to break even."""
-    threshold, (tp, fp, *_) = block.thresholds, alerts.totals
-    enough = threshold * (tp + fp) + (1 - threshold) * harm * alerts.n
-    share = 1 - ratio(tp, enough)
-    return np.where((share > 0) & (enough <= tp + fp), share, np.nan)

@@ -8,6 +8,7 @@ from netbenefit_spark.analysis.strategies import Strategy
 from netbenefit_spark.arrays import Floats, ratio
 
 _NEGLIGIBLE = 0.05  # of the gain of a perfect model
+_MOST_GROWTH = 10_000  # times the rows. Further out, the figure would mean nothing
 
 
 def negligible_gain(strategy: Strategy) -> Floats:
@@ -34,7 +35,8 @@ def rows_to_decide(
     )
     # A cut-off that is credibly better may still not be advised, and then it settles nothing.
     growth = np.fmin(np.where(better > 0, better, np.nan), indifferent)
-    return np.fmin(rows_to_a_verdict(gain, rows, level), _rounded(rows * growth))
+    needed = np.fmin(rows_to_a_verdict(gain, rows, level), _rounded(rows * growth))
+    return np.where((needed > 0) & (needed <= _MOST_GROWTH * rows), needed, np.nan)
 
 
 def _growth(estimate: Estimate, limit: Floats, bound: Floats | float, level: float) -> Floats:

@@ -32,7 +32,7 @@ _VERDICTS = {
 def closing_summary(result: Result, events: str, manifest: dict[str, Any]) -> str:
     lines = [line for notice in result.notices for line in (notice, "")]
     lines += _rows_and_labels(result, manifest)
-    nouns = sentences.Nouns(events, result.study.unit)
+    words = sentences.Wording.of(result.study, result.options, events)
     if result.study.date:
         lines.append(
             f"Dates: {'; '.join(dict.fromkeys(str(o.window) for o in result.counts.origins))}."
@@ -64,7 +64,7 @@ def closing_summary(result: Result, events: str, manifest: dict[str, Any]) -> st
     for row in result.grid(summary, result.context.overall).records():
         lines += ["", row.model, f"  {_ranges(row)}"]
         if grids:
-            lines += [f"  {line}" for line in _at_threshold(result, grids, row.model, nouns)]
+            lines += [f"  {line}" for line in _at_threshold(result, grids, row.model, words)]
     # A note that came every night would teach people to skip them all.
     nightly = any(origin.checks and origin.checks.as_of for origin in result.counts.origins)
     cautions = result.data_cautions() if nightly else result.cautions
@@ -126,36 +126,34 @@ def _ranges(row: SimpleNamespace) -> str:
 
 
 def _at_threshold(
-    result: Result, grids: dict[Grouping, Grid], model: str, nouns: sentences.Nouns
+    result: Result, grids: dict[Grouping, Grid], model: str, words: sentences.Wording
 ) -> Iterator[str]:
     threshold = result.options.threshold or 0
     (overall,), at = grids[()].sel(model=[model]).records(), f"At {sentences.percent(threshold)}"
     if math.isnan(overall.net_benefit):
         yield f"{at} there is no estimate: {overall.reason}."
         return
-    is_marker = model in dict(result.study.marker)
-    meaning = sentences.meaning(overall.net_benefit, nouns)
+    meaning = sentences.meaning(overall.net_benefit, words)
     verdict = _VERDICTS.get(overall.verdict, "")
     if overall.verdict == "harmful" and overall.net_benefit > 0:
         verdict = "But it does worse than treating everyone."
     yield f"{at}, using it is {meaning}. {verdict}"
-    if is_marker or getattr(overall, "capacity_binds", False):
-        yield f"That is with the rule: {advice.alert_rule(overall, is_marker)}."
+    yield from filter(None, [advice.rule_in_force(overall, words)])
     if overall.reason in UNSETTLED or overall.verdict is None:
-        yield f"{overall.reason[0].upper()}{overall.reason[1:]}."
+        yield f"{sentences.capitalized(overall.reason)}."
     for grouping in result.study.asked_groupings:
         yield from _by_stratum(list(grids[grouping].sel(model=[model]).records()), grouping)
     if result.options.capacity:
-        yield from _capacity(grids, model, nouns)
+        yield from _capacity(grids, model, words)
     if result.options.pool:
         pooled = result.pool().pooled.set_index(["model", "threshold"]).loc[model, threshold]
         if pd.notna(chance := pooled["p_useful_new_site"]):
-            shown = "over 99%" if chance > 0.99 else f"{chance:.0%}"
+            shown = sentences.chance(chance)
             yield f"The chance that it is useful at a new {result.options.pool} is {shown}."
-    yield from _remedies(result, model, is_marker, nouns)
+    yield from _remedies(result, model, words)
 
 
-def _capacity(grids: dict[Grouping, Grid], model: str, nouns: sentences.Nouns) -> Iterator[str]:
+def _capacity(grids: dict[Grouping, Grid], model: str, words: sentences.Wording) -> Iterator[str]:
     for grouping, grid in grids.items():
         strata = list(grid.sel(model=[model]).records())
         bound = sorted(
@@ -170,28 +168,28 @@ def _capacity(grids: dict[Grouping, Grid], model: str, nouns: sentences.Nouns) -
                 grouping
             )
             yield (
-                f"Capacity binds{where}, at this cost in {nouns.events} per 100 {nouns.rows}: "
+                f"Capacity binds{where}, at this cost in {words.events} per 100 {words.rows}: "
                 f"{', '.join(costs)}{', ...' * (len(bound) > _MOST_NAMED)}."
             )
         elif not grouping:
             yield "Over all rows, its alerts are within capacity."
 
 
-def _remedies(result: Result, model: str, is_marker: bool, nouns: sentences.Nouns) -> Iterator[str]:
+def _remedies(result: Result, model: str, words: sentences.Wording) -> Iterator[str]:
     table = result.table("remedies")
     table = table[table["model"] == model]
-    yield f"What to do overall: {advice.advice(next(table.itertuples()), is_marker, nouns)}"
+    yield f"What to do overall: {advice.advice(next(table.itertuples()), words)}"
     for at, grouping in enumerate(result.study.asked_groupings):
         strata = table[table["by"] == label_of(grouping)]
         changes = advice.changes(strata)
-        yield f"What to do by {label_of(grouping)}: {advice.actions_taken(strata)}."
+        yield f"What to do by {label_of(grouping)}: {advice.actions_taken(strata, words)}."
         for row in changes.head(_MOST_NAMED).to_dict("records"):
             one = SimpleNamespace(**row)
-            yield f"  {_name(one, grouping)}: {advice.advice(one, is_marker, nouns)}"
+            yield f"  {_name(one, grouping)}: {advice.advice(one, words)}"
         if len(changes) > _MOST_NAMED:
             yield f"  The remedies table has the other {len(changes) - _MOST_NAMED:,} changes."
         if len(changes) and not at:  # groupings share their patients, so their gains do not add
-            yield f"  Following this would gain the network {advice.network_gain(strata, nouns)}."
+            yield f"  Following this would gain the network {advice.network_gain(strata, words)}."
 
 
 def _name(stratum: SimpleNamespace, grouping: Grouping) -> str:

@@ -5,60 +5,87 @@ from typing import Any
 
 import pandas as pd
 
-from netbenefit_spark.analysis.remedies import CHANGES, KEEP, MORE_DATA, RECALIBRATE
-from netbenefit_spark.report.sentences import Nouns, per_100, signed_per_100, span_per_100
+from netbenefit_spark.analysis.remedies import CHANGES, HARDLY_MATTERS, KEEP, MORE_DATA, RECALIBRATE
+from netbenefit_spark.report.sentences import (
+    Wording,
+    capitalized,
+    per_100,
+    percent,
+    signed_per_100,
+    span_per_100,
+)
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 Row = Any  # a record of the remedies table
 
-_ACTIONS = {
-    KEEP: "keep it",
-    RECALIBRATE: "recalibrate",
-    TREAT_ALL: "treat everyone",
-    TREAT_NONE: "treat no one",
-    MORE_DATA: "wait for more data",
-}
+
+def action_names(words: Wording) -> dict[str, str]:
+    everyone = f"a random {percent(words.capacity)}" if words.capacity else "everyone"
+    return {
+        KEEP: "keep it",
+        RECALIBRATE: "recalibrate",
+        TREAT_ALL: f"treat {everyone}",
+        TREAT_NONE: "treat no one",
+        MORE_DATA: "wait for more data",
+    }
 
 
-def alert_rule(row: Row, is_marker: bool) -> str:
+def alert_rule(row: Row, words: Wording) -> str:
     """`row` is of a table with cut-offs."""
     if math.isnan(row.cutoff):
         return "alert for nobody"
-    if not is_marker:
-        return f"alert at a score of {row.cutoff:g} or more"
-    return (
-        f"alert at {row.model} {row.cutoff:g} or {'less' if 'below' in row.alert_when else 'more'}"
-    )
+    score, falling = f"a score of {row.cutoff:.5g}", False
+    if row.model in words.markers:
+        score, falling = f"{row.model} {row.cutoff:g}", "below" in row.alert_when
+    if words.capacity and row.capacity_binds:
+        return f"alert from the worst score on, until capacity runs out at {score}"
+    return f"alert at {score} or {'less' if falling else 'more'}"
 
 
-def advice(row: Row, is_marker: bool, nouns: Nouns) -> str:
+def rule_in_force(row: Row, words: Wording) -> str:
+    """Say what the rule is, unless it is the threshold itself."""
+    differs = row.model in words.markers or (words.capacity and row.capacity_binds)
+    return f"That is with the rule: {alert_rule(row, words)}." if differs else ""
+
+
+def what_to_do(row: Row, words: Wording) -> str:
     if row.action is None:
-        return f"no advice ({row.reason})."
-    if row.action == KEEP:
-        return f"keep it, since {row.reason}."
+        return f"no advice ({row.reason})"
     if row.action == MORE_DATA:
-        known = not math.isnan(row.rows_needed)
-        more = f"about {row.rows_needed:,.0f} more {nouns.rows} would settle it"
-        return f"wait for more data ({more if known else row.reason})."
-    what = f"retire it and {_ACTIONS[row.action]}, since {row.reason}"
+        more = f"about {row.rows_needed:,.0f} more {words.rows} would settle it"
+        return f"wait for more data ({more if row.rows_needed > 0 else row.reason})"
+    if row.action == KEEP and row.model in words.markers:
+        return f"{alert_rule(row, words)}, unless earlier alerts already prevent events"
+    if row.action == KEEP:
+        return f"keep it: {row.reason}"
     if row.action == RECALIBRATE:
-        what = f"recalibrate, to {alert_rule(row, is_marker)}"
-    if row.tipping_point == 1:
-        what += ", unless acting on its alerts is why these patients have no events"
-    elif row.tipping_point > 0:
-        what += (
-            ", unless acting on its alerts already prevents more than "
-            f"{math.floor(row.tipping_point * 100)}% of these events"
-        )
+        return f"recalibrate, to {alert_rule(row, words)}{_unless(row.tipping_point)}"
+    retire = f"retire it and {action_names(words)[row.action]}"
+    return f"{retire}{_unless(row.tipping_point)}. {capitalized(row.reason)}"
+
+
+def advice(row: Row, words: Wording) -> str:
+    if row.action not in CHANGES:
+        return f"{what_to_do(row, words)}."
+    interval = f" ({span_per_100(row.new_gain_low, row.new_gain_high)})"
     return (
-        f"{what}. The gain per 100 {nouns.rows} would go from {signed_per_100(row.gain)} to "
-        f"{signed_per_100(row.new_gain)} ({span_per_100(row.new_gain_low, row.new_gain_high)})."
+        f"{what_to_do(row, words)}. The gain per 100 {words.rows} would go from "
+        f"{signed_per_100(row.gain)} to {signed_per_100(row.new_gain)}"
+        f"{interval * (row.new_gain_low < row.new_gain_high)}."
     )
 
 
-def actions_taken(strata: pd.DataFrame) -> str:
-    number = strata["action"].value_counts()
-    taken = [f"{words} in {number[one]:,}" for one, words in _ACTIONS.items() if one in number]
+def _unless(tipping_point: float) -> str:
+    if math.isnan(tipping_point):
+        return ""
+    share = "all" if tipping_point == 1 else f"more than {math.floor(tipping_point * 100)}%"
+    return f", unless acting on its alerts already prevents {share} of these events"
+
+
+def actions_taken(strata: pd.DataFrame, words: Wording) -> str:
+    names = action_names(words) | {"idle": "no clear gain or loss"}
+    number = strata["action"].mask(strata["reason"] == HARDLY_MATTERS, "idle").value_counts()
+    taken = [f"{name} in {number[one]:,}" for one, name in names.items() if one in number]
     return ", ".join(taken) or "no advice"
 
 
@@ -69,10 +96,10 @@ def changes(strata: pd.DataFrame) -> pd.DataFrame:
     return changed.assign(worth=worth).sort_values("worth", ascending=False, kind="stable")
 
 
-def network_gain(strata: pd.DataFrame, nouns: Nouns) -> str:
+def network_gain(strata: pd.DataFrame, words: Wording) -> str:
     rate = changes(strata)["worth"].sum() / strata["n"].sum()
     events = rate * strata["rows"].sum()
     return (
-        f"as much as finding {per_100(rate)} more {nouns.events} per 100 {nouns.rows} with no "
+        f"as much as finding {per_100(rate)} more {words.events} per 100 {words.rows} with no "
         f"needless intervention, or {events:,.{0 if events >= 10 else 1}f} in all"
     )

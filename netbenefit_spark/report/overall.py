@@ -13,7 +13,7 @@ from netbenefit_spark.counting.tally import Tally, model_table, pair_table
 from netbenefit_spark.report import verdicts
 from netbenefit_spark.report.baselines import baseline
 from netbenefit_spark.report.packing import Json, numbers, places_for
-from netbenefit_spark.report.sentences import Nouns, percent, preference
+from netbenefit_spark.report.sentences import Wording, percent, preference
 from netbenefit_spark.report.theme import benefit_limits, colour, dashed, last_threshold
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 from netbenefit_spark.study.options import Presentation
@@ -31,7 +31,7 @@ _POOLED = ["gain", "gain_low", "gain_high", "new_site_gain_low", "new_site_gain_
 
 def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Presentation) -> Json:
     """`tally` has what may be shown of all patients, and `summary` is its summary."""
-    nouns = Nouns(presentation.event_name, result.study.unit)
+    words = Wording.of(result.study, result.options, presentation.event_name)
     names, options, grid = result.study.model_names, result.options, result.context.thresholds
     every = result.grid(curves, tally)
     for model in range(len(names)):
@@ -55,8 +55,8 @@ def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Pres
         "reach": last,
         "limits": benefit_limits(of_models[:, seen], benefit[:, seen], prevalence),
         "places": places_for(prevalence),
-        "events": nouns.events,
-        "unit": nouns.rows,
+        "events": words.events,
+        "unit": words.rows,
         "differentRows": any(one.other_rows for one in baselines.values()),
         "models": [
             {
@@ -69,14 +69,14 @@ def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Pres
                 "unscored": row.rows_unscored,
                 "ownBaseline": baselines[row.model].own,
                 "at": [
-                    verdicts.model_at(at, nouns, options.level) for at in lines[row.model].records()
+                    verdicts.model_at(at, words, options.level) for at in lines[row.model].records()
                 ],
             }
             for m, row in enumerate(summary.records())
         ],
         "curves": [_curve(line) for line in lines.values()],
-        "pairs": _pairs(result, nouns, presentation.min_patients),
-        "pooled": options.pool and [_pooled(result, name, nouns) for name in names],
+        "pairs": _pairs(result, words, presentation.min_patients),
+        "pooled": options.pool and [_pooled(result, name, words) for name in names],
     }
 
 
@@ -91,7 +91,7 @@ def _curve(line: Grid) -> Json:
     return _columns(line, _CURVES) | rates
 
 
-def _pairs(result: Result, nouns: Nouns, fewest: int) -> list[Json]:
+def _pairs(result: Result, words: Wording, fewest: int) -> list[Json]:
     if not result.study.pairs:
         return []
     grid = result.grid(comparisons, result.context.overall)
@@ -108,19 +108,19 @@ def _pairs(result: Result, nouns: Nouns, fewest: int) -> list[Json]:
                 "name": f"{model} − {versus}",
                 "colour": colour(len(result.study.scores) + pair),
                 "dashed": dashed(pair),
-                "at": [verdicts.pair_at(r, nouns, result.options.level) for r in line.records()],
+                "at": [verdicts.pair_at(r, words, result.options.level) for r in line.records()],
                 **_columns(line, _DIFFERENCE),
             }
         )
     return pairs
 
 
-def _pooled(result: Result, model: str, nouns: Nouns) -> Json:
+def _pooled(result: Result, model: str, words: Wording) -> Json:
     pooled, level = result.pool().pooled, result.options.level
     rows = (
         pooled[pooled["model"] == model].set_index("threshold").reindex(result.context.thresholds)
     )
     return {
-        "at": [verdicts.new_site_at(row, nouns, level) for row in rows.itertuples()],
+        "at": [verdicts.new_site_at(row, words, level) for row in rows.itertuples()],
         **_columns(rows, _POOLED),
     }

@@ -2,9 +2,12 @@
 
 import math
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from netbenefit_spark.study.decision import cost_ratio_from_threshold
+from netbenefit_spark.study.options import Options
+from netbenefit_spark.study.study import Study
 
 _ROUNDING = 1e-13  # what floats leave of a rate that is really 0
 
@@ -36,6 +39,17 @@ def span_per_100(low: float, high: float) -> str:
     return " to ".join(f"{end:.{places}f}".replace("-", "−") for end in ends)
 
 
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def chance(probability: float) -> str:
+    """Draws cannot show that anything is certain."""
+    if 0.01 <= probability <= 0.99:
+        return f"{probability:.0%}"
+    return "over 99%" if probability > 0.99 else "under 1%"
+
+
 def preference(threshold: float) -> str:
     if threshold == 0:
         return "a needless intervention costs nothing"
@@ -44,13 +58,22 @@ def preference(threshold: float) -> str:
     return f"one missed case is worth {ratio} needless intervention{'s' * (ratio != '1')}"
 
 
-class Nouns(NamedTuple):
+class Wording(NamedTuple):
+    """What the sentences need to know of the study."""
+
     events: str  # a plural, such as "deaths"
     rows: str  # "patients" or "predictions"
+    level: float = 0.95
+    markers: Collection[str] = ()
+    capacity: float | None = None
+
+    @classmethod
+    def of(cls, study: Study, options: Options, events: str) -> "Wording":
+        return cls(events, study.unit, options.level, dict(study.marker), options.capacity)
 
 
-def meaning(net_benefit: float, nouns: Nouns) -> str:
-    amount = f"{per_100(net_benefit)} {nouns.events} per 100 {nouns.rows}"
+def meaning(net_benefit: float, words: Wording) -> str:
+    amount = f"{per_100(net_benefit)} {words.events} per 100 {words.rows}"
     if abs(net_benefit) < _ROUNDING:
         return "no better than treating no one"
     if net_benefit < 0:

@@ -5,7 +5,7 @@ from typing import Any
 
 from netbenefit_spark.analysis.reasons import UNSETTLED
 from netbenefit_spark.report.sentences import (
-    Nouns,
+    Wording,
     meaning,
     per_100,
     percent,
@@ -36,17 +36,17 @@ def ranges(summary: Row) -> str:
     return good + (f" It does worse than one of them at {harmful}." if harmful else "")
 
 
-def model_at(curve: Row, nouns: Nouns, level: float) -> dict[str, str]:
+def model_at(curve: Row, words: Wording, level: float) -> dict[str, str]:
     verdict = curve.verdict if isinstance(curve.verdict, str) else "unknown"
     why = _why(curve.reason) if verdict == "unknown" or curve.reason in UNSETTLED else ""
     return {
         "verdict": verdict,
         "answer": f"{_ANSWERS[verdict]} at a threshold of {percent(curve.threshold)}",
-        "text": f"{_gain(curve, nouns, level)} {why}".strip(),
+        "text": f"{_gain(curve, words, level)} {why}".strip(),
     }
 
 
-def _gain(curve: Row, nouns: Nouns, level: float) -> str:
+def _gain(curve: Row, words: Wording, level: float) -> str:
     if math.isnan(curve.gain):
         return ""
     against_everyone = curve.treat_all > _ROUNDING
@@ -55,14 +55,14 @@ def _gain(curve: Row, nouns: Nouns, level: float) -> str:
     if curve.gain == 0:
         return f"It does no better than {default}."
     if curve.gain > 0 and not against_everyone:  # the gain is the net benefit
-        return f"Using it is {meaning(curve.gain, nouns)}{interval}."
+        return f"Using it is {meaning(curve.gain, words)}{interval}."
     return (
         f"Against {default}, it {'gains' if curve.gain > 0 else 'loses'} the equivalent of "
-        f"{per_100(curve.gain)} {nouns.events} found per 100 {nouns.rows}{interval}."
+        f"{per_100(curve.gain)} {words.events} found per 100 {words.rows}{interval}."
     )
 
 
-def pair_at(comparison: Row, nouns: Nouns, level: float) -> str:
+def pair_at(comparison: Row, words: Wording, level: float) -> str:
     difference, low, high = (
         comparison.difference,
         comparison.difference_low,
@@ -74,7 +74,7 @@ def pair_at(comparison: Row, nouns: Nouns, level: float) -> str:
     if difference == 0:
         return f"{one} and {other} do equally well{_interval(low, high, level)}."
     ahead, behind = (one, other) if difference > 0 else (other, one)
-    lead = f"{per_100(difference)} {nouns.events} per 100 {nouns.rows}"
+    lead = f"{per_100(difference)} {words.events} per 100 {words.rows}"
     lead += _interval(low, high, level, difference < 0)
     if low > 0 or high < 0:
         return f"{ahead} is better than {behind}, by the equivalent of {lead}."
@@ -82,13 +82,13 @@ def pair_at(comparison: Row, nouns: Nouns, level: float) -> str:
     return f"{ahead} is ahead of {behind} by the equivalent of {lead}. {doubt}"
 
 
-def new_site_at(pooled: Row, nouns: Nouns, level: float) -> str:
+def new_site_at(pooled: Row, words: Wording, level: float) -> str:
     if math.isnan(pooled.gain):
         return f"No estimate. {_why(pooled.reason)}"
     chance = pooled.p_useful_new_site
     said = [
         f"The typical site {'loses' if pooled.gain < 0 else 'gains'} {per_100(pooled.gain)} "
-        f"per 100 {nouns.rows}"
+        f"per 100 {words.rows}"
         f"{_interval(pooled.gain_low, pooled.gain_high, level, pooled.gain < 0)}.",
         f"A new site can expect a gain of "
         f"{span_per_100(pooled.new_site_gain_low, pooled.new_site_gain_high)}.",

@@ -7,8 +7,9 @@ from scipy.special import expit, logit
 
 import netbenefit_spark as nb
 from benchmarks import advice
+from netbenefit_spark.analysis.remedies import HARDLY_MATTERS
 from netbenefit_spark.pipeline import demo
-from tests.tables import DESIGNS, cells, copies, risks, said, worth
+from tests.tables import DESIGNS, cells, copies, risks, row_at, said, worth
 
 
 def remedy(table, threshold=0.1, study=None, **options):
@@ -107,7 +108,8 @@ def test_the_rows_needed_would_settle_it():
 
 def test_a_choice_that_hardly_matters_needs_no_more_data():
     row = remedy(cells(tp=5, fp=45, fn=2000, tn=50_000))
-    assert (row.action, row.reason) == ("keep", "the choice hardly matters")
+    assert (row.action, row.reason) == ("keep", HARDLY_MATTERS)
+    assert remedy(risks(0, 500), 0, {"thresholds": 0}).reason == HARDLY_MATTERS
 
 
 def test_what_cannot_be_judged_says_why():
@@ -145,6 +147,40 @@ def test_untreated_rows_with_weights_undo_the_effect_of_alerts():
     row = remedy(seen, study={"where": "not treated", "weight": "w"})
     assert row.action == "keep"
     assert row.gain_low < worth(table, 0.1).mean() < row.gain_high
+
+
+def test_a_random_share_takes_alerts_away_and_so_has_a_tipping_point():
+    table = risks(0, 20_000, mean=-1)
+    top = table.p.rank(ascending=False) <= 1000
+    result = nb.run(
+        table.assign(y=table.y & ~(top & (table.id % 4 > 0))),
+        outcome="y",
+        models="p",
+        cost_ratio=9,
+        capacity=0.05,
+    )
+    row, curve = result.remedies.iloc[0], row_at(result.curves, 0.1)
+    events = curve.tp / (1 - row.tipping_point)  # with these, the two would tie
+    benefit = events - (1000 - events) / 9
+    assert benefit == pytest.approx(0.05 * (benefit + curve.fn - curve.tn / 9))
+    assert "retire it and treat a random 5%, unless acting on its alerts" in said(result)
+    assert "until capacity runs out at a score of" in said(result)
+
+
+def test_signs_of_broken_input_come_with_the_advice():
+    table = risks(0, 3000)
+    assert (
+        "check its input"
+        in remedy(table.assign(p=table.true.rank(ascending=False) / 15_000)).reason
+    )
+    assert "check the labels" in remedy(table.assign(y=False)).reason
+
+
+def test_a_marker_that_adds_nothing_is_not_kept():
+    assert (
+        remedy(risks(0, 20_000).assign(m=5), 0.3, {"models": None, "marker": "m"}).action
+        == "treat_none"
+    )
 
 
 @pytest.mark.slow

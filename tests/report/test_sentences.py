@@ -4,7 +4,7 @@ import pytest
 
 from netbenefit_spark.report import sentences, verdicts
 
-NAN, DEATHS = float("nan"), sentences.Nouns("deaths", "patients")
+NAN, DEATHS = float("nan"), sentences.Wording("deaths", "patients")
 
 
 @pytest.mark.parametrize(
