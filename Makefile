@@ -19,8 +19,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # Each environment runs the tests that need its Spark or its scheduler.
-integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/ready
-	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py cluster.py crashes.py install.py airflow.py)
+integration: $(READY) .envs/lakehouse/ready .envs/oldest/ready .envs/airflow/ready .envs/serverless/ready
+	$(BIN)/pytest -q $(addprefix tests/integration/test_,browser.py firefox.py cluster.py crashes.py install.py airflow.py)
 	$(BIN)/pytest -q tests/integration/test_connect.py
 	$(BIN)/pytest -q tests/integration/test_postgres.py
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal -m slow --seeds 0:1 --ignore tests/differential
@@ -56,4 +56,11 @@ $(READY): pyproject.toml
 .envs/%/ready: tests/integration/environments/%.txt pyproject.toml
 	$(PYTHON) -m venv .envs/$*
 	.envs/$*/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# The install of docs/clusters.md, beside a client that has no Spark of its own.
+.envs/serverless/ready: conf/serverless-requirements.txt pyproject.toml
+	$(PYTHON) -m venv .envs/serverless
+	.envs/serverless/bin/pip install --quiet pyspark-client --requirement $<
+	.envs/serverless/bin/pip install --quiet --no-deps --editable .
 	@touch $@

@@ -62,6 +62,7 @@ def estimates(context: Context, tally: Tally) -> Grid:
             "events": events.astype(_count_type(context)),
             "rows": strategy.everyone.rows.sum(axis=-1).astype(np.int64),
             **_follow_up(strategy),
+            "flagged_rows": strategy.flagged.rows.sum(axis=-1),
             "verdict": judged.verdict,
             "reason": first_of(_reasons(strategy, judged)),
             **cutoff_columns(strategy, model),

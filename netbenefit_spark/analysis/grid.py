@@ -54,8 +54,10 @@ class Grid:
         axes, columns = dict(self.axes), self.columns
         for name, at in positions.items():
             number = list(axes).index(name)
-            axes[name] = {label: values.take(at) for label, values in axes[name].items()}
-            columns = {column: values.take(at, number) for column, values in columns.items()}
+            axes[name] = {label: values[list(at)] for label, values in axes[name].items()}
+            columns = {
+                column: values.take(np.array(at, int), number) for column, values in columns.items()
+            }
         return Grid(axes, columns)
 
     @staticmethod

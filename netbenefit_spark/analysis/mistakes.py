@@ -13,10 +13,9 @@ from netbenefit_spark.analysis.cautions import named
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.notes import Note, strata_of
-from netbenefit_spark.analysis.ranking import chance_error
+from netbenefit_spark.analysis.ranking import BACKWARDS, chance_error
 from netbenefit_spark.counting.tally import POPULATION, SCORE, SCORE_SQUARED, Tally, model_table
 
-_BACKWARDS = 0.4  # AUROC
 _FAR_OFF = 5  # times as many events as predicted, or as few
 _FAR_OFF_IN_A_STRATUM = 20
 _LARGE = 200  # rows
@@ -42,7 +41,7 @@ def likely_mistakes(context: Context, overall: Grid) -> Iterator[str]:
         ranking = float(auroc(context, tally, model, binary).value[0])
         is_test = _is_test(context, model)
         observed, lead = row.observed_expected, f"Likely mistake in the input: {row.model}"
-        if ranking < min(_BACKWARDS, 0.5 - 3 * chance_error(binary)[0]):
+        if ranking < min(BACKWARDS, 0.5 - 3 * chance_error(binary)[0]):
             yield (
                 f"{lead} gives lower scores to those who have the event (AUROC {ranking:.2f}). "
                 "It may be the probability of surviving, or of no event: give 1 minus it. Or the "
@@ -78,12 +77,11 @@ def suspect_strata(context: Context, tallies: list[Tally]) -> Iterator[Note]:
         large = whole.rows(table) >= _LARGE
         if not large.any():
             continue
-        keys = [key if kept else None for key, kept in zip(whole.keys, large, strict=True)]
-        tally = whole if large.all() else whole.relabelled(whole.columns, keys)
+        tally = whole if large.all() else whole.only(large)
         for first in range(0, len(tally.keys), _STRATA_AT_ONCE):
             some = tally.between(first, first + _STRATA_AT_ONCE)
             events, binary = some.event_rows(table), context.binary(some, model)
-            limit = np.minimum(_BACKWARDS, 0.5 - 4 * chance_error(binary))
+            limit = np.minimum(BACKWARDS, 0.5 - 4 * chance_error(binary))
             backwards = auroc(context, some, model, binary).value < limit
             if which := named(some, backwards):
                 said = f"Check the input for {which}: {name} gives events the lower scores there."

@@ -5,6 +5,8 @@ import numpy as np
 from netbenefit_spark.arrays import Array, Floats, ratio
 from netbenefit_spark.counting.cells import ROWS, Cells
 
+BACKWARDS = 0.4  # an AUROC under this suggests a score that is the wrong way round
+
 
 def placements(weight: Floats) -> Floats:
     """Return the share of the other status that a row is rightly ranked against. Ties are half."""

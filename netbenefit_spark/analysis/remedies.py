@@ -17,7 +17,7 @@ from netbenefit_spark.analysis.cutoffs import CutoffChoice
 from netbenefit_spark.analysis.grid import Grid, first_of, model_axis, stratum_axis
 from netbenefit_spark.analysis.intervals import Estimate, Intervals
 from netbenefit_spark.analysis.proportions import Proportions
-from netbenefit_spark.analysis.ranking import chance_error, concordance
+from netbenefit_spark.analysis.ranking import BACKWARDS, chance_error, concordance
 from netbenefit_spark.analysis.rows_needed import negligible_gain, rows_to_decide
 from netbenefit_spark.analysis.strategies import (
     FP,
@@ -155,11 +155,13 @@ def _honest_gain(new: Judgement, improvement: Estimate, raised: Bools) -> Estima
 
 
 def _ranking(context: Context, binary: Cells) -> Floats:
-    """Return 1 where the AUROC is credibly above one half, -1 where below, and else 0 or NaN."""
+    """Return 1 where the score credibly ranks patients, -1 where backwards, and else 0 or NaN."""
     se = np.fmax(auroc_error(context, binary), chance_error(binary))
-    excess = concordance(by_bucket(binary)) - 0.5
-    credible = np.abs(excess) > special.ndtri((1 + context.options.level) / 2) * se
-    return np.asarray(np.sign(excess) * credible)[:, None]
+    value = concordance(by_bucket(binary))
+    credible = np.abs(value - 0.5) > special.ndtri((1 + context.options.level) / 2) * se
+    return np.asarray(np.sign(value - 0.5) * (credible & ((value > 0.5) | (value < BACKWARDS))))[
+        :, None
+    ]
 
 
 def _treat_all_is_better(now: Judgement) -> Bools:

@@ -10,6 +10,7 @@ from functools import cached_property
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.counting import file
 from netbenefit_spark.counting.cells import ROWS
+from netbenefit_spark.counting.combinations import added_combinations
 from netbenefit_spark.counting.daily import on_days
 from netbenefit_spark.counting.encoders import check_strata
 from netbenefit_spark.counting.found_models import models_with_rows, realigned, with_models
@@ -51,6 +52,7 @@ class Counts:
     origins: tuple[Origin, ...] = ()
     # The daily totals of each part. Finished counts have none: the data checks use them up.
     daily: tuple[Tally, ...] = ()
+    combinations: tuple[Tally, ...] = ()  # of each part, if all have them: see combinations.py
 
     @cached_property
     def _total(self) -> Tallies:
@@ -114,7 +116,11 @@ class Counts:
         """Add up `parts` at once."""
         total = _joined(parts)
         daily = (Tally.sum(total.daily),) if total.daily else ()
-        return replace(total, _terms=(_added(total.study, total._terms),), daily=daily)
+        terms, combinations = (
+            _added(total.study, total._terms),
+            added_combinations(total.combinations),
+        )
+        return replace(total, _terms=(terms,), daily=daily, combinations=combinations)
 
     @checked
     def __add__(self, other: object) -> "Counts":
@@ -218,14 +224,19 @@ class Counts:
         # Wards or subgroups are kept both across sites and within each.
         within = [(Named(SITE, SITE), *grouping) for grouping in ((), *self.study.by)]
         study = replace(self.study, by=(*within, *self.study.by))
-        tallies = (
-            replace(t, columns=(SITE, *t.columns), keys=[(site, *key) for key in t.keys])
-            for t in self.tallies
-        )
+
+        def at_the_site(tally: Tally) -> Tally:
+            return replace(
+                tally, columns=(SITE, *tally.columns), keys=[(site, *key) for key in tally.keys]
+            )
+
         origins = tuple(replace(origin, site=site) for origin in self.origins)
         hashed = (name for name, binning in self.ranks.binnings.items() if binning.hashed)
         ranks = self.ranks.with_tables({n: of_site(self.ranks.tables[n], site) for n in hashed})
-        return Counts(study, _in_order(study, tallies, ranks), self.row_counts, origins)
+        terms = _in_order(study, map(at_the_site, self.tallies), ranks)
+        return Counts(
+            study, terms, self.row_counts, origins, (), tuple(map(at_the_site, self.combinations))
+        )
 
     @checked
     def within(self, window: Window, period: Period | None) -> "Counts":
@@ -248,8 +259,10 @@ class Counts:
         study = replace(self.study, period=period)
         terms = _in_order(study, map(cut, self.tallies), cut(self.ranks))
         origins = tuple(filter(None, (origin.within(window) for origin in self.origins)))
-        daily = tuple(on_days(one, window) for one in self.daily)
-        counts = Counts(study, terms, self.row_counts.within(window), origins, daily)
+        by_day = (
+            tuple(on_days(one, window) for one in some) for some in (self.daily, self.combinations)
+        )
+        counts = Counts(study, terms, self.row_counts.within(window), origins, *by_day)
         return (
             _realigned(counts, study.with_models(models_with_rows(study, terms[0][0])))
             if study.model_column
@@ -292,7 +305,9 @@ def _joined(parts: Sequence[Counts]) -> Counts:
     terms = tuple(term for part in parts for term in part._terms)
     daily = tuple(one for part in parts for one in part.daily)
     row_counts = RowCounts.sum(part.row_counts for part in parts)
-    return Counts(study, terms, row_counts, tuple(origins), daily)
+    combinations = tuple(one for part in parts for one in part.combinations)
+    known = all(part.combinations or not part.rows_read for part in parts)
+    return Counts(study, terms, row_counts, tuple(origins), daily, combinations * known)
 
 
 def _with_the_same_models(parts: Sequence[Counts]) -> Sequence[Counts]:
@@ -322,19 +337,28 @@ def _added(study: Study, terms: Sequence[Tallies]) -> Tallies:
 def to_bytes(counts: Counts) -> bytes:
     return file.encode(
         file.FileContent(
-            counts.study, counts._total, counts.row_counts, counts.origins, counts.daily
+            counts.study,
+            counts._total,
+            counts.row_counts,
+            counts.origins,
+            counts.daily,
+            added_combinations(counts.combinations),
         )
     )
 
 
 def from_bytes(content: bytes, name: str) -> Counts:
-    study, (*tallies, ranks), row_counts, origins, daily = file.decode(content, name)
+    study, (*tallies, ranks), row_counts, origins, daily, combinations = file.decode(content, name)
     # A later release may have taken a stratum column's name for an output column.
     free = {n: f"{n}_stratum" for n, _ in study.strata if n.casefold() in OUTPUT_COLUMNS}
     by = tuple(tuple(Named(free.get(n, n), column) for n, column in one) for one in study.by)
-    tallies = [replace(t, columns=tuple(free.get(n, n) for n in t.columns)) for t in tallies]
+
+    def renamed(tally: Tally) -> Tally:
+        return replace(tally, columns=tuple(free.get(name, name) for name in tally.columns))
+
     study = replace(study, by=by)
-    counts = Counts(study, _in_order(study, tallies, ranks), row_counts, origins, daily)
+    terms = _in_order(study, map(renamed, tallies), ranks)
+    counts = Counts(study, terms, row_counts, origins, daily, tuple(map(renamed, combinations)))
     if len(origins) == 1 and not (origins[0].source or origins[0].fingerprint):  # from 0.1.0
         return replace(counts, origins=(replace(origins[0], fingerprint=counts.fingerprint()),))
     return counts

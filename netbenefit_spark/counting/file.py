@@ -35,10 +35,11 @@ class FileContent(NamedTuple):
     row_counts: RowCounts
     origins: tuple[Origin, ...]
     daily: tuple[Tally, ...]
+    combinations: tuple[Tally, ...]
 
 
 def encode(content: FileContent) -> bytes:
-    tables = _tables(content.tallies + content.daily)
+    tables = _tables(content.tallies + content.daily + content.combinations)
     header = json.dumps(
         {
             "study": asdict(replace(content.study, outages=())),
@@ -46,6 +47,7 @@ def encode(content: FileContent) -> bytes:
             "row_counts": _row_counts_header(content.row_counts),
             "tallies": [_tally_header(tally) for tally in content.tallies],
             "daily": [_tally_header(tally) for tally in content.daily],
+            "combinations": [_tally_header(tally) for tally in content.combinations],
         },
         default=str,
     ).encode()
@@ -84,9 +86,12 @@ def decode(content: bytes, name: str) -> FileContent:
             format_1.complete(header)
         groups = iter(range(file.num_row_groups))
         tallies = [_tally(entry, file, groups) for entry in header["tallies"]]
-        daily = tuple(_tally(entry, file, groups) for entry in header.get("daily", ()))
+        daily, combinations = (
+            tuple(_tally(entry, file, groups) for entry in header.get(name, ()))
+            for name in ("daily", "combinations")
+        )
         if (
-            _checksum(metadata[_HEADER], _tables([*tallies, *daily])).encode()
+            _checksum(metadata[_HEADER], _tables([*tallies, *daily, *combinations])).encode()
             != metadata[_CHECKSUM]
         ):
             raise ValueError("its checksum does not match")
@@ -99,7 +104,7 @@ def decode(content: bytes, name: str) -> FileContent:
     try:
         origins = tuple(map(_origin, header["origins"]))
         study, row_counts = _study(header["study"]), _row_counts(header["row_counts"])
-        return FileContent(study, tuple(tallies), row_counts, origins, daily)
+        return FileContent(study, tuple(tallies), row_counts, origins, daily, combinations)
     except (KeyError, TypeError) as error:  # a setting, or a reason to leave out a row
         raise InputError(
             f"{name} is from a later release ({error}): upgrade netbenefit_spark."

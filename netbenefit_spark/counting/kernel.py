@@ -9,6 +9,7 @@ import pyarrow as pa
 from netbenefit_spark.arrays import Array, Bools
 from netbenefit_spark.counting import patients
 from netbenefit_spark.counting.columns import Coded
+from netbenefit_spark.counting.combinations import CombinationCounter
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.daily import DailyCounter
 from netbenefit_spark.counting.duplicates import keep_last
@@ -29,6 +30,7 @@ class Kernel:
         self._row_counts = RowCounts()
         self._filler = Filler(study)
         self._daily = DailyCounter(study) if study.daily_totals else None
+        self._combinations = CombinationCounter(study)
         self._earlier: list[Counts] = []  # in long format, from before another model was found
 
     def add(self, batch: Batch) -> None:
@@ -51,12 +53,14 @@ class Kernel:
         if study.per_patient:
             _keep_one_row_each(study, rows, validator)
         _note(rows, self._row_counts)
+        self._combinations.add(rows)
         self._filler.add(rows)
 
     def counts(self) -> Counts:
         daily = (self._daily.tally(),) if self._daily else ()
         counts = replace(self._filled(), row_counts=self._row_counts, daily=daily)
-        return Counts.sum([counts, *self._earlier]) if self._earlier else counts
+        counts = Counts.sum([counts, *self._earlier]) if self._earlier else counts
+        return replace(counts, combinations=self._combinations.tallies())
 
     def _filled(self) -> Counts:
         return Counts(self._filler.study, (self._filler.tallies(),), RowCounts())

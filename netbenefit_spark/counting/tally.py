@@ -158,6 +158,12 @@ class Tally:
         tables = {name: t.between(first, first + len(keys)) for name, t in self.tables.items()}
         return replace(self, keys=keys, tables=tables)
 
+    def only(self, strata: Bools) -> "Tally":
+        return self.relabelled(
+            self.columns,
+            [key if kept else None for key, kept in zip(self.keys, strata, strict=True)],
+        )
+
     def grouped(self, columns: Grouping) -> "Tally":
         """Sum over every column but these."""
         if columns == self.columns:

@@ -1,4 +1,4 @@
-"""A made-up hospital network, with two things wrong for the analysis to find."""
+"""A made-up hospital network, with faults for the analysis to find."""
 
 from datetime import date, timedelta
 from pathlib import Path
@@ -16,6 +16,9 @@ HOSPITALS = (
 AGE_BANDS = ("18-39", "40-59", "60-79", "80+")
 # The vendor's score gets noise for lactate at one hospital, and over-reads the youngest patients.
 BROKEN_HOSPITAL, MISREAD_AGE_BAND = "Eastgate", "18-39"
+# It runs high where the nurses chart more often. It is blind at a referral centre, whose patients
+# arrive very ill and without their records.
+SHIFTED_HOSPITAL, REFERRAL_CENTRE = "Glenwood", "Ivybridge"
 
 SETTINGS = {
     "outcome": "sepsis",
@@ -30,8 +33,8 @@ SETTINGS = {
 }
 
 _FIRST_DAY, _DAYS, _ADMISSIONS = date(2025, 1, 1), 120, 1500
-_SIZES = np.array([14, 11, 9, 12, 8, 6, 13, 7, 5, 10, 4.8, 0.2]) / 100
-_BASE_RISKS = np.array([0.1, -0.2, 0.3, 0.0, -0.1, 0.2, -0.3, 0.1, -0.15, 0.25, 0.0, 0.1])
+_SIZES = np.array([14, 11, 9, 12, 8, 6, 13, 7, 1.5, 12, 6.42, 0.08]) / 100
+_BASE_RISKS = np.array([0.1, -0.2, 0.3, 0.0, -0.1, 0.2, -0.3, 0.1, 1.4, 0.25, 0.0, 0.1])
 
 
 def write_table(folder: Path) -> None:
@@ -55,6 +58,8 @@ def admissions(day: int) -> pd.DataFrame:
         -3.1 + _BASE_RISKS[hospital] + np.array([-1.1, -0.2, 0.2, 0.6])[age] + rng.normal(0, 1.3, n)
     )
     vendor = np.where(hospital == HOSPITALS.index(BROKEN_HOSPITAL), rng.normal(-2.2, 1.1, n), logit)
+    vendor = np.where(hospital == HOSPITALS.index(REFERRAL_CENTRE), rng.normal(-2.0, 1, n), vendor)
+    vendor = vendor + 1.4 * (hospital == HOSPITALS.index(SHIFTED_HOSPITAL))
     vendor = vendor + 2.2 * (age == AGE_BANDS.index(MISREAD_AGE_BAND)) + rng.normal(0, 0.5, n)
     sepsis = pd.array(rng.random(n) < _risk(logit), "boolean")
     sepsis[rng.random(n) < 0.3 * 0.6 ** (_DAYS - 1 - day)] = None  # chart review lags

@@ -1,6 +1,8 @@
 """The report: one HTML file that opens offline."""
 
+import base64
 from collections.abc import Mapping
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -8,17 +10,23 @@ import jinja2
 
 from netbenefit_spark.analysis.assumptions import method_cautions
 from netbenefit_spark.analysis.cautions import listed_by_reason
-from netbenefit_spark.analysis.disclosure import Disclosure, protect
+from netbenefit_spark.analysis.disclosure.protection import protect
+from netbenefit_spark.analysis.disclosure.shown import Shown
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.outages.effects import outages_of
 from netbenefit_spark.analysis.outages.sentences import outage_notices
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.analysis.unscored import rows_left_out
-from netbenefit_spark.report.overall import overall_data
-from netbenefit_spark.report.packing import Json, pack
-from netbenefit_spark.report.sentences import percent
-from netbenefit_spark.report.strata import groupings_data
+from netbenefit_spark.report import figures, findings
+from netbenefit_spark.report.comparison import comparison_data
+from netbenefit_spark.report.overall import overall_curves, overall_data
+from netbenefit_spark.report.packing import Json, pack, places_for
+from netbenefit_spark.report.page_data import page_data
+from netbenefit_spark.report.remedy_tables import remedy_tables
+from netbenefit_spark.report.sentences import Wording, percent
+from netbenefit_spark.report.theme import PALETTE, VERDICTS
+from netbenefit_spark.report.views import View, views_of
 from netbenefit_spark.study.options import Presentation
 
 _SCRIPTS = (
@@ -26,7 +34,7 @@ _SCRIPTS = (
     *("detail", "pooling", "difference", "trend", "main"),
 )
 _ROOM = 2_200_000  # numbers in the groupings
-_MOST_BYTES = 4_700_000  # of data, beside as much again of plotly
+_MOST_BYTES = 4_500_000  # of data, beside as much again of plotly
 
 
 def render_report(result: Result, made: Mapping[str, str], presentation: Presentation) -> str:
@@ -46,25 +54,35 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
         "notices": outage_notices(outages_of(result.counts), numbers=False),
         "study": study,
         "min_patients": min_patients,
-        "style": _asset("report.css") + _asset("media.css"),
+        "style": _style(),
     }
-    disclosure = Disclosure(list(result.tallies), {})
     if result.context.outages and not result.counts.rows_used:
         return templates.get_template("outage.html").render(common)
-    if min_patients > 1:
-        disclosure = protect(result.analysed, min_patients)
-    if not disclosure.tallies:
+    if not (groupings := protect(result.analysed, min_patients)):
         return templates.get_template("withheld.html").render(common)
-    overall = result.grid(summary, disclosure.tallies[0])
+    overall, curves = result.grid(summary, groupings[0].tally), overall_curves(result, groupings[0])
+    words = Wording.of(study, result.options, presentation.event_name)
+    words = words._replace(places=places_for(curves["prevalence"][0, -1, 0]))
     # Beside a withheld stratum, the events of a model's unscored rows would give it back.
-    withholds = any(strata.any() for strata in disclosure.withheld.values())
+    withholds = any(shown.withheld.any() for shown in groupings)
     fewest = result.counts.rows_read + 1 if withholds else min_patients
-    data = overall_data(result, disclosure.tallies[0], overall, presentation)
+    data = overall_data(result, curves, overall, words)
+    if study.pairs:
+        gains = curves["gain"][0, : len(study.scores), data["start"]]
+        data["comparison"] = comparison_data(result, gains, data, words, min_patients)
+    views, data, packed = _fitted(result, groupings, data, words, min_patients)
+    threshold = data["thresholds"][data["start"]]
     return templates.get_template("report.html").render(
         common | _facts(result, overall, fewest),
         notices=[*common["notices"], *result.mistakes],
         data=data,
-        packed=_packed(result, disclosure, data),
+        packed=packed,
+        words=words,
+        views=views,
+        slots=[view.slot(threshold) for view in views],
+        worst=partial(findings.worst_strata, threshold=threshold, words=words),
+        remedies=result.options.threshold is not None and remedy_tables(result, groupings, words),
+        picture=_picture(curves, result.options.threshold),
         pool=result.options.pool,
         sites=result.options.pool and int(result.pool().pooled["sites"].max()),
         library=_library(),
@@ -94,16 +112,32 @@ def _facts(result: Result, overall: Grid, fewest: int) -> dict[str, Any]:
     }
 
 
-def _packed(result: Result, disclosure: Disclosure, data: Json) -> str:
+def _fitted(
+    result: Result, groupings: list[Shown], overall: Json, words: Wording, fewest: int
+) -> tuple[list[View], Json, str]:
+    """Return the groupings at as many thresholds as fit, all the page's data, and those packed."""
     room = float(_ROOM)
     # How well numbers compress is known only afterwards.
     for _ in range(3):
-        groupings = groupings_data(result, disclosure, data, room)
-        packed = pack(data | {"groupings": groupings})
-        if len(packed) <= _MOST_BYTES:
+        views = views_of(result, groupings, room, overall["start"], overall["reach"])
+        data = page_data(result, views, overall, words, fewest)
+        if len(packed := pack(data)) <= _MOST_BYTES:
             break
         room *= 0.85 * _MOST_BYTES / len(packed)
-    return packed
+    return views, data, packed
+
+
+def _picture(curves: Grid, threshold: float | None) -> str:
+    """Return the decision curve as a PNG in base 64, for readers whose scripts do not run."""
+    figure = figures.plot(curves.frame(), threshold=threshold)
+    return base64.b64encode(figures.png(figure, dpi=90)).decode()
+
+
+def _style() -> str:
+    colours = PALETTE | {verdict.key: verdict.fill for verdict in VERDICTS}
+    colours |= {f"{verdict.key}-ink": verdict.colour for verdict in VERDICTS}
+    variables = " ".join(f"--{name}: {value};" for name, value in colours.items())
+    return f":root {{ {variables} }}\n{_asset('report.css')}{_asset('media.css')}"
 
 
 def _asset(name: str) -> str:

@@ -1,22 +1,31 @@
 """What the page shows of all patients together."""
 
+from itertools import groupby
+
 import numpy as np
 import pandas as pd
 
-from netbenefit_spark.analysis.clusters import by_group, fewest_patients
-from netbenefit_spark.analysis.comparisons import comparisons
 from netbenefit_spark.analysis.curves import curves
+from netbenefit_spark.analysis.disclosure.shown import Shown
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.result import Result
-from netbenefit_spark.arrays import ratio
-from netbenefit_spark.counting.tally import Tally, model_table, pair_table
+from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.report import verdicts
+from netbenefit_spark.report.advice import alert_rule
 from netbenefit_spark.report.baselines import baseline
-from netbenefit_spark.report.packing import Json, numbers, places_for
-from netbenefit_spark.report.sentences import Wording, percent, preference
-from netbenefit_spark.report.theme import benefit_limits, colour, dashed, last_threshold
+from netbenefit_spark.report.packing import Json, numbers
+from netbenefit_spark.report.sentences import Wording, capitalized, percent, preference
+from netbenefit_spark.report.theme import (
+    PALETTE,
+    VERDICTS,
+    avoided_limits,
+    benefit_limits,
+    colour,
+    dashed,
+    gain_limits,
+    last_threshold,
+)
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
-from netbenefit_spark.study.options import Presentation
 
 _DECIMALS = 10
 _CURVES = [
@@ -25,26 +34,27 @@ _CURVES = [
     "prevalence",
     *(f"standardized_net_benefit{end}" for end in ("", "_low", "_high")),
 ]
-_DIFFERENCE = ["difference", "difference_low", "difference_high"]
 _POOLED = ["gain", "gain_low", "gain_high", "new_site_gain_low", "new_site_gain_high"]
 
 
-def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Presentation) -> Json:
-    """`tally` has what may be shown of all patients, and `summary` is its summary."""
-    words = Wording.of(result.study, result.options, presentation.event_name)
+def overall_curves(result: Result, shown: Shown) -> Grid:
+    every = result.grid(curves, shown.tally)
+    for model in np.flatnonzero(shown.withheld[0]):
+        every["reason"][:, model] = "it scored too few patients to show"
+    return every
+
+
+def overall_data(result: Result, every: Grid, summary: Grid, words: Wording) -> Json:
+    """`every` is from `overall_curves`, and `summary` is of the same rows."""
     names, options, grid = result.study.model_names, result.options, result.context.thresholds
-    every = result.grid(curves, tally)
-    for model in range(len(names)):
-        if result.context.overall.rows(model_table(model)) > tally.rows(model_table(model)):
-            every["reason"][:, model] = "it scored too few patients to show"
     lines = {name: every.sel(model=[name]) for name in (*names, TREAT_ALL, TREAT_NONE)}
     benefit, own = every["net_benefit"][0], options.threshold
-    prevalence = float(lines[TREAT_ALL]["prevalence"].flat[0])
+    prevalence = float(np.nan_to_num(lines[TREAT_ALL]["prevalence"].flat[0]))
     frames = {name: line.frame() for name, line in lines.items()}
     baselines = {name: baseline(frames[name], frames[TREAT_ALL]) for name in names}
     last = last_threshold(np.tile(grid, len(lines)), ratio(benefit.ravel(), prevalence), own)
     seen = grid <= last
-    of_models = every.sel(model=names)["net_benefit"][0]
+    bottom, top = benefit_limits(benefit[: len(names), seen], benefit[:, seen], prevalence)
     return {
         "thresholds": grid.tolist(),
         "labels": [percent(threshold) for threshold in grid],
@@ -53,11 +63,20 @@ def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Pres
         # With no stated preference: the middle of the axis, which favours no model.
         "start": int(np.abs(grid - ((grid[0] + last) / 2 if own is None else own)).argmin()),
         "reach": last,
-        "limits": benefit_limits(of_models[:, seen], benefit[:, seen], prevalence),
-        "places": places_for(prevalence),
+        "positions": _on_strip(grid, grid).round(2).tolist(),
+        "limits": {
+            "benefit": (bottom, top),
+            "standardized": (1.04 * bottom / top, 1.04),
+            "avoided": avoided_limits(every["interventions_avoided"][0, : len(names)][:, seen]),
+        },
+        "prevalence": round(prevalence, _DECIMALS),
+        "places": words.places,
         "events": words.events,
         "unit": words.rows,
+        "palette": PALETTE,
+        "verdicts": [verdict._asdict() for verdict in VERDICTS],
         "differentRows": any(one.other_rows for one in baselines.values()),
+        "hasRules": bool(words.markers or words.capacity),
         "models": [
             {
                 "name": row.model,
@@ -68,16 +87,30 @@ def overall_data(result: Result, tally: Tally, summary: Grid, presentation: Pres
                 "rows": row.rows_used,
                 "unscored": row.rows_unscored,
                 "ownBaseline": baselines[row.model].own,
+                "strip": _strip(grid, lines[row.model]["verdict"].ravel()),
                 "at": [
-                    verdicts.model_at(at, words, options.level) for at in lines[row.model].records()
+                    verdicts.model_at(at, words) | {"rule": capitalized(alert_rule(at, words))}
+                    for at in lines[row.model].records()
                 ],
             }
             for m, row in enumerate(summary.records())
         ],
         "curves": [_curve(line) for line in lines.values()],
-        "pairs": _pairs(result, words, presentation.min_patients),
-        "pooled": options.pool and [_pooled(result, name, words) for name in names],
+        "pooled": options.pool
+        and [_pooled(result, name, seen, prevalence, words) for name in names],
     }
+
+
+def _on_strip(thresholds: Floats, grid: Floats) -> Floats:
+    """Return how far along the strip of verdicts each lies, in percent of its true scale."""
+    return np.nan_to_num(100 * ratio(thresholds - grid[0], grid[-1] - grid[0]))
+
+
+def _strip(grid: Floats, verdicts: Array) -> list[tuple[str, float]]:
+    """Return each run of one verdict, with its width. It reaches halfway to the next threshold."""
+    widths = np.diff(_on_strip(np.array([grid[0], *(grid[1:] + grid[:-1]) / 2, grid[-1]]), grid))
+    runs = groupby(zip(verdicts, widths, strict=True), lambda cell: cell[0] or "unknown")
+    return [(verdict, round(sum(width for _, width in run), 2)) for verdict, run in runs]
 
 
 def _columns(table: Grid | pd.DataFrame, names: list[str]) -> Json:
@@ -91,36 +124,14 @@ def _curve(line: Grid) -> Json:
     return _columns(line, _CURVES) | rates
 
 
-def _pairs(result: Result, words: Wording, fewest: int) -> list[Json]:
-    if not result.study.pairs:
-        return []
-    grid = result.grid(comparisons, result.context.overall)
-    for pair, models in enumerate(result.study.pairs):
-        both = by_group(result.context.overall.tables[pair_table(*models)])
-        if 0 < fewest_patients(both)[0] < fewest:
-            reason = np.array("too few patients were scored by both", object)
-            grid.put(dict.fromkeys(_DIFFERENCE, np.nan) | {"reason": reason}, pair=pair)
-    pairs = []
-    for pair, (model, versus) in enumerate(zip(*grid.axes["pair"].values(), strict=True)):
-        line = grid.isel(pair=[pair])
-        pairs.append(
-            {
-                "name": f"{model} − {versus}",
-                "colour": colour(len(result.study.scores) + pair),
-                "dashed": dashed(pair),
-                "at": [verdicts.pair_at(r, words, result.options.level) for r in line.records()],
-                **_columns(line, _DIFFERENCE),
-            }
-        )
-    return pairs
-
-
-def _pooled(result: Result, model: str, words: Wording) -> Json:
-    pooled, level = result.pool().pooled, result.options.level
+def _pooled(result: Result, model: str, seen: Bools, prevalence: float, words: Wording) -> Json:
+    pooled = result.pool().pooled
     rows = (
         pooled[pooled["model"] == model].set_index("threshold").reindex(result.context.thresholds)
     )
+    figures = rows[_POOLED].to_numpy(float)[seen]
     return {
-        "at": [verdicts.new_site_at(row, words, level) for row in rows.itertuples()],
+        "at": [verdicts.new_site_at(row, words) for row in rows.itertuples()],
+        "limits": gain_limits(figures, figures, prevalence),
         **_columns(rows, _POOLED),
     }

@@ -66,14 +66,43 @@ class Wording(NamedTuple):
     level: float = 0.95
     markers: Collection[str] = ()
     capacity: float | None = None
+    horizon: str = ""  # such as " within 180 days"
+    places: int = 2  # of the report's figures per 100
 
     @classmethod
     def of(cls, study: Study, options: Options, events: str) -> "Wording":
-        return cls(events, study.unit, options.level, dict(study.marker), options.capacity)
+        return cls(
+            events, study.unit, options.level, dict(study.marker), options.capacity, _horizon(study)
+        )
+
+    def figure(self, rate: float) -> str:
+        """Per 100, as the report's tables have it."""
+        shown = f"{round(rate * 100, self.places) + 0.0:.{self.places}f}".replace("-", "−")
+        return "–" if math.isnan(rate) else shown
+
+    def estimate(self, value: float, low: float, high: float) -> str:
+        span = f" ({self.figure(low)} to {self.figure(high)})"
+        return self.figure(value) + span * bool(low < high)
+
+    def interval(self, low: float, high: float) -> str:
+        span = f" ({percent(self.level)} interval {self.figure(low)} to {self.figure(high)})"
+        return "" if math.isnan(low) or math.isnan(high) else span
+
+    @property
+    def per_100(self) -> str:
+        return f"{self.events}{self.horizon} per 100 {self.rows}"
+
+
+def _horizon(study: Study) -> str:
+    if not study.time:
+        return ""
+    if unit := re.search("(?<![a-z])(hour|day|week|month|year)s?(?![a-z])", study.time.lower()):
+        return f" within {study.horizon:g} {unit[1]}{'s' * (study.horizon != 1)}"
+    return f" within a follow-up time of {study.horizon:g}"
 
 
 def meaning(net_benefit: float, words: Wording) -> str:
-    amount = f"{per_100(net_benefit)} {words.events} per 100 {words.rows}"
+    amount = f"{per_100(net_benefit)} {words.per_100}"
     if abs(net_benefit) < _ROUNDING:
         return "no better than treating no one"
     if net_benefit < 0:

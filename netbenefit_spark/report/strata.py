@@ -1,118 +1,94 @@
-"""What the page shows of each grouping. Arrays run by stratum, then model, then threshold."""
+"""The numbers of each grouping, for the page. Arrays run by stratum, then model, then threshold."""
 
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from netbenefit_spark.analysis.alerts import credible_harm
 from netbenefit_spark.analysis.calibration import calibration
-from netbenefit_spark.analysis.curves import estimates
-from netbenefit_spark.analysis.disclosure import SMALL, Disclosure
 from netbenefit_spark.analysis.grid import Grid
-from netbenefit_spark.analysis.reasons import LEFT_EARLY, ONLY_EVENTS, UNSCORED
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.analysis.summary import summary
-from netbenefit_spark.arrays import Bools, ratio
-from netbenefit_spark.counting.tally import Key, Tally
-from netbenefit_spark.report.budget import Need, allocate
+from netbenefit_spark.arrays import Bools, Floats, ratio
+from netbenefit_spark.report import findings
 from netbenefit_spark.report.packing import Json, numbers
-from netbenefit_spark.study.names import MISSING, PERIOD
+from netbenefit_spark.report.sentences import capitalized
+from netbenefit_spark.report.theme import benefit_limits, risk_limit
+from netbenefit_spark.report.views import View
 
-_VERDICTS = ["harmed", "harmful", "uncertain", "useful"]  # in the order of page/data.js
 _GAIN = ["gain", "gain_low", "gain_high"]
 _BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high", "treat_all"]
-_MOST_NAMES = 1000  # of joined strata
 
 
-def groupings_data(
-    result: Result, disclosure: Disclosure, overall: Json, room: float
-) -> list[Json]:
-    """Only the strata that may be shown are analysed. `overall` comes from `overall_data`."""
-    study, thresholds = result.study, result.context.thresholds
-    decimals, pooled = overall["places"] + 2, (result.options.pool,)
-
-    def is_dated(tally: Tally) -> bool:
-        return bool(study.period) and PERIOD in tally.columns
-
-    def need(tally: Tally) -> Need:
-        columns = 3 if is_dated(tally) else 10 if tally.columns == pooled else 7
-        return Need(len(tally.keys) * len(study.scores), columns, not is_dated(tally))
-
-    needs = list(map(need, disclosure.tallies))
-    allocations = allocate(needs, room, thresholds, overall["start"], overall["reach"])
-    parts = []
-    for tally, allocation in zip(disclosure.tallies, allocations, strict=True):
-        kept, dated = thresholds[allocation.thresholds].tolist(), is_dated(tally)
-        part = _names(tally, disclosure.joined.get(tally.columns, []), dated)
-        part["at"] = allocation.thresholds.tolist()
-        part |= _summary(result.grid(summary, tally, kept[:1]), decimals)
-        curves = result.grid(estimates, tally, kept)
-        curves["verdict"][credible_harm(result, tally, kept)] = "harmed"
-        for (grouping, model), strata in disclosure.withheld.items():
-            if grouping == tally.columns:
-                curves["reason"][strata, model] = "too few scored patients to show"
-        part |= _curves(curves, dated, decimals)
-        if allocation.calibration:
-            part["calibration"] = _calibration(result.grid(calibration, tally), decimals - 1)
-        if tally.columns == pooled:
-            sites = [None if at == part["small"] else key[0] for at, key in enumerate(tally.keys)]
-            part["shrunken"] = _shrunken(result, sites, kept, curves["rows"].ravel() > 0, decimals)
-        parts.append(part)
-    return parts
-
-
-def _names(tally: Tally, joined: list[Key], dated: bool) -> Json:
-    small = (SMALL,) * len(tally.columns)
-    names: Json = {
-        "columns": tally.columns,
-        "dated": dated,
-        "keys": tally.keys,
-        "small": tally.keys.index(small) if joined and small in tally.keys else None,
-        "joined": len(joined),
-        "joinedKeys": [] if dated else joined[:_MOST_NAMES],
+def grouping_data(result: Result, view: View, overall: Json) -> Json:
+    """`overall` comes from `overall_data`."""
+    shown, curves, decimals = view.shown, view.curves, overall["places"] + 2
+    note, notes = pd.factorize(view.note.ravel())
+    columns = _GAIN + (_BENEFIT + ["capacity_cost"] * bool(result.options.capacity)) * (
+        not view.dated
+    )
+    part: Json = {
+        "columns": view.columns,
+        "dated": view.dated,
+        "names": shown.names,
+        "at": view.allocation.thresholds.tolist(),
+        "verdict": numbers(view.verdict, 0),
+        "note": numbers(note, 0),
+        "notes": list(map(capitalized, notes)),
+        **{name: numbers(curves[name], decimals) for name in columns},
     }
-    if dated and tally.columns == (PERIOD,):
-        periods = {period for (period,) in (*tally.keys, *joined)}
-        names["periods"] = sorted(periods - {SMALL, MISSING})
-    return names
+    if not view.dated:
+        _, models, slots = view.verdict.shape
+        part["tallies"] = [
+            [findings.tally(view, m, slot) for slot in range(slots)] for m in range(models)
+        ]
+    if not shown.names:
+        return part
+    part |= _summary(
+        result.grid(summary, shown.tally, view.thresholds[:1].tolist()), shown.withheld, decimals
+    )
+    if not view.dated:
+        part["limits"] = numbers(_limits(view, overall), decimals)
+    if view.allocation.calibration:
+        part["calibration"] = _calibration(result.grid(calibration, shown.tally), decimals - 1)
+    if view.columns == (result.options.pool,):
+        part["shrunken"] = _shrunken(result, view, decimals)
+    return part
 
 
-def _summary(grid: Grid, decimals: int) -> Json:
+def _summary(grid: Grid, withheld: Bools, decimals: int) -> Json:
     return {
-        "rows": numbers(grid["rows_used"], 0),
-        "leftOut": numbers(grid["rows_excluded"], 0),
+        "rows": numbers(np.where(withheld, np.nan, grid["rows_used"]), 0),
+        "leftOut": numbers(np.where(withheld, np.nan, grid["rows_excluded"]), 0),
         "prevalence": numbers(grid["prevalence"], decimals - 1),
         "auroc": numbers(np.where(grid["rows_used"] > 0, grid["auroc"], np.nan), 2),
         "observedExpected": numbers(grid["observed_expected"], 2),
     }
 
 
-def _curves(grid: Grid, dated: bool, decimals: int) -> Json:
-    verdict = pd.Index(_VERDICTS).get_indexer(grid["verdict"].ravel())
-    # The reason is told only in place of a verdict.
-    why = np.where(verdict < 0, grid["reason"].ravel(), np.array(None))
-    doubts = {UNSCORED: "were not scored", LEFT_EARLY: "left early", ONLY_EVENTS: "have no label"}
-    for doubt, rows in doubts.items():
-        why[grid["reason"].ravel() == doubt] = f"uncertain: it depends on those who {rows}"
-    reason, reasons = pd.factorize(why)
-    return {
-        "verdict": numbers(verdict, 0),
-        "reason": numbers(reason, 0),
-        "reasons": list(reasons),
-        **{name: numbers(grid[name], decimals) for name in _GAIN + _BENEFIT * (not dated)},
-    }
+def _limits(view: View, overall: Json) -> Floats:
+    """Return the axis of each stratum's decision curve, which has the overall curve on it too."""
+    seen, top = view.thresholds <= overall["reach"], overall["limits"]["benefit"][1]
+    benefit, treat_all = (view.curves[name][..., seen] for name in ("net_benefit", "treat_all"))
+    return np.array(
+        [
+            benefit_limits(own, np.append(other, top), 0)
+            for own, other in zip(benefit, treat_all, strict=True)
+        ]
+    )
 
 
-def _shrunken(
-    result: Result, sites: list[str | None], thresholds: list[float], shown: Bools, decimals: int
-) -> Json:
-    """Return the sites' shrunken estimates. None stands for the merged small strata: null."""
-    table = result.pool().sites.set_index([result.options.pool, "model", "threshold"])
-    rows = table.reindex(list(product(sites, result.study.model_names, thresholds)))
+def _shrunken(result: Result, view: View, decimals: int) -> Json:
+    """A site that is shown with others has none: its own estimate would tell theirs."""
+    shown, table = (
+        view.shown,
+        result.pool().sites.set_index([result.options.pool, "model", "threshold"]),
+    )
+    sites = [key[0] for key in shown.tally.keys]
+    rows = table.reindex(list(product(sites, result.study.model_names, view.thresholds)))
+    own = ((view.curves["rows"] > 0) & ~shown.joined[:, None, None]).ravel()
     return {
-        name: numbers(np.where(shown, rows[name].to_numpy(float), np.nan), decimals)
-        for name in _GAIN
+        name: numbers(np.where(own, rows[name].to_numpy(float), np.nan), decimals) for name in _GAIN
     }
 
 
@@ -126,6 +102,10 @@ def _calibration(grid: Grid, decimals: int) -> Json:
     return {
         "width": width,
         "bins": bins,
+        "top": numbers(
+            risk_limit(np.concatenate([grid[name][..., :width] for name in risks[:2]], -1)),
+            decimals,
+        ),
         **{name: numbers(grid[name][..., :width], decimals) for name in risks},
         **{
             name: numbers(ratio(weight, weight.sum(axis=-1, keepdims=True)), 3)

@@ -1,5 +1,7 @@
 """Colours and axis limits, shared by the figures and the page."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from netbenefit_spark.arrays import Floats
@@ -7,7 +9,31 @@ from netbenefit_spark.arrays import Floats
 # After Okabe and Ito, whose colours stay apart under the common kinds of colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 INK, GREY, FAINT = "#1d2733", "#667180", "#e4e8ed"
+ACCENT, PALE = "#005a8f", "#c3cad3"
 _FEWEST_THRESHOLDS = 5
+
+
+class Verdict(NamedTuple):
+    """How the page marks one. The fills differ in lightness too, for grey printers."""
+
+    key: str
+    name: str
+    fill: str
+    colour: str
+    symbol: str
+    sign: str
+
+
+# The worst first. "harmful" allows for the number of strata, as `netbenefit check` does.
+VERDICTS = (
+    Verdict("harmful", "Harmful", "#b03a00", "#b03a00", "square", "■"),
+    Verdict("suspect", "Worth a look", "#eeb868", "#8a5300", "square-open", "□"),
+    Verdict("uncertain", "Uncertain", "#e3e6ea", GREY, "circle-open", "○"),
+    Verdict("useful", "Useful", "#7db8de", ACCENT, "circle", "●"),
+    Verdict("unknown", "No verdict", "#ffffff", GREY, "diamond-open", "◇"),
+)
+HARMFUL, SUSPECT, UNCERTAIN, USEFUL, UNKNOWN = range(len(VERDICTS))
+PALETTE = {"ink": INK, "grey": GREY, "faint": FAINT, "accent": ACCENT, "pale": PALE}
 
 
 def colour(series: int) -> str:
@@ -41,6 +67,32 @@ def benefit_limits(models: Floats, others: Floats, prevalence: float) -> tuple[f
     top = max(top, 0.2 * np.nan_to_num(prevalence)) or 0.01
     bottom = np.clip(1.1 * _finite(models).min(initial=0), -0.45 * top, -0.12 * top)
     return float(bottom), float(1.06 * top)
+
+
+def gain_limits(estimates: Floats, ends: Floats, prevalence: float) -> tuple[float, float]:
+    """For a gain or a difference, with the `ends` of its intervals.
+
+    None that matters passes the prevalence. Near a threshold of 1, one false positive does.
+    """
+    values = np.concatenate([[0], _finite(estimates), _finite(ends)])
+    size = min(
+        3 * np.abs(_finite(estimates)).max(initial=0) or np.inf,
+        prevalence if prevalence > 0 else np.inf,
+    )
+    low, high = np.clip([values.min(), values.max()], -size, size)
+    margin = 0.08 * (high - low) or 0.001
+    return float(low - margin), float(high + margin)
+
+
+def avoided_limits(avoided: Floats) -> tuple[float, float]:
+    top = _finite(avoided).max(initial=0) or 0.01
+    return float(max(_finite(avoided).min(initial=0), -0.4 * top) - 0.07 * top), float(1.07 * top)
+
+
+def risk_limit(risks: Floats) -> Floats:
+    """The end of a calibration plot's axes, given its risks on the last axis."""
+    top = np.minimum(1.15 * np.nan_to_num(risks).max(axis=-1, initial=0), 1)
+    return np.where(top > 0, top, 0.01)
 
 
 def _finite(values: Floats) -> Floats:

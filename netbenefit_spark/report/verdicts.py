@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 from netbenefit_spark.analysis.reasons import UNSETTLED
+from netbenefit_spark.report.advice import action_names, rule_in_force
 from netbenefit_spark.report.sentences import (
     Wording,
-    meaning,
-    per_100,
+    capitalized,
+    chance,
     percent,
     percent_ranges,
-    span_per_100,
 )
+from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 Row = Any  # a record of the table that each function names
 
@@ -36,66 +37,73 @@ def ranges(summary: Row) -> str:
     return good + (f" It does worse than one of them at {harmful}." if harmful else "")
 
 
-def model_at(curve: Row, words: Wording, level: float) -> dict[str, str]:
+def model_at(curve: Row, words: Wording) -> dict[str, str]:
     verdict = curve.verdict if isinstance(curve.verdict, str) else "unknown"
+    answer, flagged = _ANSWERS[verdict], curve.tp_rows + curve.fp_rows
+    if verdict == "uncertain" and curve.reason not in UNSETTLED and flagged in (0, curve.rows):
+        answer = f"It flags {'everybody' if flagged else 'nobody'}"
     why = _why(curve.reason) if verdict == "unknown" or curve.reason in UNSETTLED else ""
+    said = _gain(curve, words), why, rule_in_force(curve, words), _capacity(curve, words)
     return {
         "verdict": verdict,
-        "answer": f"{_ANSWERS[verdict]} at a threshold of {percent(curve.threshold)}",
-        "text": f"{_gain(curve, words, level)} {why}".strip(),
+        "answer": f"{answer} at a threshold of {percent(curve.threshold)}",
+        "text": " ".join(filter(None, said)),
     }
 
 
-def _gain(curve: Row, words: Wording, level: float) -> str:
+def _gain(curve: Row, words: Wording) -> str:
     if math.isnan(curve.gain):
         return ""
     against_everyone = curve.treat_all > _ROUNDING
-    default = "treating everyone" if against_everyone else "treating no one"
-    interval = _interval(curve.gain_low, curve.gain_high, level, curve.gain < 0)
+    default = action_names(words)[TREAT_ALL if against_everyone else TREAT_NONE]
+    default = default.replace("treat", "treating", 1)
+    amount = f"{words.figure(curve.gain)} {words.per_100}"
+    interval = words.interval(curve.gain_low, curve.gain_high)
     if curve.gain == 0:
         return f"It does no better than {default}."
     if curve.gain > 0 and not against_everyone:  # the gain is the net benefit
-        return f"Using it is {meaning(curve.gain, words)}{interval}."
-    return (
-        f"Against {default}, it {'gains' if curve.gain > 0 else 'loses'} the equivalent of "
-        f"{per_100(curve.gain)} {words.events} found per 100 {words.rows}{interval}."
-    )
+        return f"Using it is as good as finding {amount} with no needless intervention{interval}."
+    return f"Its gain over {default} is the equivalent of {amount}{interval}."
 
 
-def pair_at(comparison: Row, words: Wording, level: float) -> str:
+def _capacity(curve: Row, words: Wording) -> str:
+    if not (words.capacity and curve.capacity_binds) or math.isnan(curve.capacity_cost):
+        return ""
+    verb = "costs" if curve.capacity_cost >= 0 else "spares a loss of"
+    amount = words.figure(abs(curve.capacity_cost))
+    return f"The limit of {percent(words.capacity)} {verb} {amount} per 100."
+
+
+def pair_at(comparison: Row, words: Wording) -> str:
+    """Say how `model` does against `versus`."""
     difference, low, high = (
         comparison.difference,
         comparison.difference_low,
         comparison.difference_high,
     )
-    one, other = comparison.model, comparison.versus
     if math.isnan(difference):
-        return f"{one} and {other} cannot be compared. {_why(comparison.reason)}"
-    if difference == 0:
-        return f"{one} and {other} do equally well{_interval(low, high, level)}."
-    ahead, behind = (one, other) if difference > 0 else (other, one)
-    lead = f"{per_100(difference)} {words.events} per 100 {words.rows}"
-    lead += _interval(low, high, level, difference < 0)
+        return f"It cannot be compared with {comparison.versus}. {_why(comparison.reason)}"
+    amount = f"{words.figure(difference)} {words.per_100}{words.interval(low, high)}"
     if low > 0 or high < 0:
-        return f"{ahead} is better than {behind}, by the equivalent of {lead}."
+        side = "Better" if low > 0 else "Worse"
+        return f"{side} than {comparison.versus}: a difference of {amount}."
     doubt = _why(comparison.reason) if math.isnan(low) else "That could be chance."
-    return f"{ahead} is ahead of {behind} by the equivalent of {lead}. {doubt}"
+    return f"Its difference from {comparison.versus} is {amount}. {doubt}"
 
 
-def new_site_at(pooled: Row, words: Wording, level: float) -> str:
+def new_site_at(pooled: Row, words: Wording) -> str:
     if math.isnan(pooled.gain):
         return f"No estimate. {_why(pooled.reason)}"
-    chance = pooled.p_useful_new_site
     said = [
-        f"The typical site {'loses' if pooled.gain < 0 else 'gains'} {per_100(pooled.gain)} "
-        f"per 100 {words.rows}"
-        f"{_interval(pooled.gain_low, pooled.gain_high, level, pooled.gain < 0)}.",
-        f"A new site can expect a gain of "
-        f"{span_per_100(pooled.new_site_gain_low, pooled.new_site_gain_high)}.",
+        f"At the typical site the gain is {words.figure(pooled.gain)} per 100 {words.rows}"
+        f"{words.interval(pooled.gain_low, pooled.gain_high)}.",
+        f"A new site's gain has a {percent(words.level)} chance of lying between "
+        f"{words.figure(pooled.new_site_gain_low)} and {words.figure(pooled.new_site_gain_high)}.",
     ]
-    if not math.isnan(chance):
-        stated = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{chance:.0%}"
-        said.append(f"The chance that the model is useful there is {stated}.")
+    if not math.isnan(pooled.p_useful_new_site):
+        said.append(
+            f"The chance that the model is useful there is {chance(pooled.p_useful_new_site)}."
+        )
     return " ".join([*said, _why(pooled.reason)]).strip()
 
 
@@ -103,12 +111,5 @@ def _thresholds(ranges: str) -> str:
     return f"thresholds of {ranges}" if " " in ranges else f"a threshold of {ranges}"
 
 
-def _interval(low: float, high: float, level: float, as_loss: bool = False) -> str:
-    if math.isnan(low) or math.isnan(high):
-        return ""
-    span = span_per_100(-high, -low) if as_loss else span_per_100(low, high)
-    return f" ({percent(level)} interval {span})"
-
-
 def _why(reason: object) -> str:
-    return f"{reason[0].upper()}{reason[1:]}." if isinstance(reason, str) else ""
+    return f"{capitalized(reason)}." if isinstance(reason, str) else ""

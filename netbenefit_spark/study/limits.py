@@ -10,3 +10,5 @@ MARKER = 1e100  # in size. A larger value is invalid
 # Of a marker against another score. Past this the table is dropped, and the two are not paired.
 JOINT_CELLS = 250_000
 MORE_ROWS = 10**12  # whose value `sample_size` works out
+# Of all stratum columns and the day. Past this, which strata share rows is not recorded.
+COMBINATION_CELLS = 3_000_000

@@ -2,10 +2,12 @@
 
 import random
 from collections import Counter
+from operator import eq
 
 import numpy as np
 
 import netbenefit_spark as nb
+from netbenefit_spark.counting.combinations import added_combinations
 from netbenefit_spark.counting.marker_steps import values_of
 from netbenefit_spark.counting.tally import model_table
 from tests.differential import reference
@@ -30,6 +32,11 @@ def found(counts):
         for cell in ("tp", "fp", "fn", "tn", "rows_unscored", "events_unscored")
         if row[cell]
     }
+    # The rows by all columns together must add up to those of each grouping.
+    (together,) = added_combinations(counts.combinations)
+    for by in GROUPINGS if not counts.study.model_column else ():
+        tallies = together.grouped((by,)), counts.tally((by,))
+        assert eq(*(+Counter(dict(zip(t.keys, t.rows(), strict=True))) for t in tallies))
     cells |= marker_values(counts) if counts.study.marker else {}
     # Which of a patient's other rows have no score is nothing that a figure rests on.
     others = ("repeated_patient", "missing_score") if counts.study.per_patient else ()

@@ -1,5 +1,6 @@
 """The report in headless Chromium: what a reader sees is what the tables hold."""
 
+import io
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 from playwright.sync_api import sync_playwright
 
 import netbenefit_spark as nb
@@ -102,7 +104,10 @@ def test_the_slider_moves_the_sentences_the_tables_and_the_plots(show, demo, net
     at = published.query("threshold == 0.3 and model == 'vendor'")
     overall = at.iloc[0]
     assert page.inner_text(".answer") == "No at a threshold of 30%"
-    assert numbers(page.inner_text(".text"))[0] == pytest.approx(-100 * overall["gain"], abs=0.05)
+    assert numbers(page.inner_text(".text"))[0] == pytest.approx(
+        100 * overall["gain"], abs=ROUNDING
+    )
+    assert page.is_visible("#other-threshold")
     assert page.input_value("#cost-ratio") == "2.33"
     choice = [numbers(text)[0] for text in table(page, "#choices").loc["vendor"]]
     assert choice[1:4] == pytest.approx(
@@ -133,6 +138,10 @@ def test_a_cost_ratio_takes_the_nearest_threshold_and_says_so(show, demo):
         ("19", "5%", ""),
         ("5", "15%", "16.7%"),
         ("-1", "15%", "above 0"),
+        ("1:9", "10%", ""),
+        ("1,5", "40%", ""),
+        ("1,000", "40%", "one number"),
+        ("9:1", "40%", "one number"),
     ]:
         page.fill("#cost-ratio", ratio)
         page.press("#cost-ratio", "Enter")
@@ -154,14 +163,14 @@ def test_every_view_draws_its_column(show, demo):
         page.check(f"[value={view}]")
         assert trace(page, "curve", name) == pytest.approx(expected.to_numpy(), abs=1e-6)
     expected = 100 * demo.comparisons.query("by == 'overall'")["difference"].to_numpy()
-    assert trace(page, "difference", "vendor − in_house") == pytest.approx(expected, abs=1e-6)
+    assert trace(page, "difference", "vendor") == pytest.approx(expected, abs=1e-6)
 
 
 def test_choosing_a_hospital_shows_its_curve_calibration_and_trend(show, demo):
     page = show(demo)
-    assert page.inner_text("#detail-name") == "Eastgate (hospital)"
+    assert page.inner_text("#detail-name") == "Ivybridge (hospital)"
     page.check("#models [value='1']")
-    page.get_by_role("button", name="Fernlea").press("Enter")
+    page.select_option("#trends select.stratum", label="Fernlea")
     own = "hospital == 'Fernlea' and model == 'in_house' and by == "
     for chart, name, expected, rounding in [
         ("stratum-curve", "in_house here", demo.curves.query(own + "'hospital'")["net_benefit"], 1),
@@ -175,14 +184,23 @@ def test_choosing_a_hospital_shows_its_curve_calibration_and_trend(show, demo):
     ]:
         drawn = trace(page, chart, name)
         assert drawn[~np.isnan(drawn)] == pytest.approx(100 * expected, abs=rounding * ROUNDING)
+    months = [numbers(text)[0] for text in table(page, "#stratum-periods")["in_house: gain"]]
+    assert months == pytest.approx(100 * expected, abs=ROUNDING)
+    paired = demo.comparisons.query(
+        "by == 'hospital' and hospital == 'Fernlea' and threshold == 0.1"
+    ).iloc[0]
+    shown = table(page, "#stratum-models").loc["vendor", "Difference from in_house"]
+    assert numbers(shown) == pytest.approx(
+        list(100 * paired[["difference", "difference_low", "difference_high"]]), abs=ROUNDING
+    )
 
 
 def test_a_new_hospital_and_the_pooled_gains(show, rows):
     analysis = analysed(rows, {"pool": "hospital"}, models="vendor_score", thresholds=[0.1])
     page, pooling = show(analysis), analysis.pool()
     assert f"{pooling.pooled['p_useful_new_site'][0]:.0%}" in page.inner_text("#new-site")
-    expected = 100 * pooling.sites.set_index("hospital").loc["Larkspur", GAIN]
-    shown = table(page, "#group-1-table").loc["Larkspur", "Pooled gain"]
+    expected = 100 * pooling.sites.set_index("hospital").loc["Fernlea", GAIN]
+    shown = table(page, "#group-1-table").loc["Fernlea", "Pooled gain"]
     assert numbers(shown) == pytest.approx(list(expected), abs=ROUNDING)
 
 
@@ -196,9 +214,78 @@ def test_ist_can_be_sorted_searched_and_read_on_a_phone(show, ist):
         page.get_by_role("button", name="Patients").press("Enter")
     patients = table(page, "#group-1-table")["Patients"].astype(int)
     assert patients.is_monotonic_decreasing
-    assert patients.drop("Small groups (128)").to_dict() == sizes[sizes >= 11].to_dict()
-    page.fill("#group-1 input", sizes.index[-1])
-    assert "among the small groups" in page.inner_text("#group-1 .shown")
+    assert patients.drop("Small groups").to_dict() == sizes[sizes >= 11].to_dict()
+    page.fill("#group-1 input", "4")
+    assert table(page, "#group-1-table").index[0] == "4"
+    page.locator("#group-1 .live .scroll").evaluate("box => box.scrollTo(500, 0)")
+    assert page.locator("#group-1-table tbody th").first.bounding_box()["x"] > 0
+
+
+def test_a_search_ignores_accents_and_punctuation(show, rows):
+    rows = rows.assign(
+        hospital=np.resize(["Hôpital Nord", "UK", "Tromsø"], len(rows)),
+        sex=np.resize(["F", "M"], len(rows)),
+    )
+    page = show(analysed(rows, by="hospital,sex"))
+    for typed, found in {
+        "hopital m": "Hôpital Nord, M",
+        "UK F": "UK, F",
+        "f tromso": "Tromsø, F",
+    }.items():
+        page.fill("#group-1 input", typed)
+        assert table(page, "#group-1-table").index[0] == found
+
+
+def test_long_names_get_labels_of_their_own_and_do_not_widen_the_page(show, rows):
+    towns = ["Derby", "Durham", "Devon East", "Devon West", "Tees"]
+    names = [
+        *(f"University Hospitals of North {town} NHS Foundation Trust" for town in towns),
+        "x" * 200,
+    ]
+    rows = rows.assign(hospital=np.resize(names, len(rows)))
+    for width in (1200, 360):
+        page = show(
+            analysed(
+                rows, {"cost_ratio": 9}, models={"m" * 200: "vendor_score", "b": "in_house_score"}
+            ),
+            width,
+        )
+        page.select_option("#detail select.stratum", label=names[-1])
+        labels = settled(page).locator("#group-1-forest .ytick text").all_text_contents()
+        assert all(sum(town.split()[-1] in label for label in labels) == 1 for town in towns), (
+            labels
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_forced_dark_theme_leaves_the_labels_readable(show, demo):
+    page = show(demo)
+    page.context.new_cdp_session(page).send("Emulation.setAutoDarkModeOverride", {"enabled": True})
+    for forced_colors in ("none", "active"):
+        page.emulate_media(color_scheme="dark", forced_colors=forced_colors)
+        label = imread(io.BytesIO(page.locator("#curve .xtitle").screenshot()))[..., :3]
+        assert np.ptp(label.mean(axis=-1)) > 0.7
+
+
+def test_with_no_script_the_findings_are_the_same(show, demo, browser, tmp_path):
+    live, plain = show(demo), browser.new_page(java_script_enabled=False)
+    plain.goto((tmp_path / "report.html").as_uri())
+    for part in (".cards", "#remedies", "#ranking", "#trend-findings"):
+        assert plain.inner_text(part).split() == live.inner_text(part).split()
+    assert plain.is_visible("#curves img")
+    assert plain.locator(".chart:visible, select:visible, input:visible").count() == 0
+    worst = plain.locator("#group-1 .plain tbody tr").first.inner_text().split("\t")
+    assert worst == table(live, "#group-1-table").reset_index().iloc[0, :3].tolist()
+    plain.close()
+
+
+def test_the_chosen_threshold_is_on_the_axis_in_every_view(show, rows):
+    page = show(
+        analysed(rows.assign(in_house_score=rows.in_house_score / 20), {"decision_threshold": 0.05})
+    )
+    page.check("[value=avoided]")
+    low, high = settled(page).locator("#curve").evaluate("chart => chart.layout.yaxis.range")
+    assert low < trace(page, "curve", "in_house")[0] < 0 < trace(page, "curve", "vendor")[0] < high
 
 
 def test_names_stay_text(show, rows):
@@ -228,6 +315,21 @@ def test_charts_are_redrawn_to_fit_the_paper(show, demo):
     assert page.locator("#curve svg").first.get_attribute("width") == "700"
 
 
+def test_printing_does_not_wait_for_the_charts_to_load(show, demo, browser, tmp_path):
+    show(demo)
+    page = browser.new_page()
+    page.add_init_script("URL.createObjectURL = () => 'data:,'")  # they never do
+    page.goto((tmp_path / "report.html").as_uri())
+    page.wait_for_selector("#choices td")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert (
+        page.locator(".chart:visible:not(:has(svg))").count()
+        == 0
+        < page.locator(".chart svg").count()
+    )
+    page.close()
+
+
 DESIGNS = {
     "one model, no grouping": {"models": "vendor_score", "by": ()},
     "a yes/no test with a harm": {"models": "test", "options": {"harm": {"test": 0.01}}},
@@ -236,6 +338,9 @@ DESIGNS = {
     "case-control": {"options": {"prevalence": 0.005}},
     "no intervals": {"patient": "pair", "options": {"prevalence": 0.05}},
     "time to event": {"time": "time", "horizon": 29, "thresholds": "0.1:0.9:0.1"},
+    "a marker and a capacity": {"marker": "weight", "options": {"capacity": 0.1, "cost_ratio": 9}},
+    "a marker alone": {"models": None, "marker": "time", "options": {"cost_ratio": 9}},
+    "only small groups": {"by": ["pair", "hospital"], "options": {"cost_ratio": 9}},
     "only threshold 0": {"thresholds": [0]},
     "from threshold 0": {"thresholds": [0, 0.1, 0.99]},
     "no events": {"event": "never", "non_event": ["0", "1"]},
@@ -260,9 +365,7 @@ def test_every_design_reads_cleanly_at_both_ends_of_the_slider(show, rows, desig
         text = settled(page).inner_text("body")
         assert not re.search(r"\b(nan|NaN|undefined|null|None|Infinity|inf)\b", text)
         assert page.inner_text(".text")
-    assert ("AUROC" in text) == (
-        design not in ("time to event", "periods alone", "one model, no grouping")
-    )
+    assert ("AUROC" in text) == (design not in ("periods alone", "one model, no grouping"))
 
 
 def test_a_model_with_gaps_has_its_own_patients_and_only_findings_are_named(show, rows):
@@ -273,11 +376,11 @@ def test_a_model_with_gaps_has_its_own_patients_and_only_findings_are_named(show
     gappy = pd.concat([rows.assign(in_house_score=rows.in_house_score.mask(lacking)), suspect])
     page = show(analysed(gappy, {"decision_threshold": 0.1}))
     assert re.fullmatch(
-        r"Harmful for hospital Eastgate \(1 of 13\)\.\s+1 group below is worth a look.*",
+        r"Harmful for hospital Ivybridge; Eastgate \(2 of 13\)\.\s+2 groups below are worth a look.*",
         page.inner_text(".harms"),
     )
     shown = table(page, "#group-1-table")
-    assert shown.Verdict[:2].to_dict() == {"Eastgate": "Harmful", "X": "Worth a look"}
+    assert shown.Verdict[1:3].to_dict() == {"Eastgate": "Harmful", "X": "Worth a look"}
     assert "scored different patients" in page.inner_text("#curves")
     own = rows.sepsis[~lacking].mean()
     line = trace(page, "curve", "Treat everyone, for in_house")

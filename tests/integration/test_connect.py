@@ -1,6 +1,9 @@
 """The feeds and sources again, through a Spark Connect server."""
 
+import json
+import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -8,6 +11,7 @@ import netbenefit_spark as nb
 from netbenefit_spark.engines.spark.session import spark_session
 from tests.integration.processes import (
     LOOPBACK,
+    ROOT,
     SPARK_BIN,
     conf_flags,
     free_port,
@@ -36,7 +40,7 @@ from tests.tables import BINARY, random_table
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
+def remote(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("connect"), free_port()
     binding = {
         "spark.connect.grpc.binding.address": "127.0.0.1",
@@ -53,9 +57,14 @@ def spark(tmp_path_factory):
         command, folder / "log", cwd=folder, env=spark_environment(PYSPARK_PYTHON=sys.executable)
     ):
         wait_until(lambda: is_open(port))
-        with spark_session({"spark.remote": f"sc://127.0.0.1:{port}"}) as session:
-            assert "connect" in type(session).__module__
-            yield session
+        yield f"sc://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module")
+def spark(remote):
+    with spark_session({"spark.remote": remote}) as session:
+        assert "connect" in type(session).__module__
+        yield session
 
 
 def test_the_whole_command(spark, netbenefit, tmp_path):
@@ -64,3 +73,29 @@ def test_the_whole_command(spark, netbenefit, tmp_path):
     assert netbenefit(*command).status == 0
     assert nb.Counts.load(tmp_path / "out/counts.parquet") == nb.count(random_table(0), **BINARY)
     assert netbenefit(*command, "--where", "sax = 1").status == 2
+
+
+def test_the_install_with_no_pyspark_and_no_java(remote, tmp_path):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = (ROOT / "conf/serverless-requirements.txt").read_text().splitlines()[1:]
+    assert listed == [one for one in declared if not one.startswith("pyspark")]
+    programs = ROOT / ".envs/serverless/bin"
+    assert subprocess.run([programs / "pip", "show", "--quiet", "pyspark"]).returncode == 1
+    random_table(0).to_parquet(tmp_path / "rows.parquet")
+    for feed in ("auto", "dataframe"):
+        out = tmp_path / feed
+        command = [
+            programs / "netbenefit",
+            "run",
+            tmp_path / "rows.parquet",
+            *FLAGS,
+            "--feed",
+            feed,
+        ]
+        subprocess.run(
+            [*command, "--cost-ratio=9", "--out", out],
+            env={"SPARK_REMOTE": remote, "PATH": str(programs)},
+            check=True,
+        )
+        assert json.loads((out / "manifest.json").read_text())["engine"] == "spark"
+        assert nb.Counts.load(out / "counts.parquet") == nb.count(random_table(0), **BINARY)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.analysis.disclosure import protect
+from netbenefit_spark.analysis.disclosure.protection import protect
 from netbenefit_spark.arguments import in_python
 from netbenefit_spark.engines.spark import file_feed
 from netbenefit_spark.pipeline import store
@@ -182,8 +182,8 @@ def test_the_report_sizes_a_stratum_by_one_model_s_rows(tmp_path):
         site=np.select([LONG.encounter_id < 6, LONG.encounter_id < 200], ["tiny", "a"], "b")
     )
     nb.run(rows, **STUDY, by="site").report(tmp_path / "report.html")
-    hidden = protect(nb.count(rows, **STUDY, by="site"), 11).joined
-    assert ("tiny",) in hidden["site",]
+    _, sites = protect(nb.count(rows, **STUDY, by="site"), 11)
+    assert sites.names == ["a", "b, with a small group"]
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,6 @@ def test_a_job_gets_no_pyplot_and_so_no_open_figures():
     script = """
 import sys, pandas as pd
 import netbenefit_spark.report.html
-assert "matplotlib" not in sys.modules
 from netbenefit_spark.report.figures import plot
 figure = plot(pd.DataFrame({"model": "a", "threshold": [0.1, 0.2], "net_benefit": [0.2, 0.1]}))
 assert figure._repr_png_() and "matplotlib.pyplot" not in sys.modules

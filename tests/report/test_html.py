@@ -1,10 +1,7 @@
-import base64
-import json
 import re
 import subprocess
 import sys
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +11,10 @@ import pytest
 import netbenefit_spark as nb
 from netbenefit_spark.analysis.pooling import Pooling
 from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.pipeline import demo
 from netbenefit_spark.report import html
-from netbenefit_spark.study.options import Options, Presentation
+from netbenefit_spark.study.options import Options
+from tests.report.pages import embedded, rendered, visible
 
 SIZES = {"A": 400, "B": 300, "C": 200, "D": 100, "tiny": 4, "wee": 7}
 
@@ -27,25 +26,6 @@ def analysed(rows, own=0.1, pool=None, **settings):
     )
 
 
-def rendered(result, made=None, **presentation):
-    return html.render_report(result, made or {}, Presentation(**presentation))
-
-
-def embedded(page):
-    def arrays(value):
-        if "steps" not in value:
-            return value
-        steps = np.array(value["steps"], float)
-        return np.where(np.isnan(steps), np.nan, np.nancumsum(steps)) / 10 ** value["decimals"]
-
-    packed = re.search(r'<script id="data"[^>]*>([^<]*)<', page)[1]
-    return json.loads(zlib.decompress(base64.b64decode(packed)), object_hook=arrays)
-
-
-def visible(page):
-    return " ".join(re.sub("<[^>]*>", "", page.split("</style>")[1].split("<script")[0]).split())
-
-
 def benefit(rows, model, threshold):
     flagged = rows["ill"][rows[model] >= threshold]
     return (flagged.sum() - (1 - flagged).sum() * threshold / (1 - threshold)) / len(rows)
@@ -54,7 +34,7 @@ def benefit(rows, model, threshold):
 def test_the_embedded_curves_are_those_of_the_rows(make_rows):
     rows = make_rows(SIZES)
     sites = embedded(rendered(analysed(rows)))["groupings"][1]
-    assert sites["keys"] == [["(small strata)"], ["A"], ["B"], ["C"], ["D"]]
+    assert sites["names"] == ["Small groups", "A", "B", "C", "D"]
     parts = [rows[1000:], *(rows[rows["site"] == site] for site in "ABCD")]
     expected = [benefit(part, m, t / 20) for part in parts for m in "ab" for t in range(1, 11)]
     assert sites["net_benefit"] == pytest.approx(expected, abs=0.0000501)
@@ -95,7 +75,7 @@ def test_shrunken_estimates_of_joined_sites_stay_out(make_rows):
     shrunken = data["groupings"][1]["shrunken"]["gain"]
     assert shrunken == pytest.approx([np.nan, 0.01, 0.02, 0.03, 0.04], nan_ok=True)
     assert (
-        "−1.0 to 3.0. The chance that the model is useful there is 80%"
+        "between −1.00 and 3.00. The chance that the model is useful there is 80%"
         in data["pooled"][0]["at"][0]
     )
 
@@ -113,7 +93,7 @@ def test_the_verdict_and_the_cautions_need_no_script(make_rows):
     rows.loc[:29, "ill"] = np.nan
     text = visible(rendered(analysed(rows, own=0.3), event_name="deaths"))
     assert "Yes at a threshold of 30%" in text
-    assert f"finding {100 * benefit(rows[30:], 'a', 0.3):.1f} deaths per 100 patients" in text
+    assert f"finding {100 * benefit(rows[30:], 'a', 0.3):.2f} deaths per 100 patients" in text
     assert "30 of 3,000 rows (1.0%) were left out" in text
     assert "no recommendation" not in text
 
@@ -128,7 +108,7 @@ def test_names_and_settings_are_escaped(make_rows):
     analysis = analysed(make_rows({name: 50}), models={name: "a"})
     page = rendered(analysis, {name: name}, event_name=name, name=name)
     assert "<img src=x>" not in page
-    assert embedded(page)["groupings"][1]["keys"] == [[name]]
+    assert embedded(page)["groupings"][1]["names"] == [name]
 
 
 def test_a_grouping_that_does_not_fit_keeps_the_decision_threshold(make_rows, monkeypatch):
@@ -195,8 +175,96 @@ def test_nothing_is_shown_of_a_model_s_few_patients_in_a_large_stratum(make_rows
     data = embedded(rendered(analysed(rows)))
     sites = data["groupings"][1]
     # Site C goes with site A, or subtraction would give A's three patients back.
-    assert list(sites["rows"]) == [400, 0, 300, 300 * bool(elsewhere), 200, 0]
-    assert "too few scored patients to show" in sites["reasons"]
+    assert list(np.nan_to_num(sites["rows"])) == [400, 0, 300, 300 * bool(elsewhere), 200, 0]
+    assert "Too few scored patients to show" in sites["notes"]
     assert "which hold" not in visible(rendered(analysed(rows)))
-    for overall in (data["curves"][1]["net_benefit"], data["pairs"][0]["difference"]):
+    for overall in (data["curves"][1]["net_benefit"], data["comparison"]["lines"][1]["difference"]):
         assert np.isnan(overall).all() == (not elsewhere)
+
+
+def test_with_no_script_the_page_has_the_findings_and_a_remedy_of_each_kind():
+    rows = pd.concat(
+        demo.admissions(day).assign(day=f"2025-0{1 + day // 30}-01") for day in range(60)
+    )
+    study = {
+        "models": ["vendor=vendor_score", "in_house_score"],
+        "by": "hospital",
+        "thresholds": 0.1,
+    }
+    result = nb.run(rows, outcome="sepsis", **study, date="day", period="month", cost_ratio=9)
+    text = visible(rendered(result))
+    assert "Yes at a threshold of 10%, but not everywhere" in text
+    assert re.search("Harmful for hospital [^.]*Eastgate", text)
+    assert "in_house_score does best" in text
+    assert "threshold of :" not in text
+    advised = result.remedies.query("by == 'hospital' and model == 'vendor'").set_index("hospital")
+    assert advised.action.nunique() == 5
+    row = advised.loc["Glenwood"]
+    after = (
+        f"{100 * row.new_gain:.2f} ({100 * row.new_gain_low:.2f} to {100 * row.new_gain_high:.2f})"
+    )
+    assert re.search(
+        f"GlenwoodRecalibrate, to alert at a score of {row.cutoff} [^A-Z]*{re.escape(after)}", text
+    )
+    assert "EastgateRetire it and treat no one, unless" in text
+
+
+def test_a_marker_a_capacity_and_a_horizon_are_in_the_sentences(make_rows):
+    rows = make_rows({"A": 3000})
+    rows = rows.assign(news=(rows.a * 20).round(), follow_up_years=np.where(rows.ill, 1, 2))
+    counts = nb.count(
+        rows,
+        outcome="ill",
+        marker="news",
+        time="follow_up_years",
+        horizon=1.5,
+        thresholds="0.2,0.99",
+    )
+    result = Result(counts, Options(decision_threshold=0.2, capacity=0.5))
+    text = visible(rendered(result, event_name="deaths"))
+    assert f"alert at news {result.table('curves').cutoff[0]:g} or more" in text
+    assert "deaths within 1.5 years per 100 patients" in text
+    assert "capacity for 50% of each group" in text
+    tight = visible(rendered(Result(counts, Options(decision_threshold=0.2, capacity=0.05))))
+    assert "The limit of 5% costs" in tight
+
+
+def test_a_model_that_flags_nobody_is_called_so(make_rows):
+    page = rendered(analysed(make_rows(SIZES).assign(a=0.01), own=0.5))
+    assert "It flags nobody at a threshold of 50%" in visible(page)
+
+
+def test_the_strip_of_verdicts_is_to_scale_on_an_uneven_grid(make_rows):
+    data = embedded(
+        rendered(
+            analysed(make_rows({"A": 5000}).assign(b=0.6), thresholds="0.01,0.02,0.03,0.1,0.51")
+        )
+    )
+    assert data["positions"] == [0, 2, 4, 18, 100]
+    assert data["models"][1]["strip"] == [["uncertain", 59], ["harmful", 41]]
+
+
+@pytest.mark.parametrize(
+    ("period", "days", "periods"),
+    [
+        ("month", ["2024-12-31", "2025-03-01"], ["2024-12", "2025-01", "2025-02", "2025-03"]),
+        ("week", ["2025-01-01", "2025-01-15"], ["2024-12-30", "2025-01-06", "2025-01-13"]),
+    ],
+)
+def test_a_period_with_no_rows_keeps_its_place(make_rows, period, days, periods):
+    page = rendered(
+        analysed(make_rows({"A": 100}).assign(day=days * 50), date="day", period=period)
+    )
+    assert embedded(page)["trend"]["periods"] == periods
+    assert f"There is no point for {periods[1]}" in visible(page)
+
+
+def test_the_models_are_ranked_against_one_on_an_axis_that_shows_the_difference(data):
+    rows = pd.read_csv(data / "dcurves/df_binary.csv")
+    counts = nb.count(
+        rows, outcome="cancer", models=["famhistory", "cancerpredmarker"], marker="age"
+    )
+    comparison = embedded(rendered(Result(counts, Options(decision_threshold=0.2))))["comparison"]
+    assert [place["model"] for place in comparison["at"][19]["ranking"]] == [1, 2, 0]
+    assert comparison["lines"][0]["difference"][19] == pytest.approx(-0.0657, abs=1e-4)
+    assert -0.2 < comparison["limits"][0] < -0.0657

@@ -42,25 +42,31 @@ def test_preference(threshold, ending):
     assert sentences.preference(threshold).endswith(ending)
 
 
-def test_a_loss_is_stated_with_its_interval_the_same_way_round():
+def test_a_loss_has_the_sign_and_the_digits_of_the_tables():
     row = Row(threshold=0.1, verdict="harmful", gain=-0.02, gain_low=-0.03, gain_high=-0.015)
-    row.treat_all, row.reason = 0.05, None
-    said = verdicts.model_at(row, DEATHS, 0.9)
+    vars(row).update(model="a", treat_all=0.05, reason=None, tp_rows=5, fp_rows=5)
+    said = verdicts.model_at(row, DEATHS._replace(level=0.9))
     assert said["answer"] == "No at a threshold of 10%"
     assert said["text"] == (
-        "Against treating everyone, it loses the equivalent of 2.0 deaths found per 100 patients "
-        "(90% interval 1.5 to 3.0)."
+        "Its gain over treating everyone is the equivalent of −2.00 deaths per 100 patients "
+        "(90% interval −3.00 to −1.50)."
     )
 
 
 def test_an_unknown_gain_gives_its_reason():
-    row = Row(threshold=0.1, verdict=None, gain=NAN, reason="too little follow-up")
-    assert verdicts.model_at(row, DEATHS, 0.95)["text"] == "Too little follow-up."
+    row = Row(model="a", threshold=0.1, verdict=None, gain=NAN, reason="too little follow-up")
+    row.tp_rows = row.fp_rows = 5
+    assert verdicts.model_at(row, DEATHS)["text"] == "Too little follow-up."
 
 
 def test_a_lead_that_could_be_chance_is_not_called_better():
-    row = Row(model="a", versus="b", difference=-0.01, difference_low=-0.03, difference_high=0.02)
-    assert verdicts.pair_at(row, DEATHS, 0.95) == (
-        "b is ahead of a by the equivalent of 1.0 deaths per 100 patients "
-        "(95% interval −2.0 to 3.0). That could be chance."
+    row = Row(versus="b", difference=-0.01, difference_low=-0.03, difference_high=0.02)
+    assert verdicts.pair_at(row, DEATHS) == (
+        "Its difference from b is −1.00 deaths per 100 patients "
+        "(95% interval −3.00 to 2.00). That could be chance."
     )
+
+
+@pytest.mark.parametrize(("chance", "text"), [(0.004, "under 1%"), (0.5, "50%"), (1, "over 99%")])
+def test_no_chance_is_called_certain(chance, text):
+    assert sentences.chance(chance) == text

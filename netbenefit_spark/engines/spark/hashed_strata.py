@@ -74,7 +74,8 @@ class HashedStrata:
 
         def with_names(one: Counts) -> Counts:
             daily = tuple(part for tally in one.daily for part in self._named_daily(tally, names))
-            return replace(one.changed(relabelled), daily=daily)
+            combinations = tuple(map(relabelled, one.combinations))
+            return replace(one.changed(relabelled), daily=daily, combinations=combinations)
 
         return {part: list(map(with_names, some)) for part, some in parts.items()}
 

@@ -1,6 +1,5 @@
 """The calibration plot: observed against predicted risk."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.report.figures.canvas import PERCENT, Canvas, literal, series_style
 from netbenefit_spark.report.figures.selection import By, Strata, check_table, models_of, select
-from netbenefit_spark.report.theme import GREY, INK
+from netbenefit_spark.report.theme import GREY, INK, risk_limit
 from netbenefit_spark.study.names import OVERALL
 
 _FIGURES = ["predicted", "observed", "observed_low", "observed_high"]
@@ -52,8 +51,7 @@ def plot_calibration(
     check_table(calibration, "calibration", ["model", *_FIGURES])
     selection = select(calibration, by, strata, limit)
     canvas, models = Canvas(len(selection.panels), ax, (6, 6)), models_of(calibration)
-    top = np.nan_to_num(selection.rows[["predicted", "observed"]].to_numpy(float)).max()
-    top = min(1.15 * top, 1) or 0.01
+    top = float(risk_limit(selection.rows[["predicted", "observed"]].to_numpy(float).ravel()))
     keys: dict[str, Artist] = {}
     for axes, (name, rows) in zip(canvas.axes, selection.panels.items(), strict=True):
         for series, model in enumerate(models):

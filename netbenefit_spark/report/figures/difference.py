@@ -1,6 +1,5 @@
 """The paired difference in net benefit between models."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -23,7 +22,7 @@ from netbenefit_spark.report.figures.selection import (
     select,
     unit_of,
 )
-from netbenefit_spark.report.theme import INK
+from netbenefit_spark.report.theme import INK, gain_limits
 from netbenefit_spark.study.names import OVERALL
 
 
@@ -103,10 +102,7 @@ def _last_disagreement(rows: pd.DataFrame) -> float:
 def _limits(rows: pd.DataFrame) -> tuple[float, float]:
     """Return the y limits, ignoring thresholds near 1, where one false positive dominates."""
     rows = rows[rows["threshold"] <= max(0.8, rows["threshold"].median())]
-    estimates = np.nan_to_num(rows["difference"].to_numpy(float))
-    ends = rows.filter(["difference_low", "difference_high"]).to_numpy(float)
-    values = np.append(estimates, np.nan_to_num(ends))
-    size = 3 * np.abs(estimates).max() or np.inf
-    low, high = np.clip([values.min(initial=0), values.max(initial=0)], -size, size)
-    margin = 0.08 * (high - low) or 0.001
-    return low - margin, high + margin
+    ends = rows.filter(["difference_low", "difference_high"]).to_numpy(float).ravel()
+    # The table has no prevalence. Up to a threshold of one half, differences are of that size.
+    usual = rows.loc[rows["threshold"] <= max(0.5, rows["threshold"].min()), "difference"]
+    return gain_limits(rows["difference"].to_numpy(float), ends, 2 * usual.abs().max())

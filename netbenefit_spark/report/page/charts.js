@@ -1,8 +1,6 @@
 // Drawing with plotly, in one style.
 
-const INK = "#1d2733",
-  GREY = "#667180",
-  FAINT = "#e9ecf0";
+const { ink: INK, grey: GREY, faint: FAINT, pale: PALE } = data.palette;
 const TREAT_ALL = { name: "Treat everyone", colour: GREY, dash: "dash", width: 1.6 };
 const TREAT_NONE = { name: "Treat no one", colour: INK, width: 1.3 };
 const HEIGHT = 340;
@@ -17,6 +15,12 @@ const library = new Promise((onload, onerror) => {
   document.body.append(element("script", { src: URL.createObjectURL(source), onload, onerror }));
 });
 library.catch(() => (byId("failure").hidden = false));
+
+// Paper cannot wait for that.
+function drawAllNow() {
+  if (!window.Plotly) document.body.append(element("script", { textContent: byId("library").textContent }));
+  [...waiting.keys()].forEach(drawNow);
+}
 
 // Charts are drawn one at a time between events, so that the slider never waits for them.
 const waiting = new Map();
@@ -64,11 +68,29 @@ function legendEntry({ name, colour, dash, dashed, width = 2.6, swatch, sign }) 
 }
 
 // Plotly reads tags, entities and $formulas$ in its labels.
-function literal(name, longest = 60) {
-  const letters = [...name];
-  const text = letters.length > longest ? letters.slice(0, longest - 1).join("") + "…" : name;
+function literal(name) {
+  const text = clipped([...name], 60);
   const entities = { "&": "&amp;", "<": "&lt;", ">": "&gt;", $: "&#36;" };
   return text.replace(/[&<>$]/g, (sign) => entities[sign]);
+}
+
+const clipped = (letters, longest) =>
+  letters.length > longest ? letters.slice(0, longest - 1).join("") + "…" : letters.join("");
+
+// Short labels that stay distinct: names that start alike keep the part in which they differ.
+function shortened(names, longest) {
+  const spelled = names.map((name) => [...name]);
+  const labels = spelled.map((letters) => {
+    if (letters.length <= longest) return letters.join("");
+    const alike = spelled.filter((other) => other !== letters).map((other) => letters.findIndex((l, i) => l !== other[i]));
+    const shared = alike.includes(-1) ? letters.length - 1 : largest(alike);
+    if (shared < longest - 3) return clipped(letters, longest);
+    const room = longest - 5;
+    const from = Math.min(Math.max(letters.lastIndexOf(" ", shared) + 1, shared - room + 3), letters.length - room);
+    return `${letters.slice(0, 4).join("")}…${clipped(letters.slice(from), room)}`;
+  });
+  const repeats = (label) => labels.indexOf(label) !== labels.lastIndexOf(label);
+  return labels.map((label, row) => (repeats(label) ? `${label} (${row + 1})` : label));
 }
 
 const scaled = (values, by = 100) => Array.from(values, (v) => (Number.isNaN(v) ? null : v * by));
@@ -137,7 +159,11 @@ function thresholdRange() {
   return [all[0] < 0.6 * last ? 0 : 100 * all[0], 100 * last];
 }
 
-const inRange = (values) => values.filter((_, i) => 100 * data.thresholds[i] <= thresholdRange()[1]);
+// The limits from Python, in percent, widened so that these values are on the chart.
+function including(limits, values) {
+  const known = values.filter(Number.isFinite).map((value) => 110 * value);
+  return [Math.min(100 * limits[0], ...known), Math.max(100 * limits[1], ...known)];
+}
 
 function padded(values, share = 0.07) {
   const low = smallest(values),

@@ -22,11 +22,10 @@ function benefitView(column, range) {
 }
 
 // Widened where the reader's threshold, or the interval of a lone point, would fall off the chart.
-function benefitRange(column, top) {
+function rangeOf(view, column) {
   const ends = data.thresholds.length > 1 ? [""] : ["_low", "_high", ""];
-  const here = data.models.flatMap((_, m) => ends.map((end) => 110 * data.curves[m][column + end][state.at]));
-  const bottom = (top * data.limits[0]) / data.limits[1];
-  return [Math.min(bottom, smallest(here)), Math.max(top, largest(here))];
+  const here = data.models.flatMap((_, m) => ends.map((end) => data.curves[m][column + end]?.[state.at]));
+  return including(data.limits[view], here);
 }
 
 const VIEWS = {
@@ -35,19 +34,17 @@ const VIEWS = {
     yTitle: `Net benefit, per 100 ${data.unit}`,
     reading: `Higher is better: net benefit is the ${data.events} found, less a charge for each needless intervention.
       A model is worth using where its line and its band lie above both treating everyone and treating no one.`,
-    ...benefitView("net_benefit", benefitRange("net_benefit", 100 * data.limits[1])),
+    ...benefitView("net_benefit", rangeOf("benefit", "net_benefit")),
   }),
   standardized: () => ({
     title: "Standardized net benefit",
     yTitle: "Percent of a perfect model's net benefit",
     reading: `100% is a model that finds every case with no needless intervention, and 0% is treating no one.
       This scale suits comparisons between outcomes or places with different event rates.`,
-    ...benefitView("standardized_net_benefit", benefitRange("standardized_net_benefit", 104)),
+    ...benefitView("standardized_net_benefit", rangeOf("standardized", "standardized_net_benefit")),
   }),
   avoided: () => {
     const lines = data.models.map((_, m) => scaled(data.curves[m].interventions_avoided));
-    const top = largest(lines.flatMap(inRange)) || 1;
-    const bottom = Math.max(smallest(lines.flatMap(inRange)), -0.4 * top);
     return {
       title: "Interventions avoided",
       yTitle: `Avoided, per 100 ${data.unit}`,
@@ -62,7 +59,7 @@ const VIEWS = {
         ...lines.map((y, m) => line(percents, y, data.models[m])),
       ],
       keys: [...data.models, TREAT_ALL],
-      range: padded([bottom, top]),
+      range: rangeOf("avoided", "interventions_avoided"),
     };
   },
   impact: () => {
@@ -125,10 +122,11 @@ function showCurve() {
   const headings = Object.values(impact).map((heading) => `${heading} per\u00a01,000`);
   const rows = strategies.map((style, s) => [
     named(style.name),
+    ...(data.hasRules ? [element("td", { className: "rule" }, data.models[s]?.at[state.at].rule ?? "")] : []),
     ...Object.keys(impact).map((name) => per1000(data.curves[s][name][state.at])),
     style === TREAT_NONE ? per100(0) : withInterval(data.curves[s], "net_benefit", state.at),
     per100(data.curves[s].interventions_avoided[state.at]),
   ]);
   const benefits = ["Net benefit per\u00a0100", "Net interventions avoided per\u00a0100"];
-  fillTable(byId("choices"), ["Choice", ...headings, ...benefits], rows);
+  fillTable(byId("choices"), ["Choice", ...(data.hasRules ? ["Rule"] : []), ...headings, ...benefits], rows);
 }

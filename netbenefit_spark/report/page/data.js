@@ -1,9 +1,5 @@
 // The embedded numbers, and the reader's choices. The page's scripts are joined into one module.
 
-// "harmful" allows for the number of strata, as `netbenefit check` does. "suspect" is pointwise harm.
-const VERDICTS = ["harmful", "suspect", "uncertain", "useful"];
-const VERDICT_NAMES = { harmful: "Harmful", suspect: "Worth a look", uncertain: "Uncertain", useful: "Useful" };
-
 async function unpack(text) {
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length);
@@ -33,6 +29,7 @@ const data = await unpack(document.getElementById("data").textContent).catch((er
 
 const overall = data.groupings[0];
 const groupings = data.groupings.slice(1).filter((grouping) => !grouping.dated);
+const verdicts = Object.fromEntries(data.verdicts.map((verdict) => [verdict.key, verdict]));
 const state = { at: data.start, model: 0, view: "benefit", whole: false, grouping: overall, stratum: 0 };
 
 const indices = (length) => Array.from({ length }, (_, i) => i);
@@ -53,32 +50,20 @@ const seriesOf = (stratum, model) => stratum * data.models.length + model;
 const cellOf = (grouping, stratum, model, slot) => seriesOf(stratum, model) * grouping.at.length + slot;
 const ownOf = (values, stratum) => values[seriesOf(stratum, state.model)];
 const rowOf = (values, row, width) => values.subarray(row * width, (row + 1) * width);
-const verdictOf = (grouping, cell) => VERDICTS[grouping.verdict[cell]] ?? "unknown";
-
-function nameOf(grouping, stratum) {
-  if (grouping === overall) return "All patients";
-  if (stratum === grouping.small) return `Small groups (${count(grouping.joined)})`;
-  return grouping.keys[stratum].join(", ");
-}
+const verdictOf = (grouping, cell) => data.verdicts[grouping.verdict[cell]].key;
 
 function fullNameOf(grouping, stratum) {
-  const name = nameOf(grouping, stratum);
+  const name = grouping.names[stratum];
   return grouping === overall ? name : `${name} (${grouping.columns.join(", ")})`;
-}
-
-function strataWith(verdict, grouping, model) {
-  const slot = slotOf(grouping);
-  const cell = (stratum) => cellOf(grouping, stratum, model, slot);
-  return indices(grouping.keys.length)
-    .filter((stratum) => verdictOf(grouping, cell(stratum)) === verdict)
-    .sort((a, b) => grouping.gain[cell(a)] - grouping.gain[cell(b)]);
 }
 
 // By verdict, then by gain. The uncertain go by the most it could be, so that noise does not lead.
 function worstFirst(grouping, model) {
   const slot = slotOf(grouping);
   const cell = (stratum) => cellOf(grouping, stratum, model, slot);
-  const rank = (stratum) => (grouping.verdict[cell(stratum)] + 5) % 5;
-  const gain = (stratum) => (rank(stratum) === 2 ? grouping.gain_high : grouping.gain)[cell(stratum)];
-  return indices(grouping.keys.length).sort((a, b) => rank(a) - rank(b) || gain(a) - gain(b) || a - b);
+  const rank = (stratum) => grouping.verdict[cell(stratum)];
+  const column = (stratum) => (verdictOf(grouping, cell(stratum)) === "uncertain" ? "gain_high" : "gain");
+  const gain = (stratum) => grouping[column(stratum)][cell(stratum)];
+  const order = (a, b) => rank(a) - rank(b) || Number.isNaN(gain(a)) - Number.isNaN(gain(b)) || gain(a) - gain(b) || a - b;
+  return indices(grouping.names.length).sort(order);
 }

@@ -6,15 +6,16 @@ const FEWEST_FOR_A_LINE = 500; // patients; with fewer, joining the calibration'
 function choose(grouping, stratum) {
   Object.assign(state, { grouping, stratum });
   if (grouping === overall) return;
-  const listed = indices(Math.min(grouping.keys.length, MOST_OPTIONS));
+  const listed = indices(Math.min(grouping.names.length, MOST_OPTIONS));
   if (stratum >= MOST_OPTIONS) listed.push(stratum);
-  const options = listed.map((s) => new Option(nameOf(grouping, s), s));
-  if (grouping.keys.length > MOST_OPTIONS) {
-    options.push(element("option", { disabled: true }, "Search the table for the others"));
-  }
-  byId("stratum").replaceChildren(...options);
-  byId("stratum").value = stratum;
-  byId("grouping").value = groupings.indexOf(grouping);
+  document.querySelectorAll("select.stratum").forEach((list) => {
+    list.replaceChildren(...listed.map((s) => new Option(grouping.names[s], s)));
+    if (grouping.names.length > MOST_OPTIONS) {
+      list.append(element("option", { disabled: true }, "Search the table for the others"));
+    }
+    list.value = stratum;
+  });
+  document.querySelectorAll("select.grouping").forEach((list) => (list.value = groupings.indexOf(grouping)));
 }
 
 function lookCloser(grouping, stratum, model) {
@@ -31,15 +32,21 @@ function showDetail() {
   const model = data.models[state.model];
   const cell = cellOf(grouping, stratum, state.model, slotOf(grouping));
   byId("detail-name").textContent = fullNameOf(grouping, stratum);
-  byId("detail-text").replaceChildren(
-    `${count(ownOf(grouping.rows, stratum))} ${data.unit}, with an event rate of ${rate(ownOf(grouping.prevalence, stratum))}. `,
+  const rows = ownOf(grouping.rows, stratum);
+  const figures = [
+    `${count(rows)} ${data.unit}, with an event rate of ${rate(ownOf(grouping.prevalence, stratum))}. `,
     `At ${labelOf(grouping)}, the gain of `,
     bold(named(model.name)),
     ` per 100 ${data.unit} is ${withInterval(grouping, "gain", cell)}. `,
-    bold(`${verdictText(grouping, cell)}.`),
-  );
-  if (grouping !== overall) draw("stratum-curve", stratumCurve(grouping, stratum, model));
-  const calibrated = grouping.calibration && !model.marker;
+  ];
+  const none = Number.isNaN(rows) ? ["Its figures are withheld. "] : [];
+  byId("detail-text").replaceChildren(...(rows > 0 ? figures : none), bold(`${verdictText(grouping, cell)}.`));
+  byId("within").hidden = grouping === overall;
+  if (grouping !== overall) {
+    showModels(grouping, stratum);
+    draw("stratum-curve", stratumCurve(grouping, stratum, model));
+  }
+  const calibrated = grouping.calibration && !model.marker && rows > 0;
   byId("no-calibration").hidden = Boolean(grouping.calibration) || model.marker;
   byId("calibration-pair").hidden = !calibrated;
   if (!calibrated) return;
@@ -47,19 +54,32 @@ function showDetail() {
   draw("distribution", distributionChart(grouping, stratum, model));
 }
 
+// The paired difference is kept only for the starting threshold.
+function showModels(grouping, stratum) {
+  const paired = grouping.difference && state.at === data.start;
+  const reference = data.comparison?.reference;
+  const rows = data.models.map((model, m) => {
+    const series = seriesOf(stratum, m), cell = cellOf(grouping, stratum, m, slotOf(grouping));
+    const difference = paired ? [m === reference ? "" : withInterval(grouping, "difference", series)] : [];
+    const figures = [count(grouping.rows[series]), fixed(grouping.auroc[series], 2)];
+    return [named(model.name), verdictCell(grouping, cell), withInterval(grouping, "gain", cell), ...difference, ...figures];
+  });
+  const against = paired ? [named(`Difference from ${data.models[reference].name}`)] : [];
+  fillTable(byId("stratum-models"), ["Model", "Verdict", "Gain", ...against, capital(data.unit), "AUROC"], rows);
+}
+
 function stratumCurve(grouping, stratum, model) {
   const x = scaled(thresholdsOf(grouping));
-  const column = (name) => rowOf(grouping[name], seriesOf(stratum, state.model), x.length);
+  const column = (name, m = state.model) => rowOf(grouping[name], seriesOf(stratum, m), x.length);
+  const others = indices(data.models.length).filter((m) => m !== state.model);
+  const thin = (m) => ({ ...data.models[m], name: `${data.models[m].name} here`, width: 1.4 });
   const own = { ...model, name: `${model.name} here` };
   const everyone = { ...model, name: `${model.name} in all patients`, dash: "dot", width: 1.8 };
   const treatAll = { ...TREAT_ALL, name: "Treat everyone here" };
   const treatAllLine = scaled(column("treat_all"));
-  const benefit = scaled(column("net_benefit"));
-  const top = Math.max(100 * data.limits[1], 1.06 * largest([...benefit, ...treatAllLine]));
-  const lowest = smallest(benefit.filter((_, i) => x[i] <= thresholdRange()[1]));
-  const bottom = Math.min(-0.12 * top, Math.max(1.1 * lowest, -0.6 * top), 1.2 * benefit[slotOf(grouping)]);
+  const range = including(rowOf(grouping.limits, stratum, 2), [column("net_benefit")[slotOf(grouping)]]);
   return {
-    keys: [own, everyone, treatAll, TREAT_NONE],
+    keys: [own, ...others.map(thin), everyone, treatAll, TREAT_NONE],
     traces: [
       line(
         percents,
@@ -68,9 +88,10 @@ function stratumCurve(grouping, stratum, model) {
       ),
       line(x, treatAllLine, treatAll),
       line(percents, scaled(data.curves[state.model].net_benefit), everyone),
+      ...others.map((m) => line(x, scaled(column("net_benefit", m)), thin(m))),
       ...banded(x, column, "net_benefit", own),
     ],
-    layout: thresholdLayout(`Net benefit, per 100 ${data.unit}`, [bottom, top]),
+    layout: thresholdLayout(`Net benefit, per 100 ${data.unit}`, range),
   };
 }
 
@@ -88,8 +109,8 @@ function calibrationChart(grouping, stratum, model) {
     hovertemplate: "predicted %{x}, observed %{y}<extra></extra>",
   });
   const column = binsOf(grouping, stratum);
-  const own = { ...model, name: nameOf(grouping, stratum), width: 2 };
-  const everyone = { name: "All patients", colour: "#aab2bd", width: 1.4 };
+  const own = { ...model, name: grouping.names[stratum], width: 2 };
+  const everyone = { name: "All patients", colour: PALE, width: 1.4 };
   const perfect = { name: "Perfect", colour: INK, dash: "dash", width: 1 };
   const error_y = errorBars(
     column("observed"),
@@ -101,7 +122,7 @@ function calibrationChart(grouping, stratum, model) {
   const traces = [{ ...points(column, own), error_y, mode }];
   const compared = grouping !== overall && overall.calibration;
   if (compared) traces.unshift(points(binsOf(overall, 0), everyone));
-  const top = Math.min(1.12 * largest(traces.flatMap((trace) => [...trace.x, ...trace.y])), 100) || 1;
+  const top = 100 * Math.max(ownOf(grouping.calibration.top, stratum), compared ? ownOf(compared.top, 0) : 0);
   const scale = () => ({ range: [0, top], ticksuffix: "%" });
   return {
     keys: compared ? [own, everyone, perfect] : [own, perfect],
@@ -120,7 +141,7 @@ function distributionChart(grouping, stratum, model) {
   const ticktext = bins.map(([from, to]) => `${short(100 * from)}–${short(100 * to)}%`);
   const keys = [
     { name: capital(data.events), colour: model.colour, swatch: true, column: "events" },
-    { name: "Other patients", colour: "#c3cad3", swatch: true, column: "others" },
+    { name: "Other patients", colour: PALE, swatch: true, column: "others" },
   ];
   const x = indices(bins.length);
   return {

@@ -1,20 +1,18 @@
 // Which model?
 
 function showDifference() {
-  fillList(
-    byId("pairs"),
-    data.pairs.map((pair) => [pair.at[state.at]]),
-  );
-  const traces = data.pairs.flatMap((pair) => banded(percents, (name) => pair[name], "difference", pair));
-  // Near a threshold of 1 a single false positive outweighs all else, so it sets no limit.
-  const last = Math.max(0.8, data.reach, data.thresholds[state.at]);
-  const seen = (values) => inRange(scaled(values)).filter((_, i) => data.thresholds[i] <= last);
-  const values = data.pairs.flatMap((pair) =>
-    [pair.difference, pair.difference_low, pair.difference_high].flatMap(seen),
-  );
+  const { at, lines, limits, reference } = data.comparison;
+  byId("best").textContent = at[state.at].best;
+  fillFindings(byId("ranking"), at[state.at].ranking.map(({ model, text }) => [model, text]));
+  const others = indices(data.models.length).filter((m) => m !== reference);
+  const level = { ...data.models[reference], width: 1.6 };
+  const zero = line(percents, percents.map(() => 0), level);
+  // More than a few bands would hide each other, and the ranking has the intervals.
+  const drawn = (m) => banded(percents, (name) => lines[m][name], "difference", data.models[m]).slice(others.length > 3 ? 1 : 0);
+  const here = others.map((m) => lines[m].difference[state.at]);
   draw("difference", {
-    keys: [...data.pairs, yourThreshold()],
-    traces,
-    layout: thresholdLayout(`Difference, per 100 ${data.unit}`, padded(values), WITH_ZERO),
+    keys: [...others.map((m) => data.models[m]), level, yourThreshold()],
+    traces: [zero, ...others.flatMap(drawn)],
+    layout: thresholdLayout(`Difference, per 100 ${data.unit}`, including(limits, here)),
   });
 }

@@ -1,43 +1,29 @@
 // Where and for whom does it fail? A forest plot, a map and a table for each grouping.
 
-const fill = (verdict) => getComputedStyle(document.body).getPropertyValue(`--${verdict}`).trim();
 const MOST_POINTS = 2500;
-const MARKS = {
-  useful: { name: "Useful", colour: "#0072b2", symbol: "circle", sign: "●" },
-  uncertain: { name: "Uncertain", colour: GREY, symbol: "circle-open", sign: "○" },
-  suspect: { name: VERDICT_NAMES.suspect, colour: "#b06a00", symbol: "square-open", sign: "□" },
-  harmful: { name: "Harmful", colour: fill("harmful"), symbol: "square", sign: "■" },
-  unknown: { name: "No verdict", colour: GREY, symbol: "diamond-open", sign: "◇" },
-};
 
 const tables = groupings.map((grouping, i) => {
-  const panel = byId(`group-${i + 1}`);
-  showJoined(grouping, panel.querySelector(".joined"));
-  const table = new StrataTable(grouping, panel, () => showGrouping(table));
+  const table = grouping.names.length && new StrataTable(grouping, byId(`group-${i + 1}`), () => showTable(table));
   return table;
 });
 
-function showJoined(grouping, details) {
-  const unnamed = grouping.joined - grouping.joinedKeys.length;
-  const names = grouping.joinedKeys.map((key) => key.join(", ")).join("; ");
-  details.hidden = !grouping.joined;
-  details.querySelector("summary").textContent =
-    grouping.small === null
-      ? `Not shown, for want of a usable row: ${count(grouping.joined)}`
-      : `“${nameOf(grouping, grouping.small)}” joins those too small to show, and any needed to conceal them`;
-  details.querySelector("p").textContent = names + (unnamed ? `; and ${count(unnamed)} more.` : ".");
+function showGroupings() {
+  groupings.forEach((grouping, i) => {
+    const tally = grouping.tallies[state.model][slotOf(grouping)];
+    byId(`group-${i + 1}`).querySelector(".tally").replaceChildren(bold(named(data.models[state.model].name)), `. ${tally}`);
+  });
+  tables.filter(Boolean).forEach(showTable);
 }
 
-function showGrouping(table) {
+function showTable(table) {
   const { grouping, panel } = table;
   const page = table.show();
-  panel.querySelector(".tally").replaceChildren(...tally(grouping));
   const thinned = panel.querySelector(".thinned");
   thinned.hidden = grouping.at.length === data.thresholds.length;
   thinned.textContent = `To keep this file small, this grouping has ${grouping.at.length} of the
     ${count(data.thresholds.length)} thresholds. It is shown at the nearest, ${labelOf(grouping)}.
     curves.parquet has them all.`;
-  const crowded = grouping.keys.length > PAGE && grouping.keys.length <= MOST_POINTS;
+  const crowded = grouping.names.length > PAGE && grouping.names.length <= MOST_POINTS;
   panel.querySelector(".overview").hidden = !crowded;
   if (crowded) draw(`${panel.id}-all`, overview(grouping));
   panel.querySelector(".pair").hidden = !page.length;
@@ -46,48 +32,26 @@ function showGrouping(table) {
   draw(`${panel.id}-map`, verdictMap(grouping, page, byId(`${panel.id}-map`).clientWidth));
 }
 
-function tally(grouping) {
-  const slot = slotOf(grouping),
-    total = grouping.keys.length;
-  const found = { useful: 0, harmful: 0, suspect: 0, uncertain: 0, unknown: 0 };
-  for (let s = 0; s < total; s++) found[verdictOf(grouping, cellOf(grouping, s, state.model, slot))]++;
-  const number = (verdict) => (found[verdict] ? count(found[verdict]) : "none");
-  const harmful = `harmful in ${number("harmful")}`;
-  return [
-    `At ${labelOf(grouping)}, `,
-    bold(named(data.models[state.model].name)),
-    ` is useful in ${number("useful")} of ${count(total)}, `,
-    found.harmful ? bold(harmful) : harmful,
-    ` and uncertain in ${number("uncertain")}.`,
-    grouping.joined ? " The small groups count as one here." : "",
-    found.unknown ? ` There is no verdict for ${count(found.unknown)}.` : "",
-    found.uncertain ? " Uncertain means that the data cannot tell." : "",
-    found.suspect
-      ? ` Worth a look: ${count(found.suspect)}, where the interval lies below 0. Among so many, that may be chance.`
-      : "",
-  ];
-}
-
 // Every stratum at once, since a page of the worst would give too dark a picture by itself.
 function overview(grouping) {
   const slot = slotOf(grouping);
   const cell = (stratum) => cellOf(grouping, stratum, state.model, slot);
-  const traces = Object.entries(MARKS).map(([verdict, { colour, symbol }]) => {
-    const strata = indices(grouping.keys.length).filter((s) => verdictOf(grouping, cell(s)) === verdict);
+  const traces = Object.entries(verdicts).map(([verdict, { colour, symbol }]) => {
+    const strata = indices(grouping.names.length).filter((s) => verdictOf(grouping, cell(s)) === verdict);
     return {
       x: strata.map((s) => ownOf(grouping.rows, s)),
       y: scaled(strata.map((s) => grouping.gain[cell(s)])),
       mode: "markers",
       marker: { color: colour, symbol, size: 7 },
       opacity: verdict === "uncertain" ? 0.6 : 1,
-      text: strata.map((s) => literal(nameOf(grouping, s))),
+      text: strata.map((s) => literal(grouping.names[s])),
       hovertemplate: "%{text}: %{y}<extra></extra>",
     };
   });
   const tickvals = indices(10).flatMap((power) => [10 ** power, 2 * 10 ** power, 5 * 10 ** power]);
   return {
-    title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}, in all ${count(grouping.keys.length)}`,
-    keys: Object.values(MARKS).filter((_, i) => traces[i].x.length),
+    title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}, in all ${count(grouping.names.length)}`,
+    keys: data.verdicts.filter((_, i) => traces[i].x.length),
     traces,
     height: 300,
     layout: {
@@ -100,9 +64,8 @@ function overview(grouping) {
 
 // Rows are numbered, since two names may look alike and plotly would read some as dates.
 function rowLayout(grouping, page, width) {
-  const ticktext = page.map((stratum) =>
-    literal(nameOf(grouping, stratum), Math.max(Math.floor(width / 19), 10)),
-  );
+  const names = page.map((stratum) => grouping.names[stratum]);
+  const ticktext = shortened(names, Math.max(Math.floor(width / 19), 14)).map(literal);
   return {
     yaxis: axis("", {
       tickvals: indices(page.length),
@@ -123,13 +86,13 @@ const rowsHeight = (page) => 60 + 22 * page.length;
 function forest(grouping, page, width) {
   const slot = slotOf(grouping);
   const cells = page.map((stratum) => cellOf(grouping, stratum, state.model, slot));
-  const traces = Object.entries(MARKS).map(([verdict, { colour, symbol }]) => {
+  const traces = Object.entries(verdicts).map(([verdict, { colour, symbol }]) => {
     const rows = indices(page.length).filter((row) => verdictOf(grouping, cells[row]) === verdict);
     const [x, low, high] = ["gain", "gain_low", "gain_high"].map((name) =>
       scaled(rows.map((row) => grouping[name][cells[row]])),
     );
     const label = (row) =>
-      `${literal(nameOf(grouping, page[row]))}: ${withInterval(grouping, "gain", cells[row])}`;
+      `${literal(grouping.names[page[row]])}: ${withInterval(grouping, "gain", cells[row])}`;
     return {
       x,
       y: rows,
@@ -149,7 +112,7 @@ function forest(grouping, page, width) {
   });
   return {
     title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}`,
-    keys: [...Object.values(MARKS).filter((_, i) => traces[i + 1].y.length), reference],
+    keys: [...data.verdicts.filter((_, i) => traces[i + 1].y.length), reference],
     traces,
     layout: { ...rowLayout(grouping, page, width), xaxis: axis(`Gain, per 100 ${data.unit}`, WITH_ZERO) },
     height: rowsHeight(page),
@@ -159,6 +122,7 @@ function forest(grouping, page, width) {
 function verdictMap(grouping, page, width) {
   const codes = page.map((s) => [...rowOf(grouping.verdict, seriesOf(s, state.model), grouping.at.length)]);
   const x = scaled(thresholdsOf(grouping));
+  const last = data.verdicts.length - 1;
   const heat = {
     type: "heatmap",
     x,
@@ -166,17 +130,17 @@ function verdictMap(grouping, page, width) {
     ygap: 3,
     showscale: false,
     zmin: 0,
-    zmax: 3,
-    z: codes.map((row) => row.map((code) => (code < 0 ? null : code))),
-    colorscale: VERDICTS.map((verdict, code) => [code / 3, fill(verdict)]),
-    text: codes.map((row) => row.map((code) => VERDICT_NAMES[VERDICTS[code]] ?? "No verdict")),
+    zmax: last,
+    z: codes,
+    colorscale: data.verdicts.map(({ fill }, code) => [code / last, fill]),
+    text: codes.map((row) => row.map((code) => data.verdicts[code].name)),
     hovertemplate: "%{x}: %{text}<extra></extra>",
   };
   const layout = { ...thresholdLayout(), ...rowLayout(grouping, page, width) };
   layout.xaxis.showgrid = layout.yaxis.showgrid = false;
   if (x.length > 1) layout.xaxis.range[0] = Math.min(x[0], 100 * data.thresholds[state.at]);
   else Object.assign(layout.xaxis, { range: [x[0] - 0.5, x[0] + 0.5], tickvals: x });
-  const keys = [...VERDICTS].reverse().map((v) => ({ name: VERDICT_NAMES[v], colour: fill(v), swatch: true }));
-  if (codes.flat().includes(-1)) keys.push({ name: "No verdict", colour: GREY, sign: "□" });
+  const keys = data.verdicts.slice(0, last).map(({ name, fill }) => ({ name, colour: fill, swatch: true }));
+  if (codes.flat().includes(last)) keys.push({ name: verdicts.unknown.name, colour: GREY, sign: "□" });
   return { keys, traces: [heat], layout, height: rowsHeight(page) };
 }

@@ -12,10 +12,10 @@ function showControls() {
 function showAll() {
   showVerdicts();
   showCurve();
-  tables.forEach(showGrouping);
+  showGroupings();
   showDetail();
   if (data.pooled) showPooling();
-  if (data.pairs.length) showDifference();
+  if (data.comparison) showDifference();
   if (byId("trends")) showTrend();
 }
 
@@ -28,13 +28,21 @@ function setThreshold(at) {
   showAll();
 }
 
+// "9", "1,5" or the odds "1:9". NaN for what could mean two things, as "1,000" and "9:1" could.
+function costRatioIn(text) {
+  const typed = text.normalize("NFKC").trim().replace(/^1\s*(:|to)\s*/, "");
+  const isNumber = /^\d*[.,]?\d+$/.test(typed) && !/^[1-9]\d{0,2},\d{3}$/.test(typed);
+  return isNumber ? Number(typed.replace(",", ".")) : NaN;
+}
+
 // The page has figures only for the thresholds that were analysed, and says when it takes another.
 function setCostRatio() {
-  const ratio = byId("cost-ratio").valueAsNumber;
+  const ratio = costRatioIn(byId("cost-ratio").value);
   if (!(ratio > 0)) {
-    byId("snapped").textContent = `Give a number above 0. The page stays at ${data.labels[state.at]}.`;
+    byId("snapped").textContent = `Give one number above 0, such as 9 or 1.5. The page stays at ${data.labels[state.at]}.`;
     return;
   }
+  byId("cost-ratio").value = ratio;
   const wanted = 1 / (1 + ratio);
   state.at = nearest(data.thresholds, wanted);
   const exact = Math.abs(data.thresholds[state.at] - wanted) < 1e-9;
@@ -46,24 +54,24 @@ function setCostRatio() {
   showAll();
 }
 
-function onChange(id, action) {
-  byId(id).addEventListener("change", ({ target }) => {
-    action(target);
-    showAll();
-  });
+function onChange(selector, action) {
+  const changed = ({ target }) => (action(target), showAll());
+  document.querySelectorAll(selector).forEach((control) => control.addEventListener("change", changed));
 }
 
 // The most harmed stratum, or else the one with most to show.
 function chooseFirst(grouping) {
-  const size = (stratum) => (stratum === grouping.small ? 0 : ownOf(grouping.rows, stratum));
-  const biggest = indices(grouping.keys.length).reduce((best, s) => (size(s) > size(best) ? s : best));
-  choose(grouping, strataWith("harmful", grouping, state.model)[0] ?? biggest);
+  const [worst] = worstFirst(grouping, state.model);
+  const harmed = verdictOf(grouping, cellOf(grouping, worst, state.model, slotOf(grouping))) === "harmful";
+  const size = (stratum) => ownOf(grouping.rows, stratum) || 0;
+  const biggest = indices(grouping.names.length).reduce((best, s) => (size(s) > size(best) ? s : best));
+  choose(grouping, harmed ? worst : biggest);
 }
 
 function setPrinting(printing) {
   document.documentElement.classList.toggle("printing", printing);
   showAll();
-  if (window.Plotly) [...waiting.keys()].forEach(drawNow);
+  drawAllNow();
 }
 
 byId("threshold").addEventListener("input", ({ target }) => setThreshold(target.valueAsNumber));
@@ -72,16 +80,20 @@ byId("reset").addEventListener("click", () => {
   setThreshold(data.start);
   byId("threshold").focus();
 });
-onChange("views", ({ value }) => (state.view = value));
-onChange("whole", ({ checked }) => (state.whole = checked));
-onChange("models", ({ value }) => (state.model = Number(value)));
-onChange("grouping", ({ value }) => chooseFirst(groupings[value]));
-onChange("stratum", ({ value }) => (state.stratum = Number(value)));
+onChange("#views", ({ value }) => (state.view = value));
+onChange("#whole", ({ checked }) => (state.whole = checked));
+onChange("#models", ({ value }) => (state.model = Number(value)));
+onChange("select.grouping", ({ value }) => chooseFirst(groupings[value]));
+onChange("select.stratum", ({ value }) => choose(state.grouping, Number(value)));
 addEventListener("beforeprint", () => setPrinting(true));
 addEventListener("afterprint", () => setPrinting(false));
 addEventListener("resize", showAll);
 
 byId("threshold").disabled = byId("cost-ratio").disabled = data.thresholds.length === 1;
-byId("grouping").append(...groupings.map(({ columns }, i) => new Option(columns.join(" and "), i)));
-if (groupings.length) chooseFirst(groupings[0]);
+const withStrata = groupings.filter(({ names }) => names.length);
+document.querySelectorAll("select.grouping").forEach((list) => {
+  list.append(...withStrata.map((one) => new Option(one.columns.join(" and "), groupings.indexOf(one))));
+});
+if (withStrata.length) chooseFirst(withStrata[0]);
+document.documentElement.classList.add("scripted");
 setThreshold(data.start);

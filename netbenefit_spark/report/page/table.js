@@ -24,21 +24,39 @@ function columnsOf(grouping) {
     grouping.shrunken && estimate("Pooled gain", grouping.shrunken, "gain"),
     figure("Net benefit", grouping.net_benefit, (_, cell) => cell, per100),
     figure(capital(data.unit), grouping.rows, ofModel, count),
+    grouping.capacity_cost && figure("Capacity's cost", grouping.capacity_cost, (_, cell) => cell, per100),
     grouping.leftOut.some(Boolean) && figure("Left out", grouping.leftOut, ofModel, count),
     figure("Event rate", grouping.prevalence, ofModel, rate),
     grouping.auroc.some(Number.isFinite) && figure("AUROC", grouping.auroc, ofModel, twoPlaces),
-    figure("O:E", grouping.observedExpected, ofModel, twoPlaces),
+    grouping.observedExpected.some(Number.isFinite) && figure("O:E", grouping.observedExpected, ofModel, twoPlaces),
   ].filter(Boolean);
+}
+
+const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ı: "i" };
+
+// The words of a name or a search, without case, accents or punctuation.
+function wordsOf(text) {
+  const plain = text.normalize("NFKD").toLowerCase().replace(/\p{M}|['’]/gu, "");
+  return plain.replace(/[ßæœøłđı]/g, (letter) => PLAIN_LETTERS[letter]).match(/[\p{L}\p{N}+]+/gu) ?? [];
+}
+
+// 0 for the very name. More where only a word, its start or its middle matches. Infinity for none.
+function mismatch(name, query) {
+  if (!query.length || name.join(" ") === query.join(" ")) return 0;
+  const tests = [(word, part) => word === part, (word, part) => word.startsWith(part), (word, part) => word.includes(part)];
+  const ranks = query.map((part) => tests.findIndex((test) => name.some((word) => test(word, part))));
+  return ranks.includes(-1) ? Infinity : 1 + largest(ranks);
 }
 
 class StrataTable {
   constructor(grouping, panel, changed) {
-    Object.assign(this, { grouping, panel, sort: 1, direction: 1, query: "", first: 0, size: PAGE });
+    Object.assign(this, { grouping, panel, sort: 1, direction: 1, query: [], first: 0, size: PAGE });
+    this.table = byId(`${panel.id}-table`);
     this.columns = columnsOf(grouping);
-    this.names = indices(grouping.keys.length).map((s) => nameOf(grouping, s).toLowerCase());
+    this.names = grouping.names.map(wordsOf);
     const on = (target, event, action) => target.addEventListener(event, () => (action(), changed()));
     const search = panel.querySelector("input");
-    on(search, "input", () => Object.assign(this, { query: search.value.trim().toLowerCase(), first: 0 }));
+    on(search, "input", () => Object.assign(this, { query: wordsOf(search.value), first: 0 }));
     on(panel.querySelector(".previous"), "click", () => (this.first -= this.size));
     on(panel.querySelector(".next"), "click", () => (this.first += this.size));
     on(panel.querySelector(".more"), "click", () =>
@@ -52,16 +70,18 @@ class StrataTable {
       );
       return button;
     });
-    fillTable(panel.querySelector("table"), buttons, []);
-    panel.querySelector(".buttons").hidden = grouping.keys.length <= PAGE;
+    fillTable(this.table, buttons, []);
+    panel.querySelector(".buttons").hidden = grouping.names.length <= PAGE;
   }
 
   ordered(cellAt) {
     const { value } = this.columns[this.sort];
-    const strata = worstFirst(this.grouping, state.model).filter((s) => this.names[s].includes(this.query));
-    if (!value) return this.direction > 0 ? strata : strata.reverse();
+    const distance = this.names.map((name) => mismatch(name, this.query));
+    const strata = worstFirst(this.grouping, state.model).filter((s) => distance[s] < Infinity);
     const key = (stratum) => this.direction * value(stratum, cellAt(stratum));
-    return strata.sort((a, b) => Number.isNaN(key(a)) - Number.isNaN(key(b)) || key(a) - key(b));
+    if (value) strata.sort((a, b) => Number.isNaN(key(a)) - Number.isNaN(key(b)) || key(a) - key(b));
+    else if (this.direction < 0) strata.reverse();
+    return strata.sort((a, b) => distance[a] - distance[b]);
   }
 
   // Returns the strata of the page.
@@ -72,25 +92,23 @@ class StrataTable {
     const found = this.ordered(cellAt);
     const page = found.slice(this.first, this.first + this.size);
     const rows = page.map((s) => tableRow(this.columns.map((column) => column.text(s, cellAt(s)))));
-    panel.querySelector("tbody").replaceChildren(...rows);
-    panel.querySelectorAll("thead th").forEach((heading, i) => {
+    this.table.querySelector("tbody").replaceChildren(...rows);
+    this.table.querySelectorAll("thead th").forEach((heading, i) => {
       const order = this.direction > 0 ? "ascending" : "descending";
       heading.setAttribute("aria-sort", i === this.sort ? order : "none");
     });
     panel.querySelector(".shown").textContent = this.position(page.length, found.length);
     panel.querySelector(".previous").disabled = this.first === 0;
     panel.querySelector(".next").disabled = this.first + this.size >= found.length;
-    const longer = grouping.keys.length > LONG_PAGE ? `Show ${LONG_PAGE}` : "Show all";
+    const longer = grouping.names.length > LONG_PAGE ? `Show ${LONG_PAGE}` : "Show all";
     panel.querySelector(".more").textContent = this.size === PAGE ? longer : `Show ${PAGE}`;
     return page;
   }
 
   position(shown, found) {
-    const matches = (key) => key.join(", ").toLowerCase().includes(this.query);
-    const joined = this.query && this.grouping.joinedKeys.some(matches);
-    const aside = joined ? " A match is among the small groups, which have no numbers of their own." : "";
-    if (!found) return aside || "No match.";
-    const order = this.sort === 1 && this.direction > 0 ? ", worst first" : "";
-    return `${count(this.first + 1)} to ${count(this.first + shown)} of ${count(found)}${order}.${aside}`;
+    if (!found) return "No match. Small groups are not named.";
+    const worst = this.sort === 1 && this.direction > 0 ? ", worst first" : "";
+    const order = this.query.length ? ", best match first" : worst;
+    return `${count(this.first + 1)} to ${count(this.first + shown)} of ${count(found)}${order}.`;
   }
 }

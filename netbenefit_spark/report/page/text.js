@@ -21,7 +21,7 @@ function fixed(value, places) {
 }
 
 const counter = new Intl.NumberFormat("en");
-const count = (value) => counter.format(value);
+const count = (value) => (Number.isNaN(value) ? "–" : counter.format(value));
 const per100 = (rate) => fixed(rate * 100, data.places);
 const per1000 = (rate) => fixed(rate * 1000, data.places - 2).replace(/^1000/, "1,000");
 const rate = (share) => (Number.isFinite(share) ? `${fixed(share * 100, data.places - 1)}%` : "–");
@@ -30,15 +30,10 @@ const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 function withInterval(columns, name, i) {
   const [value, low, high] = ["", "_low", "_high"].map((end) => columns[name + end][i]);
-  return Number.isNaN(low) ? per100(value) : `${per100(value)} (${per100(low)} to ${per100(high)})`;
+  return !(low < high) ? per100(value) : `${per100(value)} (${per100(low)} to ${per100(high)})`;
 }
 
-function verdictText(grouping, cell) {
-  const verdict = verdictOf(grouping, cell);
-  // All patients together are one test, and not one of many.
-  const name = VERDICT_NAMES[grouping === overall && verdict === "suspect" ? "harmful" : verdict];
-  return capital(grouping.reasons[grouping.reason[cell]] ?? name ?? verdict);
-}
+const verdictText = (grouping, cell) => grouping.notes[grouping.note[cell]] ?? verdicts[verdictOf(grouping, cell)].name;
 
 function verdictCell(grouping, cell) {
   return element("td", { className: verdictOf(grouping, cell) }, verdictText(grouping, cell));
@@ -54,11 +49,13 @@ function fillTable(table, headings, rows) {
   table.replaceChildren(element("thead", {}, head), element("tbody", {}, ...rows.map(tableRow)));
 }
 
-function fillList(list, items) {
-  list.replaceChildren(...items.map((parts) => element("li", {}, ...parts)));
+// A list of findings, each led by the name of its model.
+function fillFindings(list, findings) {
+  const item = ([model, text]) => element("li", {}, bold(named(data.models[model].name)), text && `. ${text}`);
+  list.replaceChildren(...findings.map(item));
 }
 
 function stratumLink(grouping, stratum, model = state.model) {
   const onclick = () => lookCloser(grouping, stratum, model);
-  return element("button", { type: "button", className: "link", onclick }, named(nameOf(grouping, stratum)));
+  return element("button", { type: "button", className: "link", onclick }, named(grouping.names[stratum]));
 }

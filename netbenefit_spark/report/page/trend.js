@@ -2,57 +2,33 @@
 
 const MOST_PERIOD_LABELS = 6;
 
-// A stratum's own strata by period, in order of time: -1 where a period is absent or withheld.
-function periodsOf(grouping, stratum) {
-  const same = (key, start) => key.length === start.length + 1 && start.every((value, i) => value === key[i]);
-  const datedOf = ({ columns }) =>
-    data.groupings.find((other) => other.dated && same(other.columns, columns));
-  const dated = datedOf(grouping),
-    { periods } = datedOf(overall);
-  const places = new Map();
-  dated.keys.forEach((key, s) => {
-    if (s !== dated.small && same(key, grouping.keys[stratum])) places.set(key.at(-1), s);
+const { periods } = data.trend ?? {};
+
+// A stratum's own strata by period, in order of time: -1 where a period has none.
+function periodsOf({ columns }, stratum) {
+  const same = (other) => JSON.stringify(other.columns.slice(0, -1)) === JSON.stringify(columns);
+  const dated = data.groupings.find((other) => other.dated && same(other));
+  const strata = periods.map(() => -1);
+  dated.parent.forEach((parent, s) => {
+    if (parent === stratum && dated.period[s] >= 0) strata[dated.period[s]] = s;
   });
-  return { dated, periods, strata: periods.map((period) => places.get(period) ?? -1) };
+  return { dated, strata };
 }
 
 function showTrend() {
   const everyone = periodsOf(overall, 0);
+  fillFindings(byId("trend-findings"), data.trend.findings.map((texts, m) => [m, texts[slotOf(everyone.dated)]]));
   draw("trend", trendChart("All patients", everyone, byId("trend").clientWidth));
-  if (groupings.length) {
-    const { grouping, stratum } = state;
-    const width = byId("stratum-trend").clientWidth;
-    draw("stratum-trend", trendChart(fullNameOf(grouping, stratum), periodsOf(grouping, stratum), width));
-  }
-  fillList(byId("trend-findings"), trendFindings(everyone));
-  showPeriods(everyone);
+  showPeriods(byId("periods"), everyone);
+  const { grouping, stratum } = state;
+  byId("one-trend")?.toggleAttribute("hidden", grouping === overall);
+  if (grouping === overall) return;
+  const own = periodsOf(grouping, stratum);
+  draw("stratum-trend", trendChart(fullNameOf(grouping, stratum), own, byId("stratum-trend").clientWidth));
+  showPeriods(byId("stratum-periods"), own);
 }
 
-function trendFindings({ dated, periods, strata }) {
-  const shown = strata.filter((stratum) => stratum >= 0),
-    slot = slotOf(dated);
-  const withheld = periods.length - shown.length;
-  const notes = withheld
-    ? [[`${count(withheld)} of ${count(periods.length)} periods are not shown, for too few known outcomes.`]]
-    : [];
-  if (!shown.length) return notes;
-  const findings = data.models.map((model, m) => {
-    const cell = (stratum) => cellOf(dated, stratum, m, slot);
-    const having = (verdict) => shown.filter((stratum) => verdictOf(dated, cell(stratum)) === verdict).length;
-    const gain = (stratum) => `${withInterval(dated, "gain", cell(stratum))} in ${nameOf(dated, stratum)}`;
-    return [
-      bold(named(model.name)),
-      `, at ${labelOf(dated)}, was useful in ${having("useful")} of ${count(shown.length)} periods and harmful in ` +
-        `${having("harmful") || "none"}` +
-        (having("suspect") ? `, with ${having("suspect")} worth a look` : "") +
-        `. Its gain per 100 ${data.unit} was ${gain(shown[0])}` +
-        (shown.length > 1 ? ` and ${gain(shown.at(-1))}.` : "."),
-    ];
-  });
-  return [...findings, ...notes];
-}
-
-function trendChart(name, { dated, periods, strata }, width) {
+function trendChart(name, { dated, strata }, width) {
   const slot = slotOf(dated);
   const traces = data.models.map((model, m) => {
     const [y, low, high] = ["gain", "gain_low", "gain_high"].map((column) =>
@@ -106,11 +82,11 @@ function trendRange(traces) {
   return padded(traces.flatMap(ends));
 }
 
-function showPeriods({ dated }) {
+function showPeriods(table, { dated, strata }) {
   const slot = slotOf(dated);
   const headings = data.models.flatMap((model) => [named(`${model.name}: gain`), "Verdict"]);
-  const rows = indices(dated.keys.length).map((s) => [
-    nameOf(dated, s),
+  const rows = strata.filter((s) => s >= 0).map((s) => [
+    dated.names[s],
     count(ownOf(dated.rows, s)),
     count(ownOf(dated.leftOut, s)),
     rate(ownOf(dated.prevalence, s)),
@@ -119,5 +95,5 @@ function showPeriods({ dated }) {
       return [withInterval(dated, "gain", cell), verdictCell(dated, cell)];
     }),
   ]);
-  fillTable(byId("periods"), ["Period", capital(data.unit), "Left out", "Event rate", ...headings], rows);
+  fillTable(table, ["Period", capital(data.unit), "Left out", "Event rate", ...headings], rows);
 }

@@ -1,0 +1,1 @@
+"""Disclosure control: a report neither shows a small stratum nor lets it be worked out."""

@@ -1,0 +1,70 @@
+"""Rows by all the stratum columns together, and by day.
+
+They tell which strata of different groupings share rows, as a hospital and its country do. The
+report needs that to hide small strata.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netbenefit_spark.counting.binning import Binning
+from netbenefit_spark.counting.builder import make_room
+from netbenefit_spark.counting.cells import ROWS, Accumulator, Shape
+from netbenefit_spark.counting.crossing import combinations_in, crossed
+from netbenefit_spark.counting.daily import UNDATED
+from netbenefit_spark.counting.rows import Rows
+from netbenefit_spark.counting.tally import POPULATION, Key, Tally
+from netbenefit_spark.study import limits
+from netbenefit_spark.study.study import Study
+
+
+class CombinationCounter:
+    """Counts nothing if one grouping has every column, and gives up past the limits."""
+
+    def __init__(self, study: Study) -> None:
+        self._columns = tuple(sorted(name for name, _ in study.strata))
+        self._keys: dict[Key, int] = {}
+        self._days: dict[int, int] = {}
+        self._table = Accumulator(Shape(1, 1, 1, 1, 1))
+        self._counting = len(study.counted_groupings) > 1
+
+    def add(self, rows: Rows) -> None:
+        if not self._counting:
+            return
+        keys, days, strata = self._keys, self._days, [rows.strata[name] for name in self._columns]
+        cell, first = combinations_in([*strata, rows.day] if len(rows.day.values) > 1 else strata)
+        stratum = crossed([one[first] for one in strata]).mapped(
+            lambda key: keys.setdefault(key, len(keys)), np.int64
+        )
+        day = rows.day[first].mapped(
+            lambda day: days.setdefault(day.toordinal() if day else UNDATED, len(days)), np.int64
+        )
+        usable = np.bincount(
+            cell[rows.reason == 0] if rows.reason.any() else cell, None, len(first)
+        )
+        make_room(self._table, len(keys), len(days))
+        some = usable > 0
+        self._table.add((stratum * self._table.shape.slots + day)[some], {ROWS: usable[some]})
+        self._counting = len(keys) <= limits.STRATA
+
+    def tallies(self) -> tuple[Tally, ...]:
+        if not self._counting:
+            return ()
+        days, tables = (
+            np.array(list(self._days) or [UNDATED], float),
+            {POPULATION: self._table.cells()},
+        )
+        binnings = {POPULATION: Binning(by_time=True)}
+        return (Tally(self._columns, list(self._keys), days, tables, binnings),)
+
+
+def added_combinations(parts: Sequence[Tally]) -> tuple[Tally, ...]:
+    """Return their sum, or nothing if that is unknown or too large."""
+    total = Tally.sum([one.grouped(parts[0].columns) for one in parts]) if parts else None
+    fits = (
+        total
+        and len(total.keys) <= limits.STRATA
+        and len(total.tables[POPULATION]) <= limits.COMBINATION_CELLS
+    )
+    return (total,) if total and fits else ()

@@ -1,0 +1,42 @@
+"""All that the page's scripts read."""
+
+from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.report import findings, trend
+from netbenefit_spark.report.comparison import DIFFERENCE, differences_within
+from netbenefit_spark.report.packing import Json, numbers
+from netbenefit_spark.report.sentences import Wording
+from netbenefit_spark.report.strata import grouping_data
+from netbenefit_spark.report.views import View
+
+
+def page_data(
+    result: Result, views: list[View], overall: Json, words: Wording, fewest: int
+) -> Json:
+    """Add the strata to the `overall` data."""
+    thresholds, period = overall["thresholds"], result.study.period
+    data: Json = overall | {
+        "models": [
+            model
+            | {
+                "at": [
+                    findings.with_harms(answer, views, m, t)
+                    for answer, t in zip(model["at"], thresholds, strict=True)
+                ]
+            }
+            for m, model in enumerate(overall["models"])
+        ],
+        "groupings": [grouping_data(result, view, overall) for view in views],
+        "trend": period and trend.trend_data(views, period, words),
+    }
+    for view, part in zip(views, data["groupings"], strict=True):
+        if view.dated:
+            part |= trend.places(views, view, data["trend"]["periods"])
+        elif comparison := overall.get("comparison"):
+            start = thresholds[overall["start"]]
+            found = differences_within(result, view.shown, comparison["reference"], start, fewest)
+            if found is not None:
+                part |= {
+                    name: numbers(one, words.places + 2)
+                    for name, one in zip(DIFFERENCE, found, strict=True)
+                }
+    return data

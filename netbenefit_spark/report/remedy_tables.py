@@ -1,0 +1,89 @@
+"""What the page advises, at the decision threshold. It needs no script."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.analysis.disclosure.shown import Shown
+from netbenefit_spark.analysis.remedies import CHANGES, remedies
+from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.report import advice
+from netbenefit_spark.report.packing import Json
+from netbenefit_spark.report.sentences import Wording, capitalized
+from netbenefit_spark.study.names import label_of
+
+_MOST_IN_VIEW, _MOST_ROWS = 12, 200
+# What may be told of a stratum whose figures are withheld, or are joined with others'.
+_ADVICE = ["model", "action", "cutoff", "alert_when", "capacity_binds", "reason"]
+
+
+def remedy_tables(result: Result, groupings: list[Shown], words: Wording) -> list[Json]:
+    """Return, for each model, the advice for all patients and a table for each grouping."""
+    asked = groupings[: 1 + len(result.study.asked_groupings)]
+    overall, *tables = (_shown_remedies(result, shown) for shown in asked)
+    found = []
+    for name in result.study.model_names:
+        rows = overall[overall["model"] == name].itertuples()
+        by = [
+            _table(shown, table[table["model"] == name], words, is_first=not at)
+            for at, (shown, table) in enumerate(zip(asked[1:], tables, strict=True))
+            if (table["model"] == name).any()
+        ]
+        said = [capitalized(advice.advice(row, words)) for row in rows]
+        found.append(
+            {
+                "model": name,
+                "overall": next(iter(said), "It scored too few patients."),
+                "groupings": by,
+            }
+        )
+    return found
+
+
+def _shown_remedies(result: Result, shown: Shown) -> pd.DataFrame:
+    """A large stratum keeps its own advice, with the figures of the rows that it is shown with."""
+    models, every = len(result.study.scores), result.table("remedies")
+    every = every[every["by"] == label_of(shown.own.columns)].loc[:, "model":]
+    at = (shown.leads[:, None].clip(0) * models + np.arange(models)).ravel()
+    own = every.iloc[at].reset_index(drop=True)
+    table, joined = own.copy(), shown.joined.repeat(models)
+    if joined.any():
+        together = result.grid(remedies, shown.tally.only(shown.joined)).frame().loc[:, "model":]
+        table = pd.concat([own[~joined], together.set_axis(own.index[joined])]).sort_index()
+    judged, withheld = (shown.judged & (shown.leads >= 0)[:, None]).ravel(), shown.withheld.ravel()
+    differs = judged & (withheld | (table["action"] != own["action"]))
+    table = pd.concat([table[~differs & ~withheld], own[differs].filter(_ADVICE)]).sort_index()
+    return table.assign(name=[shown.names[row // models] for row in table.index])
+
+
+def _table(shown: Shown, strata: pd.DataFrame, words: Wording, is_first: bool) -> Json:
+    changes = advice.changes(strata)
+    others = strata[~strata["action"].isin(CHANGES)].sort_values(
+        "action", ascending=False, kind="stable"
+    )
+    listed = pd.concat([changes, others]).head(_MOST_ROWS).to_dict("records")
+    rows = [_row(SimpleNamespace(**row), words) for row in listed]
+    in_view = min(len(changes), _MOST_IN_VIEW)
+    if is_first and in_view and len(rows) <= _MOST_IN_VIEW:
+        in_view = len(rows)
+    return {
+        "by": " and ".join(shown.own.columns),
+        "actions": advice.actions_taken(strata, words),
+        "total": advice.network_gain(strata, words)
+        if is_first and changes["worth"].sum() > 0
+        else "",
+        "in_view": rows[:in_view],
+        "others": rows[in_view:],
+        "unlisted": len(strata) - len(rows),
+    }
+
+
+def _row(row: SimpleNamespace, words: Wording) -> Json:
+    return {
+        "name": row.name,
+        "action": row.action,
+        "advice": f"{capitalized(advice.what_to_do(row, words))}.",
+        "before": words.estimate(row.gain, row.gain_low, row.gain_high),
+        "after": words.estimate(row.new_gain, row.new_gain_low, row.new_gain_high),
+    }

@@ -1,0 +1,95 @@
+"""Each grouping as the page has it: the shown strata, judged at the thresholds that fit."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from netbenefit_spark.analysis.alerts import credible_harm
+from netbenefit_spark.analysis.curves import estimates
+from netbenefit_spark.analysis.disclosure.shown import Shown
+from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.analysis.reasons import LEFT_EARLY, ONLY_EVENTS, UNSCORED
+from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.arrays import Array, Floats, Ints
+from netbenefit_spark.counting.tally import Tally
+from netbenefit_spark.report.budget import Allocation, Need, allocate
+from netbenefit_spark.report.theme import HARMFUL, SUSPECT, UNCERTAIN, UNKNOWN, USEFUL
+from netbenefit_spark.study.names import PERIOD
+
+_DOUBTS = {UNSCORED: "were not scored", LEFT_EARLY: "left early", ONLY_EVENTS: "have no label"}
+
+
+@dataclass(frozen=True)
+class View:
+    """Arrays run by stratum, model and slot. A slot is one of the thresholds that it keeps."""
+
+    shown: Shown
+    dated: bool
+    allocation: Allocation
+    thresholds: Floats
+    curves: Grid
+    verdict: Ints  # positions in VERDICTS
+    note: Array  # what to say in place of the verdict's name, or None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.shown.tally.columns
+
+    def slot(self, threshold: float) -> int:
+        return int(np.abs(self.thresholds - threshold).argmin())
+
+    def worst_first(self, model: int, slot: int) -> Ints:
+        """The uncertain go by the most that their gain could be, so that noise does not lead."""
+        verdict, gain, high = (
+            one[:, model, slot]
+            for one in (self.verdict, self.curves["gain"], self.curves["gain_high"])
+        )
+        return np.lexsort((np.where(verdict == UNCERTAIN, high, gain), verdict))
+
+
+def views_of(
+    result: Result, groupings: list[Shown], room: float, start: int, reach: float
+) -> list[View]:
+    study, thresholds = result.study, result.context.thresholds
+    dated = [bool(study.period) and PERIOD in shown.tally.columns for shown in groupings]
+
+    def need(shown: Shown, is_dated: bool) -> Need:
+        columns = (
+            7 + 3 * (shown.tally.columns == (result.options.pool,)) + bool(result.options.capacity)
+        )
+        return Need(len(shown.names) * len(study.scores), 3 if is_dated else columns, not is_dated)
+
+    allocations = allocate(list(map(need, groupings, dated)), room, thresholds, start, reach)
+    return list(map(partial(_view, result), groupings, dated, allocations))
+
+
+def _view(result: Result, shown: Shown, dated: bool, allocation: Allocation) -> View:
+    thresholds = result.context.thresholds[allocation.thresholds]
+    curves, verdict, note = _judged(result, shown.tally, thresholds)
+    note[shown.withheld] = "too few scored patients to show"
+    # A large stratum keeps the verdict of its own rows, which is the one in the tables.
+    own = (shown.joined[:, None] | shown.withheld) & shown.judged & (shown.leads >= 0)[:, None]
+    if (some := own.any(axis=1)).any():
+        leads = np.isin(np.arange(len(shown.own.keys)), shown.leads[some])
+        _, *theirs = _judged(result, shown.own.only(leads), thresholds)
+        at = (leads.cumsum() - 1)[shown.leads]
+        verdict[own], note[own] = (one[at][own] for one in theirs)
+    return View(shown, dated, allocation, thresholds, curves, verdict, note)
+
+
+def _judged(result: Result, tally: Tally, thresholds: Floats) -> tuple[Grid, Ints, Array]:
+    if not tally.keys:  # every stratum is too small
+        curves, verdict, note = _judged(result, result.context.overall, thresholds)
+        return curves.isel(stratum=[]), verdict[:0], note[:0]
+    curves = result.grid(estimates, tally, thresholds.tolist())
+    found, harmed = curves["verdict"], credible_harm(result, tally, thresholds.tolist())
+    # All patients together are one test, and not one of many.
+    harmed = harmed | ((found == "harmful") & (not tally.columns))
+    cases = [harmed, found == "harmful", found == "uncertain", found == "useful"]
+    verdict = np.select(cases, [HARMFUL, SUSPECT, UNCERTAIN, USEFUL], UNKNOWN)
+    note = np.where(verdict == UNKNOWN, curves["reason"], np.array(None))
+    note[(verdict == UNCERTAIN) & (curves["flagged_rows"] == 0)] = "it flags nobody"
+    for doubt, rows in _DOUBTS.items():
+        note[curves["reason"] == doubt] = f"uncertain: it depends on those who {rows}"
+    return curves, verdict, note

@@ -1,0 +1,271 @@
+"""A reader takes the page's own numbers, knows which rows lie in which stratum, and solves."""
+
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import netbenefit_spark as nb
+from netbenefit_spark.analysis.disclosure.protection import protect
+from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.pipeline import demo
+from netbenefit_spark.report import html
+from netbenefit_spark.study.options import Options
+from tests.report.pages import embedded, rendered, visible
+
+FEWEST = 11
+MONTHS = {"date": "day", "period": "month"}
+LAYOUTS = {
+    "one grouping": {"by": ["hospital"]},
+    "nested": {"by": ["hospital", "hospital,sex"]},
+    "nested, but not crossed": {"by": ["hospital", "region", "sex"]},
+    "crossed": {"by": ["hospital", "ward", "hospital,ward"], "weight": "weight"},
+    "shared column": {"by": ["hospital,sex", "hospital,ward", "region"]},
+    "either order": {"by": ["hospital,sex", "sex,hospital", "sex"]},
+    "ring": {"by": ["hospital,sex", "sex,ward", "hospital,ward"]},
+    "periods": {"by": ["hospital", "region"]} | MONTHS,
+    "nested periods": {"by": ["hospital", "hospital,sex"]} | MONTHS,
+    "patients": {"by": ["hospital", "region", "hospital,sex"], "patient": "patient"},
+    "patients over time": {"by": ["hospital", "region"], "patient": "patient"} | MONTHS,
+    "a model with gaps": {
+        "by": ["hospital", "region", "hospital,sex"],
+        "models": ["risk", "gappy"],
+    },
+}
+
+
+@pytest.fixture(autouse=True)
+def _without_the_slow_parts(monkeypatch):
+    monkeypatch.setattr(html, "_picture", lambda *_: "")
+    monkeypatch.setattr(html, "_library", str)
+
+
+def analysed(rows, old=False, **settings):
+    counts = nb.count(rows, **{"outcome": "ill", "models": "risk", "thresholds": 0.2} | settings)
+    return Result(
+        replace(counts, combinations=()) if old else counts, Options(decision_threshold=0.2)
+    )
+
+
+def table_of(sizes, columns=("hospital", "sex")):
+    rows = pd.DataFrame([key for key, n in sizes.items() for _ in range(n)], columns=list(columns))
+    return rows.assign(ill=rows.index % 2, risk=0.3, patient=rows.index)
+
+
+def random_rows(seed, clustered):
+    """Most cells are large, so that the few small ones stand exposed."""
+    rng = np.random.default_rng(seed)
+    keys = list(product("ABCDEFGH", "FM", "xyz", ["2025-01", "2025-02", "2025-03"]))
+    sizes = np.full(len(keys), rng.choice([3.0, 12.0, 30.0]))
+    for columns in ([0], [0, 1], [0, 2], [0, 3], [2, 3], [3]):
+        cell = pd.factorize(pd.Series([tuple(key[c] for c in columns) for key in keys]))[0]
+        sizes *= rng.choice([1, 0.03, 0], cell.max() + 1, p=[0.82, 0.13, 0.05])[cell]
+    rows = table_of(
+        dict(zip(keys, rng.poisson(sizes), strict=True)), ("hospital", "sex", "ward", "period")
+    )
+    rows["risk"], rows["weight"] = rng.random(len(rows)), rng.uniform(1, 50, len(rows))
+    shares = dict(zip("ABCDEFGH", rng.choice([1, 0.03, 0], 8, p=[0.6, 0.3, 0.1]), strict=True))
+    rows["gappy"] = rows.risk.where(rng.random(len(rows)) < rows.hospital.map(shares))
+    if clustered:  # a patient's rows can span the months
+        rows = rows.loc[rows.index.repeat(rng.integers(1, 9, len(rows)))].reset_index(drop=True)
+        rows["period"] = rows.period.mask(rng.random(len(rows)) < 0.3, "2025-02")
+    region = rows.hospital.map(dict(zip("ABCDEFGH", "NNNSSSWW", strict=True)))
+    return rows.assign(day=rows["period"] + "-01", region=region)
+
+
+def leaks(rows, result, fewest=FEWEST):
+    """Return the small strata, and pairs of them, that follow from the page's numbers.
+
+    Also hold the page to the tables: each large stratum has its name and its verdict there.
+    """
+    data, found = embedded(rendered(result, min_patients=fewest)), []
+    models, curves = result.study.model_names, result.table("curves")
+    for m, model in enumerate(models):
+        own, published, small = rows.dropna(subset=[model, "ill"]), [], {}
+        atoms = own.groupby(result.study.stratum_names, observed=True).ngroup().to_numpy()
+        for part, shown in zip(data["groupings"], protect(result.analysed, fewest), strict=True):
+            columns, number = part["columns"], {key: at for at, key in enumerate(shown.own.keys)}
+            stratum = np.array(
+                [number[tuple(key)] for key in own[columns].astype(str).to_numpy()], int
+            )
+            for at in np.flatnonzero(part.get("rows", np.zeros(0))[m :: len(models)] > 0):
+                inside, series = shown.positions[stratum] == at, at * len(models) + m
+                assert part["rows"][series] == inside.sum()
+                weights = own.weight[inside] if result.study.weight else None
+                assert part["prevalence"][series] == pytest.approx(
+                    np.average(own.ill[inside], weights=weights), abs=6e-4
+                )
+                published.append(np.bincount(atoms, inside) > 0)
+            verdicts = curves[
+                (curves.by == (",".join(columns) or "overall")) & (curves.model == model)
+            ].verdict
+            for at, patients in own.patient.groupby(stratum).agg(set).items():
+                if len(patients) < FEWEST:
+                    small[tuple(columns), shown.own.keys[at]] = (
+                        np.bincount(atoms, stratum == at) > 0,
+                        patients,
+                    )
+                elif len(patients) >= 30 or not result.study.patient:
+                    place = shown.positions[at]
+                    assert part["names"][place].startswith(", ".join(shown.own.keys[at]))
+                    key = data["verdicts"][int(part["verdict"][place * len(models) + m])]["key"]
+                    assert key.replace("suspect", "harmful") == (verdicts.iloc[at] or "unknown")
+        if not (published and small):
+            continue
+        _, strengths, directions = np.linalg.svd(np.array(published, float), full_matrices=False)
+        known = directions[strengths > 1e-9]
+        unknown = {name: its - known.T @ (known @ its) for name, (its, _) in small.items()}
+        found += [name for name, rest in unknown.items() if np.abs(rest).max() < 1e-9]
+        found += [
+            (one, other)
+            for one, other in combinations(small, 2)
+            if one[0] == other[0] and len(small[one][1] | small[other][1]) < FEWEST
+            if np.abs(unknown[one] + unknown[other]).max() < 1e-9
+        ]
+    return found
+
+
+def names(result, grouping=-1):
+    return embedded(rendered(result))["groupings"][grouping]["names"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_no_small_stratum_follows_from_the_page(request, layout):
+    settings, shown, withheld = LAYOUTS[layout], 0, 0
+    for seed in range(30 if request.config.option.seeds else 4):
+        rows = random_rows(seed, "patient" in settings)
+        if rows.patient.nunique() < 30:
+            continue
+        result = analysed(rows, old=seed % 4 == 3, **settings)
+        assert leaks(rows, result) == [], seed
+        figures = np.concatenate([one.withheld[:, 0] for one in protect(result.analysed, FEWEST)])
+        shown, withheld = shown + (~figures).sum(), withheld + figures.sum()
+    assert withheld < 0.6 * shown  # hiding everything would pass the rest
+
+
+def test_the_check_itself_finds_what_subtraction_gives(monkeypatch):
+    rows = table_of({("A", "F"): 3, ("A", "M"): 40, ("B", "F"): 9, ("B", "M"): 50})
+    monkeypatch.setattr("netbenefit_spark.analysis.disclosure.protection.join_within_parents", len)
+    for rule in ("_cover_families", "_cover_differences", "_break_chains"):
+        monkeypatch.setattr(
+            f"netbenefit_spark.analysis.disclosure.suppression.{rule}", lambda _: False
+        )
+    assert (("hospital", "sex"), ("A", "F")) in leaks(
+        rows, analysed(rows, by=["hospital", "hospital,sex"])
+    )
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_a_country_less_its_hospitals_gives_none_of_ist_back(ist, old):
+    rows = ist.assign(ill=ist.dead_14d, risk=ist.risk_14d, patient=ist.index)
+    result = analysed(rows, old, by=["hospital", "country"])
+    assert leaks(rows, result) == []
+    _, hospitals, countries = embedded(rendered(result))["groupings"]
+    assert not np.isnan(hospitals["rows"]).any()
+    assert np.isnan(countries["rows"]).all() if old else not np.isnan(countries["rows"]).any()
+
+
+@pytest.mark.parametrize(
+    "by", [["hospital", "hospital,sex"], ["hospital", "sex", "hospital,sex"], ["hospital,sex"]]
+)
+def test_two_patients_of_another_sex_hide_no_harm(by):
+    rows = table_of(
+        {(h, sex): n for h in "ABCDEF" for sex, n in {"M": 2500, "F": 2000, "U": 2}.items()}
+    )
+    rows["risk"] = np.where(rows.ill == ((rows.hospital != "C") | (rows.sex != "F")), 0.9, 0.01)
+    result = analysed(rows, by=by)
+    assert leaks(rows, result) == []
+    assert "for hospital and sex C, F" in visible(rendered(result))
+    assert len(names(result)) == 12
+    assert embedded(rendered(result))["groupings"][-1]["rows"].sum() == len(rows)
+
+
+def test_a_null_age_and_a_new_month_leave_the_large_strata_their_places():
+    rows = pd.concat(
+        [demo.admissions(day).assign(day=f"2025-0{1 + day // 10}-01") for day in range(40)],
+        ignore_index=True,
+    )
+    rows = pd.concat([rows, rows[:8].assign(day="2025-05-01")], ignore_index=True)
+    rows.loc[20, "age_band"] = None
+    result = analysed(rows, outcome="sepsis", models="vendor_score", by="age_band", **MONTHS)
+    data = embedded(rendered(result))
+    _, ages, months, by_age = data["groupings"]
+    assert ages["names"] == ["18-39", "40-59", "60-79, with a small group", "80+"]
+    assert months["names"] == [
+        "2025-01",
+        "2025-02",
+        "2025-03",
+        "2025-04, with the few patients of 2025-05",
+    ]
+    assert (list(months["period"]), len(by_age["names"])) == ([0, 1, 2, 3], 16)
+    assert not np.isnan(by_age["gain"]).any()
+    assert "Harmful for age_band 18-39 (1 of 4)" in visible(rendered(result))
+
+
+def test_a_cell_that_links_two_hidden_blocks_is_not_left_solvable():
+    # Every row and column hides several cells, yet the top left block's sums give B's ward y.
+    sizes = dict.fromkeys(product("ABCDE", "wxyz"), 50)
+    sizes |= dict.fromkeys([*product("AB", "wx"), *product("CD", "yz")], 8) | {("B", "y"): 2}
+    rows = table_of(sizes, ("hospital", "ward"))
+    assert leaks(rows, analysed(rows, by=["hospital", "ward", "hospital,ward"])) == []
+
+
+def test_two_large_strata_that_differ_by_a_few_patients_are_not_both_shown():
+    rows = table_of({("F", "woman"): 50, ("F", "man"): 2, ("M", "man"): 60}, ("sex", "gender"))
+    _, sex, gender = embedded(rendered(analysed(rows, by=["sex", "gender"])))["groupings"]
+    assert np.isnan(sex["rows"]).all() != np.isnan(gender["rows"]).all()
+    assert (sex["names"], gender["names"]) == (["F", "M"], ["man", "woman"])
+
+
+def test_small_clinics_are_neither_named_nor_shown_to_have_no_event():
+    rows = table_of({("large",): 100} | {(f"clinic {n}",): 1 for n in range(20)}, ["hospital"])
+    rows.loc[100:, "ill"] = 0
+    page = rendered(analysed(rows, by="hospital"))
+    assert embedded(page)["groupings"][1]["names"] == ["large, with small groups"]
+    assert "clinic " not in visible(page) + str(embedded(page))
+    assert "too small to show are judged only in the full tables" in visible(page)
+
+
+def test_patients_are_counted_and_not_their_rows_or_weights():
+    rows = table_of({("A",): 300, ("B",): 310, ("C",): 400}, ["hospital"]).assign(weight=100.0)
+    rows.loc[rows["hospital"] == "C", "patient"] %= 10
+    assert names(analysed(rows, by="hospital", patient="patient")) == ["A", "B, with a small group"]
+    assert names(analysed(rows[:612], by="hospital", weight="weight")) == [
+        "A",
+        "B, with a small group",
+    ]
+
+
+def test_a_stratum_with_no_outcomes_costs_no_other():
+    rows = table_of({("A",): 3, ("B",): 20, ("C",): 30, ("D",): 30}, ["hospital"])
+    rows["ill"] = rows["ill"].where(rows["hospital"].isin(["B", "C"]))
+    assert names(analysed(rows, by="hospital")) == ["B", "C", "D"]
+
+
+def test_counts_that_are_added_stored_or_cut_still_know_their_nesting(tmp_path):
+    rows = random_rows(1, False)
+    study = {
+        "outcome": "ill",
+        "models": "risk",
+        "by": ["hospital", "region"],
+        "thresholds": 0.2,
+    } | MONTHS
+    rows.to_parquet(tmp_path / "rows.parquet")
+    nb.count(rows[::2], **study).save(tmp_path / "half.parquet")
+    whole, later = nb.count(rows, **study), nb.count(rows, **study, date_from="2025-02-01")
+    ways = {
+        "added": (nb.Counts.load(tmp_path / "half.parquet") + nb.count(rows[1::2], **study), whole),
+        "cut": (
+            nb.count(
+                tmp_path / "rows.parquet", **study, date_from="2025-02-01", store=tmp_path / "store"
+            ),
+            later,
+        ),
+    }
+    for way, pair in ways.items():
+        found, expected = (str(embedded(rendered(Result(one, Options())))) for one in pair)
+        assert found == expected, way
+    sites = Result(whole.as_site("a") + later.as_site("b"), Options())
+    assert not protect(sites.analysed, FEWEST)[-1].withheld.all()
