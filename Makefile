@@ -4,7 +4,7 @@ READY := .venv/ready
 # Tests run side by side, so numpy's own threads would only wait for each other.
 test integration: export OMP_NUM_THREADS = 1
 
-.PHONY: demo test lint integration bench simulate clean
+.PHONY: demo test lint integration bench simulate serverless-wheel clean
 
 demo: $(READY)
 	$(BIN)/netbenefit demo
@@ -43,6 +43,14 @@ simulate: $(READY)
 	$(BIN)/python -m benchmarks.outages
 	$(BIN)/python -m benchmarks.advice
 
+# For a platform that brings its own pyspark, and forbids installing another.
+serverless-wheel:
+	rm -rf build/serverless dist/serverless
+	mkdir -p build/serverless
+	cp -r netbenefit_spark README.md build/serverless
+	grep -v '"pyspark>=' pyproject.toml > build/serverless/pyproject.toml
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist/serverless build/serverless
+
 clean:
 	rm -rf .venv .envs build dist benchmarks/data
 
@@ -58,9 +66,8 @@ $(READY): pyproject.toml
 	.envs/$*/bin/pip install --quiet --requirement $<
 	@touch $@
 
-# The install of docs/clusters.md, beside a client that has no Spark of its own.
-.envs/serverless/ready: conf/serverless-requirements.txt pyproject.toml
-	$(PYTHON) -m venv .envs/serverless
-	.envs/serverless/bin/pip install --quiet pyspark-client --requirement $<
-	.envs/serverless/bin/pip install --quiet --no-deps --editable .
+# A client for Spark Connect that has no Spark of its own, as on a serverless platform.
+.envs/serverless/ready: serverless-wheel
+	$(PYTHON) -m venv --clear .envs/serverless
+	.envs/serverless/bin/pip install --quiet pyspark-client dist/serverless/*.whl
 	@touch $@

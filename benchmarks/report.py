@@ -15,6 +15,7 @@ import pandas as pd
 from playwright.sync_api import Browser, sync_playwright
 
 import netbenefit_spark as nb
+from benchmarks.workload import target
 
 IST = Path(__file__).resolve().parents[2] / "shared" / "data" / "ist.csv"
 RUNS = 3
@@ -94,6 +95,10 @@ def main() -> None:
             times = [seconds, *map(statistics.median, zip(*runs, strict=True))]
             cells = [name, f"{file.stat().st_size / 1e6:.1f}", *(f"{t:.2f}" for t in times)]
             print(f"| {' | '.join(cells)} |", flush=True)
+            if name.startswith("1,000"):
+                target("Megabytes", file.stat().st_size / 1e6, at_most=10)
+                target("Seconds to build", seconds, at_most=5)
+                target("Seconds to the first chart", times[2], at_most=2)
         browser.close()
 
 

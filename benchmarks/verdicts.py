@@ -4,6 +4,7 @@ Where it can be, each replicate is a stratum of one table.
 """
 
 import argparse
+import re
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -175,11 +176,12 @@ def headlines(rng: np.random.Generator) -> Iterator[Line]:
     study = {key: demo.SETTINGS[key] for key in ("outcome", "by", "cost_ratio")}
     for case, share, times in (("The demo", 1, 1), ("A tenth of the demo's rows", 0.1, 100)):
         samples = (rows.sample(frac=share, random_state=rng) for _ in range(times))
-        said = [
-            str(nb.run(s, **study, models=demo.SETTINGS["model"], thresholds=0.1)) for s in samples
-        ]
+        results = (
+            nb.run(s, **study, models=demo.SETTINGS["model"], thresholds=0.1) for s in samples
+        )
+        said = [str(re.findall(r"harmful in \d+ \([^)]*\)", str(one))) for one in results]
         for name in (demo.BROKEN_HOSPITAL, demo.MISREAD_AGE_BAND):
-            yield case, f"reports that name {name}", np.mean([f"({name})" in text for text in said])
+            yield case, f"reports that name {name}", np.mean([name in harmed for harmed in said])
 
 
 def late_alerts(rng: np.random.Generator) -> Iterator[Line]:

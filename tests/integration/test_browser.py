@@ -376,7 +376,7 @@ def test_a_model_with_gaps_has_its_own_patients_and_only_findings_are_named(show
     gappy = pd.concat([rows.assign(in_house_score=rows.in_house_score.mask(lacking)), suspect])
     page = show(analysed(gappy, {"decision_threshold": 0.1}))
     assert re.fullmatch(
-        r"Harmful for hospital Ivybridge; Eastgate \(2 of 13\)\.\s+2 groups below are worth a look.*",
+        r"Harmful for hospital Ivybridge; Eastgate \(2 of 13\)\.\s+2 groups below are worth.*",
         page.inner_text(".harms"),
     )
     shown = table(page, "#group-1-table")

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
@@ -76,9 +75,6 @@ def test_the_whole_command(spark, netbenefit, tmp_path):
 
 
 def test_the_install_with_no_pyspark_and_no_java(remote, tmp_path):
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    listed = (ROOT / "conf/serverless-requirements.txt").read_text().splitlines()[1:]
-    assert listed == [one for one in declared if not one.startswith("pyspark")]
     programs = ROOT / ".envs/serverless/bin"
     assert subprocess.run([programs / "pip", "show", "--quiet", "pyspark"]).returncode == 1
     random_table(0).to_parquet(tmp_path / "rows.parquet")

@@ -54,7 +54,7 @@ def test_the_stroke_trial(spark, netbenefit, data):
 
 
 @pytest.mark.slow
-def test_the_demo_finds_its_two_faults_and_feeds_the_basic_example(netbenefit):
+def test_the_demo_finds_its_faults_and_feeds_the_basic_example(netbenefit):
     ran = netbenefit("demo")
     engine = json.loads(Path("out/demo/manifest.json").read_text())["engine"]
     assert (engine, "runs locally" in ran.out) == (
@@ -69,6 +69,7 @@ def test_the_demo_finds_its_two_faults_and_feeds_the_basic_example(netbenefit):
         (b["model"], *b["stratum"].values()) for b in found if b["by"] in ("hospital", "age_band")
     } == {
         ("vendor", demo.BROKEN_HOSPITAL),
+        ("vendor", demo.REFERRAL_CENTRE),
         ("vendor", demo.MISREAD_AGE_BAND),
     }
     plain, harmed = (

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 
 from netbenefit_spark.errors import (
@@ -22,6 +21,11 @@ from netbenefit_spark.errors import (
 class DirectReadError(InputError):
     """An executor could not read a Parquet file by itself, though Spark may be able to."""
 
+
+try:
+    from py4j.protocol import Py4JError
+except ImportError:  # a client for Spark Connect alone has no py4j
+    Py4JError = PySparkException
 
 SPARK_ERRORS = PySparkException, Py4JError
 

@@ -82,11 +82,16 @@ function shortened(names, longest) {
   const spelled = names.map((name) => [...name]);
   const labels = spelled.map((letters) => {
     if (letters.length <= longest) return letters.join("");
-    const alike = spelled.filter((other) => other !== letters).map((other) => letters.findIndex((l, i) => l !== other[i]));
+    const alike = spelled
+      .filter((other) => other !== letters)
+      .map((other) => letters.findIndex((l, i) => l !== other[i]));
     const shared = alike.includes(-1) ? letters.length - 1 : largest(alike);
     if (shared < longest - 3) return clipped(letters, longest);
     const room = longest - 5;
-    const from = Math.min(Math.max(letters.lastIndexOf(" ", shared) + 1, shared - room + 3), letters.length - room);
+    const from = Math.min(
+      Math.max(letters.lastIndexOf(" ", shared) + 1, shared - room + 3),
+      letters.length - room,
+    );
     return `${letters.slice(0, 4).join("")}…${clipped(letters.slice(from), room)}`;
   });
   const repeats = (label) => labels.indexOf(label) !== labels.lastIndexOf(label);

@@ -64,6 +64,7 @@ function worstFirst(grouping, model) {
   const rank = (stratum) => grouping.verdict[cell(stratum)];
   const column = (stratum) => (verdictOf(grouping, cell(stratum)) === "uncertain" ? "gain_high" : "gain");
   const gain = (stratum) => grouping[column(stratum)][cell(stratum)];
-  const order = (a, b) => rank(a) - rank(b) || Number.isNaN(gain(a)) - Number.isNaN(gain(b)) || gain(a) - gain(b) || a - b;
+  const order = (a, b) =>
+    rank(a) - rank(b) || Number.isNaN(gain(a)) - Number.isNaN(gain(b)) || gain(a) - gain(b) || a - b;
   return indices(grouping.names.length).sort(order);
 }

@@ -40,7 +40,10 @@ function showDetail() {
     ` per 100 ${data.unit} is ${withInterval(grouping, "gain", cell)}. `,
   ];
   const none = Number.isNaN(rows) ? ["Its figures are withheld. "] : [];
-  byId("detail-text").replaceChildren(...(rows > 0 ? figures : none), bold(`${verdictText(grouping, cell)}.`));
+  byId("detail-text").replaceChildren(
+    ...(rows > 0 ? figures : none),
+    bold(`${verdictText(grouping, cell)}.`),
+  );
   byId("within").hidden = grouping === overall;
   if (grouping !== overall) {
     showModels(grouping, stratum);
@@ -59,13 +62,24 @@ function showModels(grouping, stratum) {
   const paired = grouping.difference && state.at === data.start;
   const reference = data.comparison?.reference;
   const rows = data.models.map((model, m) => {
-    const series = seriesOf(stratum, m), cell = cellOf(grouping, stratum, m, slotOf(grouping));
+    const series = seriesOf(stratum, m),
+      cell = cellOf(grouping, stratum, m, slotOf(grouping));
     const difference = paired ? [m === reference ? "" : withInterval(grouping, "difference", series)] : [];
     const figures = [count(grouping.rows[series]), fixed(grouping.auroc[series], 2)];
-    return [named(model.name), verdictCell(grouping, cell), withInterval(grouping, "gain", cell), ...difference, ...figures];
+    return [
+      named(model.name),
+      verdictCell(grouping, cell),
+      withInterval(grouping, "gain", cell),
+      ...difference,
+      ...figures,
+    ];
   });
   const against = paired ? [named(`Difference from ${data.models[reference].name}`)] : [];
-  fillTable(byId("stratum-models"), ["Model", "Verdict", "Gain", ...against, capital(data.unit), "AUROC"], rows);
+  fillTable(
+    byId("stratum-models"),
+    ["Model", "Verdict", "Gain", ...against, capital(data.unit), "AUROC"],
+    rows,
+  );
 }
 
 function stratumCurve(grouping, stratum, model) {

@@ -3,12 +3,20 @@
 function showDifference() {
   const { at, lines, limits, reference } = data.comparison;
   byId("best").textContent = at[state.at].best;
-  fillFindings(byId("ranking"), at[state.at].ranking.map(({ model, text }) => [model, text]));
+  fillFindings(
+    byId("ranking"),
+    at[state.at].ranking.map(({ model, text }) => [model, text]),
+  );
   const others = indices(data.models.length).filter((m) => m !== reference);
   const level = { ...data.models[reference], width: 1.6 };
-  const zero = line(percents, percents.map(() => 0), level);
+  const zero = line(
+    percents,
+    percents.map(() => 0),
+    level,
+  );
   // More than a few bands would hide each other, and the ranking has the intervals.
-  const drawn = (m) => banded(percents, (name) => lines[m][name], "difference", data.models[m]).slice(others.length > 3 ? 1 : 0);
+  const drawn = (m) =>
+    banded(percents, (name) => lines[m][name], "difference", data.models[m]).slice(others.length > 3 ? 1 : 0);
   const here = others.map((m) => lines[m].difference[state.at]);
   draw("difference", {
     keys: [...others.map((m) => data.models[m]), level, yourThreshold()],

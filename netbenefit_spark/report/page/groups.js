@@ -3,14 +3,17 @@
 const MOST_POINTS = 2500;
 
 const tables = groupings.map((grouping, i) => {
-  const table = grouping.names.length && new StrataTable(grouping, byId(`group-${i + 1}`), () => showTable(table));
+  const table =
+    grouping.names.length && new StrataTable(grouping, byId(`group-${i + 1}`), () => showTable(table));
   return table;
 });
 
 function showGroupings() {
   groupings.forEach((grouping, i) => {
     const tally = grouping.tallies[state.model][slotOf(grouping)];
-    byId(`group-${i + 1}`).querySelector(".tally").replaceChildren(bold(named(data.models[state.model].name)), `. ${tally}`);
+    byId(`group-${i + 1}`)
+      .querySelector(".tally")
+      .replaceChildren(bold(named(data.models[state.model].name)), `. ${tally}`);
   });
   tables.filter(Boolean).forEach(showTable);
 }

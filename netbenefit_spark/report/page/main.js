@@ -30,7 +30,10 @@ function setThreshold(at) {
 
 // "9", "1,5" or the odds "1:9". NaN for what could mean two things, as "1,000" and "9:1" could.
 function costRatioIn(text) {
-  const typed = text.normalize("NFKC").trim().replace(/^1\s*(:|to)\s*/, "");
+  const typed = text
+    .normalize("NFKC")
+    .trim()
+    .replace(/^1\s*(:|to)\s*/, "");
   const isNumber = /^\d*[.,]?\d+$/.test(typed) && !/^[1-9]\d{0,2},\d{3}$/.test(typed);
   return isNumber ? Number(typed.replace(",", ".")) : NaN;
 }
@@ -39,7 +42,8 @@ function costRatioIn(text) {
 function setCostRatio() {
   const ratio = costRatioIn(byId("cost-ratio").value);
   if (!(ratio > 0)) {
-    byId("snapped").textContent = `Give one number above 0, such as 9 or 1.5. The page stays at ${data.labels[state.at]}.`;
+    byId("snapped").textContent =
+      `Give one number above 0, such as 9 or 1.5. The page stays at ${data.labels[state.at]}.`;
     return;
   }
   byId("cost-ratio").value = ratio;

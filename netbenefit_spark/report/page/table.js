@@ -28,7 +28,8 @@ function columnsOf(grouping) {
     grouping.leftOut.some(Boolean) && figure("Left out", grouping.leftOut, ofModel, count),
     figure("Event rate", grouping.prevalence, ofModel, rate),
     grouping.auroc.some(Number.isFinite) && figure("AUROC", grouping.auroc, ofModel, twoPlaces),
-    grouping.observedExpected.some(Number.isFinite) && figure("O:E", grouping.observedExpected, ofModel, twoPlaces),
+    grouping.observedExpected.some(Number.isFinite) &&
+      figure("O:E", grouping.observedExpected, ofModel, twoPlaces),
   ].filter(Boolean);
 }
 
@@ -36,14 +37,21 @@ const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d",
 
 // The words of a name or a search, without case, accents or punctuation.
 function wordsOf(text) {
-  const plain = text.normalize("NFKD").toLowerCase().replace(/\p{M}|['’]/gu, "");
+  const plain = text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/\p{M}|['’]/gu, "");
   return plain.replace(/[ßæœøłđı]/g, (letter) => PLAIN_LETTERS[letter]).match(/[\p{L}\p{N}+]+/gu) ?? [];
 }
 
 // 0 for the very name. More where only a word, its start or its middle matches. Infinity for none.
 function mismatch(name, query) {
   if (!query.length || name.join(" ") === query.join(" ")) return 0;
-  const tests = [(word, part) => word === part, (word, part) => word.startsWith(part), (word, part) => word.includes(part)];
+  const tests = [
+    (word, part) => word === part,
+    (word, part) => word.startsWith(part),
+    (word, part) => word.includes(part),
+  ];
   const ranks = query.map((part) => tests.findIndex((test) => name.some((word) => test(word, part))));
   return ranks.includes(-1) ? Infinity : 1 + largest(ranks);
 }

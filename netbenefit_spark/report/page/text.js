@@ -33,7 +33,8 @@ function withInterval(columns, name, i) {
   return !(low < high) ? per100(value) : `${per100(value)} (${per100(low)} to ${per100(high)})`;
 }
 
-const verdictText = (grouping, cell) => grouping.notes[grouping.note[cell]] ?? verdicts[verdictOf(grouping, cell)].name;
+const verdictText = (grouping, cell) =>
+  grouping.notes[grouping.note[cell]] ?? verdicts[verdictOf(grouping, cell)].name;
 
 function verdictCell(grouping, cell) {
   return element("td", { className: verdictOf(grouping, cell) }, verdictText(grouping, cell));
@@ -51,7 +52,8 @@ function fillTable(table, headings, rows) {
 
 // A list of findings, each led by the name of its model.
 function fillFindings(list, findings) {
-  const item = ([model, text]) => element("li", {}, bold(named(data.models[model].name)), text && `. ${text}`);
+  const item = ([model, text]) =>
+    element("li", {}, bold(named(data.models[model].name)), text && `. ${text}`);
   list.replaceChildren(...findings.map(item));
 }
 

@@ -17,7 +17,10 @@ function periodsOf({ columns }, stratum) {
 
 function showTrend() {
   const everyone = periodsOf(overall, 0);
-  fillFindings(byId("trend-findings"), data.trend.findings.map((texts, m) => [m, texts[slotOf(everyone.dated)]]));
+  fillFindings(
+    byId("trend-findings"),
+    data.trend.findings.map((texts, m) => [m, texts[slotOf(everyone.dated)]]),
+  );
   draw("trend", trendChart("All patients", everyone, byId("trend").clientWidth));
   showPeriods(byId("periods"), everyone);
   const { grouping, stratum } = state;
@@ -85,15 +88,17 @@ function trendRange(traces) {
 function showPeriods(table, { dated, strata }) {
   const slot = slotOf(dated);
   const headings = data.models.flatMap((model) => [named(`${model.name}: gain`), "Verdict"]);
-  const rows = strata.filter((s) => s >= 0).map((s) => [
-    dated.names[s],
-    count(ownOf(dated.rows, s)),
-    count(ownOf(dated.leftOut, s)),
-    rate(ownOf(dated.prevalence, s)),
-    ...data.models.flatMap((_, m) => {
-      const cell = cellOf(dated, s, m, slot);
-      return [withInterval(dated, "gain", cell), verdictCell(dated, cell)];
-    }),
-  ]);
+  const rows = strata
+    .filter((s) => s >= 0)
+    .map((s) => [
+      dated.names[s],
+      count(ownOf(dated.rows, s)),
+      count(ownOf(dated.leftOut, s)),
+      rate(ownOf(dated.prevalence, s)),
+      ...data.models.flatMap((_, m) => {
+        const cell = cellOf(dated, s, m, slot);
+        return [withInterval(dated, "gain", cell), verdictCell(dated, cell)];
+      }),
+    ]);
   fillTable(table, ["Period", capital(data.unit), "Left out", "Event rate", ...headings], rows);
 }

@@ -6,7 +6,9 @@ function showVerdicts() {
     card.dataset.verdict = now.verdict;
     card.querySelector(".answer").textContent = now.answer;
     card.querySelector(".text").textContent = now.text;
-    card.querySelector(".harms").replaceChildren(...now.harms.map((harm) => harmLine(harm, model)), now.suspects);
+    card
+      .querySelector(".harms")
+      .replaceChildren(...now.harms.map((harm) => harmLine(harm, model)), now.suspects);
     card.querySelector(".here")?.style.setProperty("left", `${data.positions[state.at]}%`);
   });
   byId("other-threshold")?.toggleAttribute("hidden", state.at === data.start);
@@ -14,7 +16,8 @@ function showVerdicts() {
 
 function harmLine({ lead, columns, grouping: at, strata, tail }, model) {
   const grouping = data.groupings[at];
-  const link = (stratum) => (grouping.dated ? named(grouping.names[stratum]) : stratumLink(grouping, stratum, model));
+  const link = (stratum) =>
+    grouping.dated ? named(grouping.names[stratum]) : stratumLink(grouping, stratum, model);
   const names = strata.flatMap((stratum, i) => (i ? ["; ", link(stratum)] : [link(stratum)]));
   return element("p", {}, bold(lead), ` for ${columns} `, ...names, tail);
 }
