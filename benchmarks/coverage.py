@@ -1,4 +1,4 @@
-"""How often nominal 95% intervals hold the true value, by seeded simulation.
+"""How often nominal 95% intervals hold the true value, by seeded simulation. The target is 93%.
 
 Each replicate is a stratum of one table, so a scenario takes one count and one analysis. The true
 values are counted row by row, from a large uncensored, unweighted draw of the same population.

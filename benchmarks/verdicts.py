@@ -1,6 +1,6 @@
 """How often the default settings give a false verdict on awkward data, by seeded simulation.
 
-Where it can be, each replicate is a stratum of one table.
+The target is at most 4% on each side. Where it can be, each replicate is a stratum of one table.
 """
 
 import argparse

@@ -56,6 +56,6 @@ def _growth(estimate: Estimate, limit: Floats, bound: Floats | float, level: flo
 
 
 def _rounded(rows: Floats) -> Floats:
-    """Round up to two significant digits."""
+    """Round up to two significant digits, and to tens at the least."""
     unit = 10 ** np.floor(np.log10(rows.clip(10)) - 1)
-    return np.asarray(np.ceil(rows / unit) * unit)
+    return np.asarray(np.ceil(rows / unit.clip(10)) * unit.clip(10))

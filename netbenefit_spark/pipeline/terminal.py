@@ -178,7 +178,8 @@ def _capacity(grids: dict[Grouping, Grid], model: str, words: sentences.Wording)
 def _remedies(result: Result, model: str, words: sentences.Wording) -> Iterator[str]:
     table = result.table("remedies")
     table = table[table["model"] == model]
-    yield f"What to do overall: {advice.advice(next(table.itertuples()), words)}"
+    overall = next(table.itertuples())
+    yield f"What to do overall: {advice.advice(overall, words)}"
     for at, grouping in enumerate(result.study.asked_groupings):
         strata = table[table["by"] == label_of(grouping)]
         changes = advice.changes(strata)
@@ -189,7 +190,8 @@ def _remedies(result: Result, model: str, words: sentences.Wording) -> Iterator[
         if len(changes) > _MOST_NAMED:
             yield f"  The remedies table has the other {len(changes) - _MOST_NAMED:,} changes."
         if len(changes) and not at:  # groupings share their patients, so their gains do not add
-            yield f"  Following this would gain the network {advice.network_gain(strata, words)}."
+            total = advice.network_gain(strata, overall, words)
+            yield f"  Following this would gain the network {total}."
 
 
 def _name(stratum: SimpleNamespace, grouping: Grouping) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from netbenefit_spark.analysis.reasons import UNSETTLED
 from netbenefit_spark.analysis.remedies import CHANGES, HARDLY_MATTERS, KEEP, MORE_DATA, RECALIBRATE
 from netbenefit_spark.report.sentences import (
     Wording,
@@ -17,6 +18,7 @@ from netbenefit_spark.report.sentences import (
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 Row = Any  # a record of the remedies table
+SOME_SHARE = math.inf  # stands for a tipping point whose value is withheld
 
 
 def action_names(words: Wording) -> dict[str, str]:
@@ -38,7 +40,7 @@ def alert_rule(row: Row, words: Wording) -> str:
     if row.model in words.markers:
         score, falling = f"{row.model} {row.cutoff:g}", "below" in row.alert_when
     if words.capacity and row.capacity_binds:
-        return f"alert from the worst score on, until capacity runs out at {score}"
+        return f"alert for the worst scores that capacity allows, which reach {score}"
     return f"alert at {score} or {'less' if falling else 'more'}"
 
 
@@ -49,8 +51,8 @@ def rule_in_force(row: Row, words: Wording) -> str:
 
 
 def what_to_do(row: Row, words: Wording) -> str:
-    if row.action is None:
-        return f"no advice ({row.reason})"
+    if row.action is None or row.reason in UNSETTLED:
+        return f"no advice until the analyst has settled this: {row.reason}"
     if row.action == MORE_DATA:
         more = f"about {row.rows_needed:,.0f} more {words.rows} would settle it"
         return f"wait for more data ({more if row.rows_needed > 0 else row.reason})"
@@ -78,7 +80,8 @@ def advice(row: Row, words: Wording) -> str:
 def _unless(tipping_point: float) -> str:
     if math.isnan(tipping_point):
         return ""
-    share = "all" if tipping_point == 1 else f"more than {math.floor(tipping_point * 100)}%"
+    share = {1: "all", SOME_SHARE: "enough"}.get(tipping_point)
+    share = share or f"more than {math.floor(tipping_point * 100)}%"
     return f", unless acting on its alerts already prevents {share} of these events"
 
 
@@ -96,10 +99,12 @@ def changes(strata: pd.DataFrame) -> pd.DataFrame:
     return changed.assign(worth=worth).sort_values("worth", ascending=False, kind="stable")
 
 
-def network_gain(strata: pd.DataFrame, words: Wording) -> str:
-    rate = changes(strata)["worth"].sum() / strata["n"].sum()
-    events = rate * strata["rows"].sum()
+def network_gain(strata: pd.DataFrame, overall: Row, words: Wording) -> str:
+    """`overall` is the model's row for all patients."""
+    worth = changes(strata)["worth"]
+    rate, amount = worth.sum() / overall.n, "more than" if worth.isna().any() else "as much as"
+    events = rate * overall.rows
     return (
-        f"as much as finding {per_100(rate)} more {words.events} per 100 {words.rows} with no "
+        f"{amount} finding {per_100(rate)} more {words.events} per 100 {words.rows} with no "
         f"needless intervention, or {events:,.{0 if events >= 10 else 1}f} in all"
     )

@@ -21,15 +21,15 @@ _TOO_FEW = "too few patients were scored by both"
 
 
 def comparison_data(
-    result: Result, gains: Floats, overall: Json, words: Wording, fewest: int
+    result: Result, tally: Tally, gains: Floats, overall: Json, words: Wording, fewest: int
 ) -> Json:
-    """`gains` is of each model at the starting threshold, and `overall` is from `overall_data`."""
+    """`tally` has all patients, and `gains` each model's at the starting threshold."""
     study, thresholds = result.study, result.context.thresholds
     names = study.model_names
     reference = int(np.nan_to_num(gains, nan=-np.inf).argmax())
     reference = names.index(study.reference) if study.reference in names else reference
-    grid = result.grid(comparisons, result.context.overall)
-    for pair in np.flatnonzero(_too_few(result, result.context.overall, fewest)[0]).tolist():
+    grid = result.grid(comparisons, tally)
+    for pair in np.flatnonzero(_too_few(result, tally, fewest)[0]).tolist():
         grid.put(
             dict.fromkeys(DIFFERENCE, np.nan) | {"reason": np.array(_TOO_FEW, object)}, pair=pair
         )
@@ -97,8 +97,11 @@ def _ranking(result: Result, grid: Grid, leads: Floats, words: Wording) -> Json:
             )
     others = np.delete(lines, best, axis=1)
     clear = (others[2] < 0).all() if versus == best else len(names) == 2 and lines[1, best] > 0
+    headline = _headline(names[best], leads[order], bool(clear))
+    if versus != best and len(names) > 2 and leads[best] > leads[order[1]]:
+        headline = f"{names[best]} has the largest lead over the reference, {names[versus]}."
     return {
-        "best": _headline(names[best], leads[order], bool(clear)),
+        "best": headline,
         "ranking": [{"model": model, "text": text} for model, text in said.items()],
     }
 

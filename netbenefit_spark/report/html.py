@@ -69,7 +69,9 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     data = overall_data(result, curves, overall, words)
     if study.pairs:
         gains = curves["gain"][0, : len(study.scores), data["start"]]
-        data["comparison"] = comparison_data(result, gains, data, words, min_patients)
+        data["comparison"] = comparison_data(
+            result, groupings[0].tally, gains, data, words, min_patients
+        )
     views, data, packed = _fitted(result, groupings, data, words, min_patients)
     threshold = data["thresholds"][data["start"]]
     return templates.get_template("report.html").render(

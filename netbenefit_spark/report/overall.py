@@ -11,7 +11,7 @@ from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.report import verdicts
-from netbenefit_spark.report.advice import alert_rule
+from netbenefit_spark.report.advice import action_names, alert_rule
 from netbenefit_spark.report.baselines import baseline
 from netbenefit_spark.report.packing import Json, numbers
 from netbenefit_spark.report.sentences import Wording, capitalized, percent, preference
@@ -76,6 +76,7 @@ def overall_data(result: Result, every: Grid, summary: Grid, words: Wording) -> 
         "palette": PALETTE,
         "verdicts": [verdict._asdict() for verdict in VERDICTS],
         "differentRows": any(one.other_rows for one in baselines.values()),
+        "treatAll": capitalized(action_names(words)[TREAT_ALL]),
         "hasRules": bool(words.markers or words.capacity),
         "models": [
             {

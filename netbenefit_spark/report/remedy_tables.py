@@ -24,18 +24,19 @@ def remedy_tables(result: Result, groupings: list[Shown], words: Wording) -> lis
     overall, *tables = (_shown_remedies(result, shown) for shown in asked)
     found = []
     for name in result.study.model_names:
-        rows = overall[overall["model"] == name].itertuples()
-        by = [
-            _table(shown, table[table["model"] == name], words, is_first=not at)
-            for at, (shown, table) in enumerate(zip(asked[1:], tables, strict=True))
-            if (table["model"] == name).any()
-        ]
-        said = [capitalized(advice.advice(row, words)) for row in rows]
+        everyone = next(overall[overall["model"] == name].itertuples(), None)
+        own = [table[table["model"] == name] for table in tables]
         found.append(
             {
                 "model": name,
-                "overall": next(iter(said), "It scored too few patients."),
-                "groupings": by,
+                "overall": capitalized(advice.advice(everyone, words))
+                if everyone
+                else "It scored too few patients.",
+                "groupings": [
+                    _table(shown, strata, None if at else everyone, words)
+                    for at, (shown, strata) in enumerate(zip(asked[1:], own, strict=True))
+                    if len(strata)
+                ],
             }
         )
     return found
@@ -53,11 +54,14 @@ def _shown_remedies(result: Result, shown: Shown) -> pd.DataFrame:
         table = pd.concat([own[~joined], together.set_axis(own.index[joined])]).sort_index()
     judged, withheld = (shown.judged & (shown.leads >= 0)[:, None]).ravel(), shown.withheld.ravel()
     differs = judged & (withheld | (table["action"] != own["action"]))
-    table = pd.concat([table[~differs & ~withheld], own[differs].filter(_ADVICE)]).sort_index()
+    advised = own[differs].filter(_ADVICE)
+    advised["tipping_point"] = own["tipping_point"][differs] * advice.SOME_SHARE
+    table = pd.concat([table[~differs & ~withheld], advised]).sort_index()
     return table.assign(name=[shown.names[row // models] for row in table.index])
 
 
-def _table(shown: Shown, strata: pd.DataFrame, words: Wording, is_first: bool) -> Json:
+def _table(shown: Shown, strata: pd.DataFrame, everyone: advice.Row, words: Wording) -> Json:
+    """`everyone` is the row of all patients for the first grouping, which gets the total."""
     changes = advice.changes(strata)
     others = strata[~strata["action"].isin(CHANGES)].sort_values(
         "action", ascending=False, kind="stable"
@@ -65,14 +69,13 @@ def _table(shown: Shown, strata: pd.DataFrame, words: Wording, is_first: bool) -
     listed = pd.concat([changes, others]).head(_MOST_ROWS).to_dict("records")
     rows = [_row(SimpleNamespace(**row), words) for row in listed]
     in_view = min(len(changes), _MOST_IN_VIEW)
-    if is_first and in_view and len(rows) <= _MOST_IN_VIEW:
+    if everyone and in_view and len(rows) <= _MOST_IN_VIEW:
         in_view = len(rows)
+    has_total = everyone and changes["worth"].sum() > 0
     return {
+        "total": advice.network_gain(strata, everyone, words) if has_total else "",
         "by": " and ".join(shown.own.columns),
         "actions": advice.actions_taken(strata, words),
-        "total": advice.network_gain(strata, words)
-        if is_first and changes["worth"].sum() > 0
-        else "",
         "in_view": rows[:in_view],
         "others": rows[in_view:],
         "unlisted": len(strata) - len(rows),

@@ -63,7 +63,7 @@ def _gain(curve: Row, words: Wording) -> str:
         return f"It does no better than {default}."
     if curve.gain > 0 and not against_everyone:  # the gain is the net benefit
         return f"Using it is as good as finding {amount} with no needless intervention{interval}."
-    return f"Its gain over {default} is the equivalent of {amount}{interval}."
+    return f"Its gain over {default} is the equivalent of finding {amount}{interval}."
 
 
 def _capacity(curve: Row, words: Wording) -> str:

@@ -14,7 +14,7 @@ from netbenefit_spark.analysis.result import Result
 from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.report.budget import Allocation, Need, allocate
-from netbenefit_spark.report.theme import HARMFUL, SUSPECT, UNCERTAIN, UNKNOWN, USEFUL
+from netbenefit_spark.report.theme import HARMFUL, SUSPECT, UNCERTAIN, UNKNOWN, USEFUL, VERDICTS
 from netbenefit_spark.study.names import PERIOD
 
 _DOUBTS = {UNSCORED: "were not scored", LEFT_EARLY: "left early", ONLY_EVENTS: "have no label"}
@@ -74,7 +74,13 @@ def _view(result: Result, shown: Shown, dated: bool, allocation: Allocation) -> 
         leads = np.isin(np.arange(len(shown.own.keys)), shown.leads[some])
         _, *theirs = _judged(result, shown.own.only(leads), thresholds)
         at = (leads.cumsum() - 1)[shown.leads]
+        joined = verdict.copy()
         verdict[own], note[own] = (one[at][own] for one in theirs)
+        # Say so where the figures beside it would suggest another.
+        differs = (joined != UNKNOWN) & (joined.clip(SUSPECT) != verdict.clip(SUSPECT))
+        note[differs] = [
+            f"{VERDICTS[one].name}, without the small group" for one in verdict[differs]
+        ]
     return View(shown, dated, allocation, thresholds, curves, verdict, note)
 
 

@@ -164,7 +164,7 @@ def test_a_random_share_takes_alerts_away_and_so_has_a_tipping_point():
     benefit = events - (1000 - events) / 9
     assert benefit == pytest.approx(0.05 * (benefit + curve.fn - curve.tn / 9))
     assert "retire it and treat a random 5%, unless acting on its alerts" in said(result)
-    assert "until capacity runs out at a score of" in said(result)
+    assert "that capacity allows, which reach a score of" in said(result)
 
 
 def test_signs_of_broken_input_come_with_the_advice():

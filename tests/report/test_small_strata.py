@@ -147,7 +147,9 @@ def test_no_small_stratum_follows_from_the_page(request, layout):
 
 def test_the_check_itself_finds_what_subtraction_gives(monkeypatch):
     rows = table_of({("A", "F"): 3, ("A", "M"): 40, ("B", "F"): 9, ("B", "M"): 50})
-    monkeypatch.setattr("netbenefit_spark.analysis.disclosure.protection.join_within_parents", len)
+    monkeypatch.setattr(
+        "netbenefit_spark.analysis.disclosure.protection.join_within_parents", lambda *_: None
+    )
     for rule in ("_cover_families", "_cover_differences", "_break_chains"):
         monkeypatch.setattr(
             f"netbenefit_spark.analysis.disclosure.suppression.{rule}", lambda _: False
@@ -269,3 +271,36 @@ def test_counts_that_are_added_stored_or_cut_still_know_their_nesting(tmp_path):
         assert found == expected, way
     sites = Result(whole.as_site("a") + later.as_site("b"), Options())
     assert not protect(sites.analysed, FEWEST)[-1].withheld.all()
+
+
+@pytest.mark.parametrize("absent", [["T"], ["T", "C"]])
+def test_a_model_that_is_absent_from_a_small_hospital_does_not_give_it_away(absent):
+    """The two models' figures would differ by just its patients."""
+    rows = table_of({("A",): 900, ("B",): 500, ("C",): 300, ("T",): 5}, ["hospital"])
+    rows["other"] = rows.risk.mask(rows.hospital.isin(absent))
+    data = embedded(rendered(analysed(rows, models=["risk", "other"], by="hospital")))
+    for part in data["groupings"]:
+        differences = part["rows"][::2] - part["rows"][1::2]
+        assert set(differences) <= {0, 305}
+    assert np.ptp(data["comparison"]["lines"][1]["difference"]) == 0
+
+
+def test_a_small_month_costs_no_hospital_its_figures():
+    sizes = {("A", 1): 600, ("A", 2): 500, ("B", 1): 400, ("B", 2): 4, ("C", 2): 300}
+    rows = table_of({(h, f"2025-0{m}-01"): n for (h, m), n in sizes.items()}, ("hospital", "day"))
+    assert list(
+        embedded(rendered(analysed(rows, by="hospital", **MONTHS)))["groupings"][1]["rows"]
+    ) == [1100, 404, 300]
+
+
+def test_a_small_group_that_sways_the_figures_sways_neither_the_verdict_nor_the_advice():
+    rows = table_of({("A",): 900, ("B",): 500, ("T",): 5}, ["hospital"])
+    rows["risk"] = np.where(rows.hospital == "A", 0.01 + 0.9 * rows.ill, 0.01)
+    rows["ill"] = rows.ill.mask(rows.hospital == "T", 1)
+    result = analysed(
+        rows.assign(weight=np.where(rows.hospital == "T", 300, 1)), by="hospital", weight="weight"
+    )
+    text = visible(rendered(result))
+    assert "A, with a small groupUseful, without the small group" in text
+    assert "A, with a small groupKeep it" in text
+    assert f"or {500 * 0.375 * 1405 / 2900:.0f} in all" in text

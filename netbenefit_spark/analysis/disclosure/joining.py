@@ -10,15 +10,23 @@ from netbenefit_spark.study.names import PERIOD
 _MOSTLY = 0.95  # of the rows. A few miscoded ones do not undo a nesting
 
 
-def join_within_parents(levels: list[Level]) -> None:
-    """Join small strata only to others that have the same parent in every coarser grouping."""
+def join_within_parents(levels: list[Level], tables: list[str]) -> None:
+    """Join small strata only to others that have the same parent in every coarser grouping.
+
+    Where a model, with one of these `tables`, is absent from large strata, those count as a parent:
+    its figures and another model's differ by just them.
+    """
     levels = sorted(
         levels, key=lambda one: (np.count_nonzero(one.patients), len(one.tally.columns))
     )
     for at, level in enumerate(levels):
         if level.small.any():
-            parents = np.column_stack([_main_parents(outer, level) for outer in levels[:at]])
-            _join(level, np.unique(parents, axis=0, return_inverse=True)[1].ravel())
+            parents = [_main_parents(outer, level) for outer in levels[:at]]
+            absent = (level.tally.rows(table) == 0 for table in tables)
+            parents += [1 * strata for strata in absent if (strata & level.large).any()]
+            _join(
+                level, np.unique(np.column_stack(parents), axis=0, return_inverse=True)[1].ravel()
+            )
 
 
 def join_what_subtraction_gives(levels: list[Level]) -> None:

@@ -2,16 +2,16 @@
 
 from itertools import combinations
 
-from netbenefit_spark.analysis.clusters import tables_of_patients
+from netbenefit_spark.analysis.clusters import by_group, fewest_patients, tables_of_patients
 from netbenefit_spark.analysis.disclosure.joining import (
     join_what_subtraction_gives,
     join_within_parents,
 )
 from netbenefit_spark.analysis.disclosure.levels import Level, cells_of, level_of, of_one_model
-from netbenefit_spark.analysis.disclosure.shown import Shown, shown_of
+from netbenefit_spark.analysis.disclosure.shown import Shown, shown_of, with_unscored_rows
 from netbenefit_spark.analysis.disclosure.suppression import suppress
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import model_table
+from netbenefit_spark.counting.tally import model_table, unscored_table
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.study import Grouping
 
@@ -32,12 +32,13 @@ def protect(counts: Counts, fewest: int) -> list[Shown]:
     known = [level for level in published + others if set(level.tally.columns) <= set(cells)]
     guarded = [level for level in published if level in known]
     unknown = [level for level in published if level not in known]
+    models = list(map(model_table, range(len(study.scores))))
     if fewest > 1:
-        join_within_parents(known)
+        join_within_parents(known, models)
         _protect_patients(guarded, unknown)
         join_what_subtraction_gives(guarded)
     by_model = [published] * len(study.scores)
-    for model, table in enumerate(map(model_table, range(len(study.scores)))):
+    for model, table in enumerate(models):
         if fewest > 1 and 0 < published[0].tally.rows(table) != published[0].tally.rows():
             own = dict(zip(guarded, of_one_model(guarded, table), strict=True))
             blind = {level: of_one_model([level], table)[0] for level in unknown}
@@ -48,10 +49,23 @@ def protect(counts: Counts, fewest: int) -> list[Shown]:
         level: by_columns[columns[:-1]] if study.period and PERIOD in columns else None
         for columns, level in by_columns.items()
     }
-    return [
-        shown_of(level, models, undated[level], known if level in known else [])
-        for level, *models in zip(published, *by_model, strict=True)
+    groupings = [
+        shown_of(level, own, undated[level], known if level in known else [])
+        for level, *own in zip(published, *by_model, strict=True)
     ]
+    for model in range(len(models)) if study.pairs else ():
+        if _differs_by_small_strata(published, model):
+            groupings = [with_unscored_rows(shown, study, model) for shown in groupings]
+    return groupings
+
+
+def _differs_by_small_strata(levels: list[Level], model: int) -> bool:
+    """Whether a model lacks only a few patients, and some of them are in a small stratum."""
+    table = unscored_table(model)
+    (patients,) = fewest_patients(by_group(levels[0].tally.tables[table]))
+    return patients < levels[0].fewest and any(
+        one.tally.rows(table)[one.small].any() for one in levels
+    )
 
 
 def _protect_patients(guarded: list[Level], unknown: list[Level]) -> None:

@@ -1,18 +1,29 @@
 """The strata that a report shows, under the names that it gives them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis.disclosure.levels import Level, nests_of
 from netbenefit_spark.arrays import Bools, Ints
-from netbenefit_spark.counting.tally import Key, Tally, model_table, score_table, unscored_table
+from netbenefit_spark.counting.tally import (
+    Key,
+    Tally,
+    in_use_table,
+    model_table,
+    only_table,
+    score_table,
+    unscored_table,
+)
 from netbenefit_spark.study.names import PERIOD
+from netbenefit_spark.study.study import Study
 
 SMALL_GROUPS = "Small groups"
 _MOST_PERIODS_NAMED = 2
+
+Place = tuple[Key, str]  # the key of a stratum over all periods, and one period
 
 
 @dataclass(frozen=True)
@@ -27,14 +38,15 @@ class Shown:
     leads: Ints  # the stratum of `own` that it is named for, or -1 for small groups alone
     judged: Bools  # that stratum's own verdict may be published
     has_small: bool
-    places: list[
-        tuple[Key, str] | None
-    ]  # by period: the key of its undated stratum, and the period
+    places: list[Place | None]  # with a period
+    padded: Bools | bool = False  # its counts include a few rows that a model did not score
 
     @property
     def joined(self) -> Bools:
         """Where the counts include those of small strata."""
-        return np.bincount(self.positions + 1, minlength=len(self.names) + 1)[1:] > 1
+        return (
+            np.bincount(self.positions + 1, minlength=len(self.names) + 1)[1:] > 1
+        ) | self.padded
 
 
 def shown_of(
@@ -67,7 +79,19 @@ def shown_of(
     )
 
 
-def _places(own: Tally, undated: Level, units: Iterable[Ints]) -> list[tuple[Key, str] | None]:
+def with_unscored_rows(shown: Shown, study: Study, model: int) -> Shown:
+    """Count a model's unscored rows as no alert, so that it has the same rows as the others."""
+    tally, scored, unscored = shown.tally, model_table(model), unscored_table(model)
+    others = (sum(pair) - model for pair in study.pairs if model in pair)
+    emptied = unscored, in_use_table(model), *(only_table(other, model) for other in others)
+    tables = {name: tally.tables[name].where(np.zeros(0, np.int64)) for name in emptied}
+    tables[scored] = tally.tables[scored].plus(tally.tables[unscored])
+    return replace(
+        shown, tally=tally.with_tables(tables), padded=shown.padded | (tally.rows(unscored) > 0)
+    )
+
+
+def _places(own: Tally, undated: Level, units: Iterable[Ints]) -> list[Place | None]:
     parents = {
         key: _key(undated, unit) for key, unit in zip(undated.tally.keys, undated.unit, strict=True)
     }
@@ -98,9 +122,13 @@ def _parent_names(level: Level, levels: list[Level]) -> list[str]:
     """Return what to call each unit, if it has only small strata."""
     names = np.full(len(level.unit), SMALL_GROUPS, object)
     for outer, _, parents in reversed(nests_of(level, levels)):
+        joined = np.bincount(outer.unit, minlength=len(outer.unit)) > 1
         for unit in np.flatnonzero(level.small & level.shown & outer.large[parents]):
             if outer.tally.columns:
-                names[unit] = f"{SMALL_GROUPS} in {', '.join(outer.tally.keys[parents[unit]])}"
+                beyond = " and elsewhere" * bool(joined[parents[unit]])
+                names[unit] = (
+                    f"{SMALL_GROUPS} in {', '.join(outer.tally.keys[parents[unit]])}{beyond}"
+                )
     return list(names)
 
 

@@ -75,18 +75,23 @@ def _break_chains(nests: dict[Level, list[Nest]]) -> bool:
 def _hide_one_each(level: Level, family: Ints, wanted: Bools, nests: list[Nest]) -> Bools:
     """Hide one shown unit of each `wanted` family. Return the families that have none.
 
-    The best lies in families that hide something already, so needs no cover of its own. Then come
-    the periods next to a hidden one, and then the smallest.
+    An only child comes last, since its parent would go with it. The best lies in families that hide
+    something already. Then come the periods next to a hidden one, and then the smallest.
     """
     candidates = level.shown & wanted[family] & bool(level.tally.columns)
     if not candidates.any():
         return wanted
+    units = np.unique(level.labels)
+    only_child = sum(
+        np.bincount(nest.parents[units], minlength=len(nest.outer.unit))[nest.parents] == 1
+        for nest in nests
+    )
     exposed = sum(~np.isin(nest.parents, nest.parents[level.hidden]) for nest in nests)
     beside = np.convolve(level.hidden, [1, 0, 1])[1:-1].astype(bool) & (
         PERIOD in level.tally.columns
     )
     size = np.bincount(level.unit, level.rows.sum(axis=1), len(level.unit))
-    order = np.lexsort((size, ~beside, exposed + 0 * size))
+    order = np.lexsort((size, ~beside, exposed + 0 * size, only_child + 0 * size))
     order = order[candidates[order]]
     covered, first = np.unique(family[order], return_index=True)
     level.hidden[order[first]] = True

@@ -15,7 +15,7 @@ function benefitView(column, range) {
     if (!model.ownBaseline) return;
     const { treat_all, prevalence } = data.curves[m];
     const own = column === "net_benefit" ? treat_all : treat_all.map((value, i) => value / prevalence[i]);
-    keys.push({ ...model, name: `Treat everyone, for ${model.name}`, dash: "dot", width: 1.6 });
+    keys.push({ ...model, name: `${data.treatAll}, for ${model.name}`, dash: "dot", width: 1.6 });
     traces.push([line(percents, scaled(own), keys.at(-1))]);
   });
   return { traces: traces.reverse().flat(), keys, range };

@@ -47,6 +47,7 @@ function showDetail() {
   byId("within").hidden = grouping === overall;
   if (grouping !== overall) {
     showModels(grouping, stratum);
+    byId("stratum-curve").parentElement.hidden = !(rows > 0);
     draw("stratum-curve", stratumCurve(grouping, stratum, model));
   }
   const calibrated = grouping.calibration && !model.marker && rows > 0;
@@ -89,7 +90,7 @@ function stratumCurve(grouping, stratum, model) {
   const thin = (m) => ({ ...data.models[m], name: `${data.models[m].name} here`, width: 1.4 });
   const own = { ...model, name: `${model.name} here` };
   const everyone = { ...model, name: `${model.name} in all patients`, dash: "dot", width: 1.8 };
-  const treatAll = { ...TREAT_ALL, name: "Treat everyone here" };
+  const treatAll = { ...TREAT_ALL, name: `${data.treatAll} here` };
   const treatAllLine = scaled(column("treat_all"));
   const range = including(rowOf(grouping.limits, stratum, 2), [column("net_benefit")[slotOf(grouping)]]);
   return {

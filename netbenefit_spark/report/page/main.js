@@ -74,6 +74,7 @@ function chooseFirst(grouping) {
 
 function setPrinting(printing) {
   document.documentElement.classList.toggle("printing", printing);
+  document.querySelectorAll("#remedies details").forEach((details) => (details.open = printing));
   showAll();
   drawAllNow();
 }
