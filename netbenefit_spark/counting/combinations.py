@@ -51,20 +51,18 @@ class CombinationCounter:
     def tallies(self) -> tuple[Tally, ...]:
         if not self._counting:
             return ()
-        days, tables = (
-            np.array(list(self._days) or [UNDATED], float),
-            {POPULATION: self._table.cells()},
-        )
+        days = np.array(list(self._days) or [UNDATED], float)
+        tables = {POPULATION: self._table.cells()}
         binnings = {POPULATION: Binning(by_time=True)}
         return (Tally(self._columns, list(self._keys), days, tables, binnings),)
 
 
 def added_combinations(parts: Sequence[Tally]) -> tuple[Tally, ...]:
     """Return their sum, or nothing if that is unknown or too large."""
-    total = Tally.sum([one.grouped(parts[0].columns) for one in parts]) if parts else None
-    fits = (
-        total
-        and len(total.keys) <= limits.STRATA
-        and len(total.tables[POPULATION]) <= limits.COMBINATION_CELLS
+    if not parts:
+        return ()
+    total = Tally.sum([one.grouped(parts[0].columns) for one in parts])
+    cells = len(total.tables[POPULATION])
+    return (
+        (total,) if len(total.keys) <= limits.STRATA and cells <= limits.COMBINATION_CELLS else ()
     )
-    return (total,) if total and fits else ()

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from netbenefit_spark.analysis.disclosure.levels import Level, nests_of
+from netbenefit_spark.analysis.disclosure.levels import Level, Nest, nests_of
 from netbenefit_spark.arrays import Bools, Ints
-from netbenefit_spark.study.names import PERIOD
 
 _MOSTLY = 0.95  # of the rows. A few miscoded ones do not undo a nesting
 
@@ -16,9 +15,7 @@ def join_within_parents(levels: list[Level], tables: list[str]) -> None:
     Where a model, with one of these `tables`, is absent from large strata, those count as a parent:
     its figures and another model's differ by just them.
     """
-    levels = sorted(
-        levels, key=lambda one: (np.count_nonzero(one.patients), len(one.tally.columns))
-    )
+    levels = sorted(levels, key=lambda one: (one.size, len(one.tally.columns)))
     for at, level in enumerate(levels):
         if level.small.any():
             parents = [_main_parents(outer, level) for outer in levels[:at]]
@@ -34,21 +31,23 @@ def join_what_subtraction_gives(levels: list[Level]) -> None:
 
     Two large strata are never joined: each must keep its name.
     """
-    for level in sorted(levels, key=lambda level: np.count_nonzero(level.patients)):
-        # A stratum's periods go together sooner than a period's strata.
-        for outer in sorted(
-            levels, key=lambda one: (PERIOD in one.tally.columns, -len(one.tally.columns))
-        ):
-            for nest in nests_of(level, [outer]) if level.hidden.any() else ():
-                hidden = nest.remainder
-                family = np.unique(nest.parents[level.unit], return_inverse=True)[1]
-                large = np.bincount(family, hidden & level.large, len(family))
-                enough = (level.patients_by(family, hidden) >= level.fewest) & level.mixed_by(
-                    family, hidden
-                )
-                joined = hidden & ((large == 1) | ((large == 0) & enough))[family]
-                level.unit[joined] = _largest(level, family, joined)[joined]
-                level.hidden[level.unit[joined]] = False
+    # A stratum's periods go together sooner than a period's strata.
+    outers = sorted(levels, key=lambda one: (one.dated, -len(one.tally.columns)))
+    for level in sorted(levels, key=lambda level: level.size):
+        for outer in outers if level.hidden.any() else ():
+            for nest in nests_of(level, [outer]):
+                _join_remainders(nest)
+
+
+def _join_remainders(nest: Nest) -> None:
+    level, hidden = nest.inner, nest.remainder
+    family = np.unique(nest.parents[level.unit], return_inverse=True)[1]
+    large = np.bincount(family, hidden & level.large, len(family))
+    joined = (
+        hidden & ((large == 1) | ((large == 0) & level.can_stand_alone(family, hidden)))[family]
+    )
+    level.unit[joined] = _largest(level, family, joined)[joined]
+    level.hidden[level.unit[joined]] = False
 
 
 def _main_parents(outer: Level, inner: Level) -> Ints:
@@ -69,8 +68,8 @@ def _main_parents(outer: Level, inner: Level) -> Ints:
 def _join(level: Level, family: Ints) -> None:
     small, large = level.small, level.large
     host = _largest(level, family, large)
-    apart = (level.patients_by(family, small) >= level.fewest) & level.mixed_by(family, small)
-    if PERIOD in level.tally.columns:  # a period needs its place in time
+    apart = level.can_stand_alone(family, small)
+    if level.dated:  # a period needs its place in time
         host, apart = _nearest(family, large), np.zeros_like(apart)
     together = _largest(level, family, small)
     level.unit[small] = np.where(apart[family] | (host < 0), together, host)[small]

@@ -39,6 +39,14 @@ class Level:
         return fewest_patients(self.rows)
 
     @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.patients))
+
+    @property
+    def dated(self) -> bool:
+        return PERIOD in self.tally.columns
+
+    @property
     def large(self) -> Bools:
         return self.patients >= self.fewest
 
@@ -61,13 +69,15 @@ class Level:
         sums = [np.bincount(label, group * some, len(self.unit)) for group in self.rows.T]
         return fewest_patients(np.column_stack(sums))
 
-    def mixed_by(self, label: Ints, some: Bools) -> Bools:
-        """Return where those strata have both outcomes. Else a total would tell each patient's."""
+    def can_stand_alone(self, label: Ints, some: Bools) -> Bools:
+        """Return where those have enough patients, and not all with the same outcome."""
         events, rows = (
             np.bincount(label, values * some, len(self.unit))
             for values in (self.tally.event_rows(POPULATION), self.tally.rows())
         )
-        return np.asarray((events > 0) & (events < rows))
+        return np.asarray(
+            (self.patients_by(label, some) >= self.fewest) & (events > 0) & (events < rows)
+        )
 
 
 class Nest(NamedTuple):
@@ -97,7 +107,7 @@ class Nest(NamedTuple):
 def nests_of(inner: Level, levels: list[Level]) -> list[Nest]:
     """Return those that `inner` lies in, the closest first."""
     nests = []
-    for outer in sorted(levels, key=lambda level: -level.patients.astype(bool).sum()):
+    for outer in sorted(levels, key=lambda level: -level.size):
         parents = np.zeros(len(inner.unit), np.int64)
         parents[inner.labels] = outer.labels
         if outer is not inner and (parents[inner.labels] == outer.labels).all():

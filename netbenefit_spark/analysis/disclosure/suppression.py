@@ -8,11 +8,10 @@ import numpy as np
 from netbenefit_spark.analysis.disclosure.leaks import small_differences, solvable
 from netbenefit_spark.analysis.disclosure.levels import Level, Nest, nests_of
 from netbenefit_spark.arrays import Bools, Ints
-from netbenefit_spark.study.names import PERIOD
 
 
 def suppress(levels: list[Level]) -> None:
-    levels = sorted(levels, key=lambda level: -np.count_nonzero(level.patients))
+    levels = sorted(levels, key=lambda level: -level.size)
     for level in levels:
         patients = level.patients_by(level.unit)
         level.hidden |= (patients > 0) & (patients < level.fewest)
@@ -87,9 +86,7 @@ def _hide_one_each(level: Level, family: Ints, wanted: Bools, nests: list[Nest])
         for nest in nests
     )
     exposed = sum(~np.isin(nest.parents, nest.parents[level.hidden]) for nest in nests)
-    beside = np.convolve(level.hidden, [1, 0, 1])[1:-1].astype(bool) & (
-        PERIOD in level.tally.columns
-    )
+    beside = np.convolve(level.hidden, [1, 0, 1])[1:-1].astype(bool) & level.dated
     size = np.bincount(level.unit, level.rows.sum(axis=1), len(level.unit))
     order = np.lexsort((size, ~beside, exposed + 0 * size, only_child + 0 * size))
     order = order[candidates[order]]
