@@ -92,7 +92,7 @@ def check_every_way(spark, seed, folder, write, write_labels, local=False):
         ways["a filter"] = {"where": reference.PLAIN_WHERE}, plain
         store["feed"] = "auto"
         del ways["the DataFrame feed"]
-    markers = ["age"] * (seed % 2)
+    markers = random.Random(f"markers {seed}").choice([[], ["age"]])
     study = STUDY | {"marker": markers or None}
     with any_session(spark, chance):
         place = write(rows, chance, folder / "rows", spark) or {"input": folder / "rows"}
