@@ -36,10 +36,11 @@ class Auroc(NamedTuple):
 
 def auroc(context: Context, tally: Tally, model: int, binary: Cells) -> Auroc:
     """Pairs in one bucket count as half, which is exact where their scores are equal."""
-    by_rank = not tally.columns and rank_table(model) in context.ranks.tables
-    weight, by_rank = by_bucket(binary), by_rank and len(binary) > 0
+    by_rank = not tally.columns and rank_table(model) in context.ranks.tables and len(binary) > 0
     if by_rank:
         weight = weight_by_bucket(context.ranks.tables[rank_table(model)], context)
+    else:
+        weight = by_bucket(binary)
     others, events = weight[:, 0], weight[:, 1]
     pairs, shared = events.sum(axis=1) * others.sum(axis=1), events * others / 2
     if marker := context.markers.get(model):

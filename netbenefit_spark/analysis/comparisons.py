@@ -11,7 +11,6 @@ from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid, first_of, stratum_axis, uncertainty_basis
 from netbenefit_spark.analysis.intervals import Intervals
 from netbenefit_spark.analysis.pairs import disagreements
-from netbenefit_spark.analysis.unscored import judged_table
 from netbenefit_spark.arrays import ratio
 from netbenefit_spark.counting.tally import Tally, only_table, pair_table, unscored_table
 from netbenefit_spark.study.study import Study
@@ -41,7 +40,7 @@ def comparisons(context: Context, tally: Tally) -> Grid:
 def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
     study, options, w = block.context.study, block.context.options, block.odds
     harm, other_harm = (options.harm_of(study.model_names[m]) for m in (model, versus))
-    proportions, compared, bounded = disagreements(block, model, versus)
+    proportions, compared, bounded, banded = disagreements(block, model, versus)
     difference = Intervals(proportions, options.level).of(
         {0: 1, 1: -w, 2: -1, 3: w}, harm - other_harm
     )
@@ -56,7 +55,6 @@ def _columns(block: Block, model: int, versus: int) -> dict[str, Any]:
     unmatched = np.reshape(
         unscored & bool(study.model_column and options.missing_score == "no-alert"), (-1, 1)
     )
-    banded = np.logical_or(*(block.uses_bands(judged_table(options, m)) for m in (model, versus)))
     found = {
         **difference.columns("difference"),
         "test_tradeoff": ratio(1.0, difference.value.clip(0)),

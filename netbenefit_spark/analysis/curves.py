@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.blocks import Block, blocks
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import (
@@ -26,8 +25,8 @@ from netbenefit_spark.analysis.strategies import (
     model_strategy,
 )
 from netbenefit_spark.analysis.unscored import judged_table, unscored_columns
-from netbenefit_spark.analysis.verdicts import Judgement, judge
-from netbenefit_spark.arrays import Array, Bools, Floats, ratio
+from netbenefit_spark.analysis.verdicts import judge, why_unsettled
+from netbenefit_spark.arrays import Array, Floats, ratio
 from netbenefit_spark.counting.tally import Tally
 from netbenefit_spark.study.decision import cost_ratio_from_threshold
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
@@ -64,7 +63,7 @@ def estimates(context: Context, tally: Tally) -> Grid:
             **_follow_up(strategy),
             "flagged_rows": strategy.flagged.rows.sum(axis=-1),
             "verdict": judged.verdict,
-            "reason": first_of(_reasons(strategy, judged)),
+            "reason": first_of(why_unsettled(strategy, judged)),
             **cutoff_columns(strategy, model),
             **capacity_columns(strategy),
         }
@@ -112,12 +111,6 @@ def _cost_ratios(thresholds: Floats) -> Floats:
     return np.array([cost_ratio_from_threshold(t) if t else np.nan for t in thresholds])
 
 
-def _reasons(strategy: Strategy, judged: Judgement) -> dict[str, Bools]:
-    known = strategy.block, strategy.proportions
-    unknown = reasons.unknown_estimate(*known) | reasons.unknown_interval(*known)
-    return unknown | judged.doubts
-
-
 def _count_type(context: Context) -> type:
     whole = not (context.study.weight or context.study.time or context.reweighting)
     return np.int64 if whole else np.float64
@@ -143,7 +136,7 @@ def _columns(strategy: Strategy, model: int, cost_ratio: Floats) -> dict[str, An
     block, proportions = strategy.block, strategy.proportions
     judged, events = judge(strategy), strategy.events()
     tp, fp, fn, tn = strategy.cells
-    why, informed = _reasons(strategy, judged), Information(np.array(np.nan), np.array(np.nan))
+    why, informed = why_unsettled(strategy, judged), Information(np.array(np.nan), np.array(np.nan))
     if strategy.is_model:
         informed, too_few = information(strategy, judged)
         why["the separate estimates of risk disagree, so some derived figures are out of range"] = (
@@ -191,7 +184,7 @@ def cutoff_columns(strategy: Strategy, model: int) -> dict[str, Any]:
 
 def capacity_columns(strategy: Strategy) -> dict[str, Array]:
     block, wanted = strategy.block, strategy.wanted
-    if block.context.options.capacity is None or wanted is None:
+    if block.context.options.capacity is None:
         return {}
     lost = confusion(block, strategy.everyone, wanted).totals - strategy.cells
     binds = (wanted.weight - strategy.acted * strategy.flagged.weight).sum(axis=-1) > 0

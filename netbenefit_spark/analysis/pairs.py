@@ -18,6 +18,7 @@ class Disagreements(NamedTuple):
     cells: Proportions  # events and non-events that only one model flags, then only the other
     compared: RowSums
     bounded: Bools  # where the rows that both flag are not known, and the fewest were taken
+    banded: Bools  # where follow-up depends on either model's risk
 
 
 def disagreements(block: Block, model: int, versus: int) -> Disagreements:
@@ -35,7 +36,8 @@ def disagreements(block: Block, model: int, versus: int) -> Disagreements:
     shared = np.nan_to_num(block.pseudo_values(both))
     a_shared, b_shared = a - shared, b - shared
     tables = (judged_table(block.context.options, m) for m in (model, versus))
-    if (dependent := np.logical_or(*map(block.uses_bands, tables))[..., None]).any():
+    banded = np.logical_or(*map(block.uses_bands, tables))
+    if (dependent := banded[..., None]).any():
         # Follow-up depends on risk, so the rows that only one model flags speak for themselves.
         a, b = (
             np.where(dependent & ~np.isnan(own := block.pseudo_values(only)), own, whole)
@@ -50,7 +52,8 @@ def disagreements(block: Block, model: int, versus: int) -> Disagreements:
         (everyone - one - only_other, (0, 0, 0, 0)),
     ]
     (weight,) = censoring_weights(block, [everyone, one, other], [everyone])
-    return Disagreements(proportions(block, everyone, parts, OF_EVENTS, weight), everyone, bounded)
+    cells = proportions(block, everyone, parts, OF_EVENTS, weight)
+    return Disagreements(cells, everyone, bounded, banded)
 
 
 def _fewest_shared(

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves import strategy_grid
 from netbenefit_spark.analysis.grid import NUMBER, Grid, first_of
 from netbenefit_spark.analysis.information import margins_of
 from netbenefit_spark.analysis.rows_needed import negligible_gain, rows_to_a_verdict
 from netbenefit_spark.analysis.strategies import Strategy
-from netbenefit_spark.analysis.verdicts import Judgement, judge
+from netbenefit_spark.analysis.verdicts import Judgement, judge, why_unsettled
 from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.counting.tally import Tally
 
@@ -36,7 +35,7 @@ def _columns(more: int, strategy: Strategy, model: int) -> dict[str, Any]:
     block, judged = strategy.block, judge(strategy)
     gain, rows = judged.gain, strategy.everyone.rows.sum(axis=-1)
     added = np.full(rows.shape, more) if more else rows.astype(np.int64)
-    settled = ~np.isnan(gain.low) & ~judged.unsettled
+    settled = judged.settled
     clear = settled & (judged.verdict != "uncertain")
     hardly_matters = settled & ~clear & (np.abs(gain.value) <= negligible_gain(strategy))
     needed = np.where(
@@ -46,15 +45,14 @@ def _columns(more: int, strategy: Strategy, model: int) -> dict[str, Any]:
     )
 
     evsi, evpi = np.full((2, *rows.shape), np.nan)
-    worth = 1 / _design_effect(strategy, judged)
+    effective_share = 1 / _design_effect(strategy, judged)
     cost = np.broadcast_to(strategy.harm + strategy.optimism, rows.shape)
     for at in np.flatnonzero(settled & (block.context.reweighting is None)).tolist():
-        cells = strategy.proportions.p[:, at, 0].clip(0) * rows[at] * worth[at]
+        cells = strategy.proportions.p[:, at, 0].clip(0) * rows[at] * effective_share[at]
         margins = margins_of(block.odds, cost[at], strategy.capacity)[..., 0]
-        sample = round(float((added * worth)[at, 0]))
+        sample = round(float((added * effective_share)[at, 0]))
         evsi[at], evpi[at] = _expected_values(cells, margins, sample, block.context.options.seed)
-    why = reasons.unknown_estimate(block, strategy.proportions)
-    why |= reasons.unknown_interval(block, strategy.proportions) | judged.doubts
+    why = why_unsettled(strategy, judged)
     why["the gain seems so near 0 that the choice hardly matters"] = hardly_matters
     why["no EVSI with a given prevalence: more rows need a design"] = np.isnan(evsi)
     return {
@@ -84,7 +82,7 @@ def _expected_values(cells: Floats, margins: Floats, sample: int, seed: int) -> 
     hits, misses = np.array([[tp + fn, tp, tn], [fp + tn, fn, fp]])[..., None] + 1
 
     def leads(rates: Floats) -> Floats:
-        """Those of the model, treat-none and treat-all over the model."""
+        """Return the net benefit of the model, treat-none and treat-all, less that of the model."""
         p, sensitivity, specificity = rates
         shares = [p * sensitivity, (1 - p) * (1 - specificity), p * (1 - sensitivity)]
         return np.vstack([0 * p, margins @ np.array([*shares, (1 - p) * specificity])])

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from netbenefit_spark.analysis import reasons
 from netbenefit_spark.analysis.auroc import auroc_error
 from netbenefit_spark.analysis.binary import by_bucket
 from netbenefit_spark.analysis.blocks import Block, blocks
@@ -29,7 +28,7 @@ from netbenefit_spark.analysis.strategies import (
 )
 from netbenefit_spark.analysis.tipping_points import tipping_point, tipping_points_of_retiring
 from netbenefit_spark.analysis.unscored import judged_table
-from netbenefit_spark.analysis.verdicts import Judgement, judge
+from netbenefit_spark.analysis.verdicts import Judgement, judge, why_unsettled
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.counting.cells import Cells
 from netbenefit_spark.counting.tally import Tally
@@ -67,8 +66,7 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
     raised = new.flagged.weight.sum(axis=-1) < today.flagged.weight.sum(axis=-1)
     new_gain = _honest_gain(judge(replace(new, optimism=optimism)), improvement, raised)
 
-    settled = ~np.isnan(now.gain.low) & ~now.unsettled
-    tolerance, useful = negligible_gain(today), now.verdict == "useful"
+    tolerance, settled, useful = negligible_gain(today), now.settled, now.verdict == "useful"
     worthwhile = (ranking > 0) & ((new_gain.value > tolerance) | (new_gain.low > 0))
     rescued = settled & worthwhile & (harmful | (improvement.low > 0))
     close = (-now.gain.low < tolerance) & (improvement.high < tolerance)
@@ -85,9 +83,7 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
             MORE_DATA: not (context.reweighting and context.study.clustered),
         }
     )
-    why = reasons.unknown_estimate(today.block, today.proportions)
-    why |= reasons.unknown_interval(today.block, today.proportions) | now.doubts
-    why |= {
+    why = why_unsettled(today, now) | {
         "another cut-off is credibly better": rescued & (improvement.low > 0),
         "it does harm, and another cut-off would not": rescued,
         "all have the same outcome here: check the labels first": harmful & np.isnan(ranking),
@@ -110,6 +106,7 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
     cutoff = np.select([rescued, retired], [new.cutoff, np.nan], today.cutoff)
     rows = today.everyone.rows.sum(axis=-1)
     needed = rows_to_decide(now.gain, improvement, tolerance, rows, context.options.level)
+    capacity_today = capacity_columns(today)
     return {
         "action": action,
         **cutoff_columns(replace(today, cutoff=cutoff), model),
@@ -123,7 +120,7 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
             np.nan,
         ),
         **{
-            name: np.where(rescued, values, capacity_columns(today)[name])
+            name: np.where(rescued, values, capacity_today[name])
             for name, values in capacity_columns(new).items()
         },
         "rows": rows.astype(np.int64),
@@ -159,9 +156,8 @@ def _ranking(context: Context, binary: Cells) -> Floats:
     se = np.fmax(auroc_error(context, binary), chance_error(binary))
     value = concordance(by_bucket(binary))
     credible = np.abs(value - 0.5) > special.ndtri((1 + context.options.level) / 2) * se
-    return np.asarray(np.sign(value - 0.5) * (credible & ((value > 0.5) | (value < BACKWARDS))))[
-        :, None
-    ]
+    credible &= (value > 0.5) | (value < BACKWARDS)
+    return np.asarray(np.sign(value - 0.5) * credible)[:, None]
 
 
 def _treat_all_is_better(now: Judgement) -> Bools:

@@ -38,9 +38,7 @@ def pool_sites(
 ) -> Pooling:
     study, options = context.study, context.options
     # Rows with no site are a mixture of sites, not one more of them.
-    tally = tally.relabelled(
-        tally.columns, [None if key == (MISSING,) else key for key in tally.keys]
-    )
+    tally = tally.only(np.array([key != (MISSING,) for key in tally.keys], bool))
     (column,), models = tally.columns, range(len(study.scores))
     judged = with_no_alerts(context, tally)
     counts = [one for model in models for one in _site_counts(context, judged, model)]

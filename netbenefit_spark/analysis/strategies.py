@@ -38,12 +38,12 @@ class Strategy:
     block: Block
     everyone: RowSums
     flagged: RowSums
+    wanted: RowSums  # the rows that it would flag with no limit on capacity
     proportions: Proportions
     is_model: bool = False
     harm: float = 0
     optimism: Floats | float = 0  # of a cut-off that was fitted to these rows
     cutoff: Floats | float = np.nan
-    wanted: RowSums | None = None  # the rows that it would flag with no limit on capacity
     acted: float = 1  # the random share of the flagged rows that are treated
     only_events: Bools | bool = False  # where the labels seem to list only events
     outage_as_no_alert: Bools | bool = False
@@ -87,15 +87,12 @@ class Strategy:
         return contrasts(self.block.odds, self.capacity, self.acted)
 
 
-def model_strategy(
-    block: Block, model: int, first: Ints | None = None, optimism: Floats | float = 0
-) -> Strategy:
-    """Flag at each threshold, or else from each stratum's `first` bucket, with that `optimism`."""
+def model_strategy(block: Block, model: int, first: Ints | None = None) -> Strategy:
+    """Flag at each threshold, or else from each stratum's `first` bucket."""
     context, options = block.context, block.context.options
     table, cutoffs = judged_table(options, model), context.cutoffs(model)
     harm = options.harm_of(context.study.model_names[model])
-    if first is None:
-        optimism = context.optimism(model, block.thresholds)
+    optimism = context.optimism(model, block.thresholds) if first is None else 0
     start = (
         block.tally.binnings[table].first_bucket_at(block.thresholds) if first is None else first
     )
@@ -107,7 +104,7 @@ def model_strategy(
         limit = Limit.of(own, table, wanted)
         flagged, cutoff = limit.applied(table, wanted), cutoffs[limit.first_bucket(start)]
         cells = cells_of(own, everyone, flagged)
-        return Strategy(own, everyone, flagged, cells, True, harm, optimism, cutoff, wanted)
+        return Strategy(own, everyone, flagged, wanted, cells, True, harm, optimism, cutoff)
 
     judged = replace(
         strategy(block.within_bands(table), table),
@@ -139,7 +136,7 @@ def default_strategy(block: Block, table: str, treat: bool) -> Strategy:
     # The other two cells are empty by rule, not by chance, so they get no width.
     possible = np.array([treat, treat, not treat, not treat])[:, None, None]
     cells, acted = replace(cells, unit=cells.unit * possible), block.context.options.capacity or 1
-    return Strategy(block, everyone, flagged, cells, wanted=flagged, acted=acted if treat else 1)
+    return Strategy(block, everyone, flagged, flagged, cells, acted=acted if treat else 1)
 
 
 def confusion(block: Block, everyone: RowSums, flagged: RowSums) -> Proportions:

@@ -9,7 +9,10 @@ from netbenefit_spark.arrays import Floats, ratio
 
 
 def tipping_points_of_retiring(today: Strategy) -> tuple[Floats, Floats]:
-    """Return those against treat-none and treat-all. That takes alerts away only under a limit."""
+    """Return the tipping points of replacing the model by treat-none, and by treat-all.
+
+    Treat-all has one only under a limit on capacity, since otherwise no patient loses treatment.
+    """
     block, cells, capacity = today.block, today.proportions, today.capacity
     harm, missed = today.harm * cells.n, cells.totals[FN] - block.odds * cells.totals[TN]
     against_all = ratio(harm + capacity * missed, 1 - capacity)

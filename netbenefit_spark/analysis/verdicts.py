@@ -28,6 +28,11 @@ class Judgement(NamedTuple):
         return np.asarray(reduce(np.logical_or, self.doubts.values(), np.array(False)))
 
     @property
+    def settled(self) -> Bools:
+        """Where the gain has an interval, and no other reading of the data is in the way."""
+        return ~np.isnan(self.gain.low) & ~self.unsettled
+
+    @property
     def contrasts(self) -> tuple[Estimate, Estimate]:
         """The leads over treat-none and over treat-all."""
         return self.net_benefit, self.over_treat_all
@@ -53,6 +58,12 @@ def judge(strategy: Strategy) -> Judgement:
     for where in doubts.values():
         verdict[where] = "uncertain"
     return Judgement(intervals, *contrasts, gain, verdict, doubts)
+
+
+def why_unsettled(strategy: Strategy, judged: Judgement) -> dict[str, Bools]:
+    """Return, by reason, where the estimate or its interval is unknown, or the verdict in doubt."""
+    known = strategy.block, strategy.proportions
+    return reasons.unknown_estimate(*known) | reasons.unknown_interval(*known) | judged.doubts
 
 
 def _gain(strategy: Strategy, intervals: Intervals, one: Estimate, other: Estimate) -> Estimate:

@@ -12,7 +12,7 @@ from netbenefit_spark.counting.binning import Binning
 from netbenefit_spark.counting.builder import make_room
 from netbenefit_spark.counting.cells import ROWS, Accumulator, Shape
 from netbenefit_spark.counting.crossing import combinations_in, crossed
-from netbenefit_spark.counting.daily import UNDATED
+from netbenefit_spark.counting.daily import UNDATED, day_numbers
 from netbenefit_spark.counting.rows import Rows
 from netbenefit_spark.counting.tally import POPULATION, Key, Tally
 from netbenefit_spark.study import limits
@@ -37,9 +37,7 @@ class CombinationCounter:
         stratum = crossed([one[first] for one in strata]).mapped(
             lambda key: keys.setdefault(key, len(keys)), np.int64
         )
-        day = rows.day[first].mapped(
-            lambda day: days.setdefault(day.toordinal() if day else UNDATED, len(days)), np.int64
-        )
+        day = day_numbers(rows.day[first], days)
         usable = np.bincount(
             cell[rows.reason == 0] if rows.reason.any() else cell, None, len(first)
         )

@@ -40,6 +40,13 @@ _BINNINGS = {
 }
 
 
+def day_numbers(days: Coded, numbers: dict[int, int]) -> Ints:
+    """Return each day's number. `numbers` has them by ordinal, and gains any new days."""
+    return days.mapped(
+        lambda day: numbers.setdefault(day.toordinal() if day else UNDATED, len(numbers)), np.int64
+    )
+
+
 class DailyCounter:
     def __init__(self, study: Study) -> None:
         self._study = study
@@ -55,10 +62,7 @@ class DailyCounter:
         strata = {name: rows.strata[name] for name, _ in self._study.strata}
         varying = [c for c in (rows.day, rows.model, *strata.values()) if c and len(c.values) > 1]
         group, first = combinations_in(varying or [rows.day])
-        groups, days = len(first), self._days
-        day = rows.day[first].mapped(
-            lambda day: days.setdefault(day.toordinal() if day else UNDATED, len(days)), np.int64
-        )
+        groups, day = len(first), day_numbers(rows.day[first], self._days)
         same = Coded(np.zeros(groups, np.int32), [ALL])
         columns = {ALL: same} | {name: values[first] for name, values in strata.items()}
         unmatched = np.zeros(len(group), bool) if rows.unmatched is None else rows.unmatched

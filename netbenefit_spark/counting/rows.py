@@ -11,7 +11,7 @@ import pyarrow as pa
 from netbenefit_spark.arrays import Array, Bools, Floats, Ints
 from netbenefit_spark.counting import columns
 from netbenefit_spark.counting.arrow_types import as_utf8, to_common_type
-from netbenefit_spark.counting.columns import Coded, Numbers
+from netbenefit_spark.counting.columns import Coded, Numbers, Percent
 from netbenefit_spark.counting.compiled import compiled
 from netbenefit_spark.counting.crossing import crossed
 from netbenefit_spark.counting.events import EventStatus, check_times_of_day, event_statuses
@@ -96,8 +96,11 @@ class RowValidator:
     def rows(self) -> Rows:
         study = self._study
         invalid = np.zeros(len(self._reason), bool)
-        scores = [self._risks(column, invalid) for _, column in study.models]
-        scores += [self._marker(column, invalid) for _, column in study.marker]
+        scores = [self._scores(column, 0.0, 1.0, "share", invalid) for _, column in study.models]
+        scores += [
+            self._scores(column, -limits.MARKER, limits.MARKER, "unit", invalid)
+            for _, column in study.marker
+        ]
         status, unmatched = (
             self._event_statuses() if study.within else self._status(study.outcome_name)
         )
@@ -204,22 +207,16 @@ class RowValidator:
             self._row_counts.note_labels(day, _present(labels[rows]))
         return np.maximum(status, 0), unmatched
 
-    def _risks(self, column: str, any_invalid: Bools) -> Numbers:
+    def _scores(
+        self, column: str, lowest: float, highest: float, percent: Percent, any_invalid: Bools
+    ) -> Numbers:
         """A bad score leaves its row in, since other models may have scored it."""
-        read = columns.numbers(self._batch[column], percent="share")
-        if _all_within(read.values, 0.0, 1.0):
+        read = columns.numbers(self._batch[column], percent)
+        if _all_within(read.values, lowest, highest):
             return read
-        invalid = self._invalid(read, 0, 1, Reason.invalid_score, column)
+        invalid = self._invalid(read, lowest, highest, Reason.invalid_score, column)
         any_invalid |= invalid
-        return replace(read, values=np.where(invalid, np.nan, read.values.clip(0, 1)))
-
-    def _marker(self, column: str, any_invalid: Bools) -> Numbers:
-        read = columns.numbers(self._batch[column], percent="unit")
-        if _all_within(read.values, -limits.MARKER, limits.MARKER):
-            return read
-        invalid = self._invalid(read, -limits.MARKER, limits.MARKER, Reason.invalid_score, column)
-        any_invalid |= invalid
-        return replace(read, values=np.where(invalid, np.nan, read.values))
+        return replace(read, values=np.where(invalid, np.nan, read.values.clip(lowest, highest)))
 
     def _amounts(self, column: str, missing: Reason, invalid: Reason) -> Numbers:
         read = columns.numbers(self._batch[column])

@@ -20,6 +20,8 @@ def with_harms(answer: Json, views: list[View], model: int, threshold: float) ->
         slot = view.slot(threshold)
         verdict = view.verdict[:, model, slot]
         suspects += int((verdict == SUSPECT).sum()) * (not view.dated)
+        if HARMFUL not in verdict:
+            continue
         harmed = view.worst_first(model, slot)[: (verdict == HARMFUL).sum()].tolist()
         if view.dated:
             harmed = _not_explained(views, view, harmed, model, threshold)

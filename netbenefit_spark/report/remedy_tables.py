@@ -52,7 +52,7 @@ def _shown_remedies(result: Result, shown: Shown) -> pd.DataFrame:
     if joined.any():
         together = result.grid(remedies, shown.tally.only(shown.joined)).frame().loc[:, "model":]
         table = pd.concat([own[~joined], together.set_axis(own.index[joined])]).sort_index()
-    judged, withheld = (shown.judged & (shown.leads >= 0)[:, None]).ravel(), shown.withheld.ravel()
+    judged, withheld = shown.judged.ravel(), shown.withheld.ravel()
     differs = judged & (withheld | (table["action"] != own["action"]))
     advised = own[differs].filter(_ADVICE)
     advised["tipping_point"] = own["tipping_point"][differs] * advice.SOME_SHARE
@@ -85,7 +85,6 @@ def _table(shown: Shown, strata: pd.DataFrame, everyone: advice.Row, words: Word
 def _row(row: SimpleNamespace, words: Wording) -> Json:
     return {
         "name": row.name,
-        "action": row.action,
         "advice": f"{capitalized(advice.what_to_do(row, words))}.",
         "before": words.estimate(row.gain, row.gain_low, row.gain_high),
         "after": words.estimate(row.new_gain, row.new_gain_low, row.new_gain_high),

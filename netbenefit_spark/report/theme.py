@@ -70,9 +70,10 @@ def benefit_limits(models: Floats, others: Floats, prevalence: float) -> tuple[f
 
 
 def gain_limits(estimates: Floats, ends: Floats, prevalence: float) -> tuple[float, float]:
-    """For a gain or a difference, with the `ends` of its intervals.
+    """Return the axis limits for a gain or a difference, and the `ends` of its intervals.
 
-    None that matters passes the prevalence. Near a threshold of 1, one false positive does.
+    They stop at the prevalence, which no gain can exceed. Losses near a threshold of 1 are far
+    larger, and would flatten the rest of the curve.
     """
     values = np.concatenate([[0], _finite(estimates), _finite(ends)])
     size = min(

@@ -69,7 +69,7 @@ def _view(result: Result, shown: Shown, dated: bool, allocation: Allocation) -> 
     curves, verdict, note = _judged(result, shown.tally, thresholds)
     note[shown.withheld] = "too few scored patients to show"
     # A large stratum keeps the verdict of its own rows, which is the one in the tables.
-    own = (shown.joined[:, None] | shown.withheld) & shown.judged & (shown.leads >= 0)[:, None]
+    own = (shown.joined[:, None] | shown.withheld) & shown.judged
     if (some := own.any(axis=1)).any():
         leads = np.isin(np.arange(len(shown.own.keys)), shown.leads[some])
         _, *theirs = _judged(result, shown.own.only(leads), thresholds)

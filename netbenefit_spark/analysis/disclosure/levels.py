@@ -70,7 +70,7 @@ class Level:
         return fewest_patients(np.column_stack(sums))
 
     def can_stand_alone(self, label: Ints, some: Bools) -> Bools:
-        """Return where those have enough patients, and not all with the same outcome."""
+        """Return, by label, whether `some` strata have enough patients and both outcomes."""
         events, rows = (
             np.bincount(label, values * some, len(self.unit))
             for values in (self.tally.event_rows(POPULATION), self.tally.rows())

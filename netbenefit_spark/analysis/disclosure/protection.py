@@ -41,9 +41,9 @@ def protect(counts: Counts, fewest: int) -> list[Shown]:
     for model, table in enumerate(models):
         if fewest > 1 and 0 < published[0].tally.rows(table) != published[0].tally.rows():
             own = dict(zip(guarded, of_one_model(guarded, table), strict=True))
-            blind = {level: of_one_model([level], table)[0] for level in unknown}
-            _protect_patients(list(own.values()), list(blind.values()))
-            by_model[model] = [(own | blind)[level] for level in published]
+            own_unknown = {level: of_one_model([level], table)[0] for level in unknown}
+            _protect_patients(list(own.values()), list(own_unknown.values()))
+            by_model[model] = [(own | own_unknown)[level] for level in published]
     by_columns = {level.tally.columns: level for level in published}
     undated = {
         level: by_columns[columns[:-1]] if study.period and PERIOD in columns else None

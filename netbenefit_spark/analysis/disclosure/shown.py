@@ -73,7 +73,7 @@ def shown_of(
         own,
         pd.Index(units).get_indexer(level.unit),
         np.where(named[units], units, -1),
-        np.column_stack([one.large[units] for one in models]),
+        np.column_stack([(one.large & named)[units] for one in models]),
         bool(level.small.any()),
         _places(own, undated, placed_by) if undated else [],
     )
