@@ -4,9 +4,10 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -15,6 +16,8 @@ from pyarrow import fs
 from netbenefit_spark.errors import InputError, UsageError
 
 TEMPORARY = ".netbenefit-"
+_TRIES = 5
+T = TypeVar("T")
 
 # A scheme has two letters or more, so that C:/data stays a local path.
 _URI = re.compile(
@@ -136,6 +139,33 @@ class Location:
         with self.system.open_input_stream(self.path, compression=None) as stream:
             return bytes(stream.read())
 
+    def read_one_version(self, read: Callable[[pa.NativeFile], T]) -> T:
+        """Read a file that another run may replace or remove meanwhile.
+
+        An object store gives the size in one request and the content in the next, so that the new
+        content could be cut to the old size.
+        """
+
+        def attempt() -> T:
+            before = self.change_mark()
+            with self.system.open_input_stream(self.path, compression=None) as stream:
+                found = read(stream)
+            if self.change_mark() != before:
+                raise OSError(f"{self.name} was replaced while it was being read")
+            return found
+
+        return self._retried(attempt)
+
+    def _retried(self, attempt: Callable[[], T]) -> T:
+        """An object store gives a plain OSError if the file goes midway, and it may be back."""
+        for _ in range(_TRIES - 1):
+            try:
+                return attempt()
+            except OSError as error:
+                if not self.exists():
+                    raise FileNotFoundError(str(error)) from error
+        return attempt()
+
     def make_folder(self) -> None:
         if not self.bucket:  # an object store has no folders to make
             self.system.create_dir(self.path)
@@ -158,12 +188,7 @@ class Location:
             self.system.delete_file(self.path)
 
     def move_to(self, target: "Location") -> None:
-        try:
-            self.system.move(self.path, target.path)
-        except OSError as error:
-            if self.exists():
-                raise
-            raise FileNotFoundError(str(error)) from error  # an object store gives a plain OSError
+        self._retried(lambda: self.system.move(self.path, target.path))
 
     @contextmanager
     def replaced(self) -> Iterator[pa.NativeFile]:

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import pyarrow as pa
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from netbenefit_spark.errors import InputError
@@ -33,7 +34,7 @@ def read_manifest(file: Location) -> Manifest | None:
     """None if there is none, or it is another program's."""
     manifest = None
     with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        content = file.read()
+        content = file.read_one_version(pa.NativeFile.read)
         if f'"{PRODUCT}"'.encode() in content:
             manifest = _parsed(file, content)
     if not isinstance(manifest, dict) or not {"product", "files"} & set(manifest):
@@ -50,7 +51,7 @@ def read_journal(file: Location) -> Checksums:
     """Empty if its run has removed it meanwhile."""
     journal: Checksums = {}
     with suppress(FileNotFoundError):
-        journal = _parsed(file, file.read())
+        journal = _parsed(file, file.read_one_version(pa.NativeFile.read))
     validated(file, journal, dict[str, _Checksum])
     return journal
 

@@ -59,10 +59,9 @@ def publish(folder: Location, drafts: Drafts, manifest: Manifest) -> Manifest:
                 started, run = time.monotonic(), f"{TEMPORARY}{uuid.uuid4().hex}"
                 with suppress(FileNotFoundError):  # another run has cleared our drafts
                     _replace(folder, drafts, run, files, ours)
-                    _clear_others(folder, run, files, ours)
+                    cleared = _clear_others(folder, run, files, ours)
                     if not _changed(folder, whole):
-                        for ending in (_JOURNAL, _DISPLACED):
-                            (folder / f"{run}{ending}").remove()
+                        _finish(folder, run, cleared)
                         return manifest
                 time.sleep(random.uniform(0, 2 ** min(tries, 4) * (time.monotonic() - started)))
     raise InputError(f"cannot write to {folder}: other runs keep replacing its files.")
@@ -86,10 +85,11 @@ def _replace(folder: Location, drafts: Drafts, run: str, files: Checksums, ours:
         place.move_to(folder / name)
 
 
-def _clear_others(folder: Location, run: str, files: Checksums, ours: Checksums) -> None:
+def _clear_others(folder: Location, run: str, files: Checksums, ours: Checksums) -> list[str]:
     """Remove other runs' drafts, then their files that we have no use for, then their lists.
 
     In that order no file is ever unlisted. A live run that loses its drafts writes them again.
+    Gives the names of the lists.
     """
     names = (info.base_name for info in folder.listing())
     others = [name for name in names if name.startswith(TEMPORARY) and not name.startswith(run)]
@@ -103,6 +103,15 @@ def _clear_others(folder: Location, run: str, files: Checksums, ours: Checksums)
             (folder / name).remove()
     for name in lists:
         (folder / name).remove()
+    return lists
+
+
+def _finish(folder: Location, run: str, cleared: list[str]) -> None:
+    (folder / f"{run}{_DISPLACED}").remove()
+    # An object store moves by copying and then deleting. So a run that has set a manifest aside may
+    # yet delete ours, and only our journal would list our files. The next run removes it.
+    if not (folder.bucket and any(name.endswith(_DISPLACED) for name in cleared)):
+        (folder / f"{run}{_JOURNAL}").remove()
 
 
 def read_result(folder: Location, name: str) -> tuple[Manifest, bytes]:
@@ -113,7 +122,9 @@ def read_result(folder: Location, name: str) -> tuple[Manifest, bytes]:
             raise InputError(f"{folder} holds no whole result: it has no readable {MANIFEST}.")
         if name not in manifest["files"]:
             raise InputError(f"the result in {folder} has no {name}.")
-        content = (folder / name).read() if (folder / name).exists() else b""
+        content = b""
+        with suppress(FileNotFoundError):
+            content = (folder / name).read_one_version(pa.NativeFile.read)
         changed = _changed(folder, manifest["files"])
         if checksum(pa.BufferReader(content)) != manifest["files"][name]:
             changed.append(name)
@@ -132,8 +143,7 @@ def _changed(folder: Location, expected: Checksums) -> list[str]:
 def _checksum(file: Location) -> dict[str, Any] | None:
     with suppress(FileNotFoundError):
         if file.info().is_file:
-            with file.system.open_input_stream(file.path, compression=None) as stream:
-                return checksum(stream)
+            return file.read_one_version(checksum)
     return None
 
 
