@@ -67,7 +67,7 @@ def what_to_do(row: Row, words: Wording) -> str:
 
 
 def advice(row: Row, words: Wording) -> str:
-    if row.action not in CHANGES:
+    if row.action not in CHANGES or math.isnan(row.new_gain):
         return f"{what_to_do(row, words)}."
     interval = f" ({span_per_100(row.new_gain_low, row.new_gain_high)})"
     return (

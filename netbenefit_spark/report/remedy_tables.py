@@ -54,7 +54,7 @@ def _shown_remedies(result: Result, shown: Shown) -> pd.DataFrame:
         table = pd.concat([own[~joined], together.set_axis(own.index[joined])]).sort_index()
     judged, withheld = shown.judged.ravel(), shown.withheld.ravel()
     differs = judged & (withheld | (table["action"] != own["action"]))
-    advised = own[differs].filter(_ADVICE)
+    advised = own[differs].filter(_ADVICE).join(table[["rows", "n"]])
     advised["tipping_point"] = own["tipping_point"][differs] * advice.SOME_SHARE
     table = pd.concat([table[~differs & ~withheld], advised]).sort_index()
     return table.assign(name=[shown.names[row // models] for row in table.index])

@@ -1,5 +1,7 @@
 """A reader takes the page's own numbers, knows which rows lie in which stratum, and solves."""
 
+import re
+from collections import defaultdict
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -32,6 +34,17 @@ LAYOUTS = {
     "a model with gaps": {
         "by": ["hospital", "region", "hospital,sex"],
         "models": ["risk", "gappy"],
+    },
+    "a model that some strata lack": {
+        "by": ["hospital", "region", "hospital,sex"],
+        "models": ["risk", "partial"],
+    },
+    "a model that some periods lack": {"by": ["hospital", "sex"], "models": ["risk", "late"]}
+    | MONTHS,
+    "patients whom a model lacks": {
+        "by": ["hospital", "region", "ward"],
+        "models": ["risk", "partial"],
+        "patient": "patient",
     },
 }
 
@@ -68,6 +81,10 @@ def random_rows(seed, clustered):
     rows["risk"], rows["weight"] = rng.random(len(rows)), rng.uniform(1, 50, len(rows))
     shares = dict(zip("ABCDEFGH", rng.choice([1, 0.03, 0], 8, p=[0.6, 0.3, 0.1]), strict=True))
     rows["gappy"] = rows.risk.where(rng.random(len(rows)) < rows.hospital.map(shares))
+    for model, column in {"partial": "sex", "late": "period"}.items():
+        stratum = rows.groupby(["hospital", column]).ngroup().to_numpy()
+        chance = np.where(np.bincount(stratum) < FEWEST, 0.6, 0.1)
+        rows[model] = rows.risk.mask((rng.random(len(chance)) < chance)[stratum])
     if clustered:  # a patient's rows can span the months
         rows = rows.loc[rows.index.repeat(rng.integers(1, 9, len(rows)))].reset_index(drop=True)
         rows["period"] = rows.period.mask(rng.random(len(rows)) < 0.3, "2025-02")
@@ -78,53 +95,58 @@ def random_rows(seed, clustered):
 def leaks(rows, result, fewest=FEWEST):
     """Return the small strata, and pairs of them, that follow from the page's numbers.
 
+    For a whole stratum, the reader uses all models' figures, and knows which rows each scored. For
+    the few rows that one model scored in a stratum, the reader uses that model's figures.
     Also hold the page to the tables: each large stratum has its name and its verdict there.
     """
-    data, found = embedded(rendered(result, min_patients=fewest)), []
+    data, rows = embedded(rendered(result, min_patients=fewest)), rows.dropna(subset="ill")
     models, curves = result.study.model_names, result.table("curves")
-    for m, model in enumerate(models):
-        own, published, small = rows.dropna(subset=[model, "ill"]), [], {}
-        atoms = own.groupby(result.study.stratum_names, observed=True).ngroup().to_numpy()
-        for part, shown in zip(data["groupings"], protect(result.analysed, fewest), strict=True):
-            columns, number = part["columns"], {key: at for at, key in enumerate(shown.own.keys)}
-            stratum = np.array(
-                [number[tuple(key)] for key in own[columns].astype(str).to_numpy()], int
-            )
+    scored = rows[list(models)].notna()
+    atoms = rows.groupby([*result.study.stratum_names, *(scored[one] for one in models)]).ngroup()
+    published, small = defaultdict(list), defaultdict(dict)  # by model, or None for all together
+    for part, shown in zip(data["groupings"], protect(result.analysed, fewest), strict=True):
+        columns, number = part["columns"], {key: at for at, key in enumerate(shown.own.keys)}
+        stratum = np.array([number[tuple(key)] for key in rows[columns].astype(str).to_numpy()])
+        for m, model in enumerate(models):
+            own = scored[model].to_numpy()
             for at in np.flatnonzero(part.get("rows", np.zeros(0))[m :: len(models)] > 0):
                 inside, series = shown.positions[stratum] == at, at * len(models) + m
+                if part["rows"][series] != inside.sum():  # or unscored rows count as not flagged
+                    inside &= own
                 assert part["rows"][series] == inside.sum()
-                weights = own.weight[inside] if result.study.weight else None
+                weights = rows.weight[inside] if result.study.weight else None
                 assert part["prevalence"][series] == pytest.approx(
-                    np.average(own.ill[inside], weights=weights), abs=6e-4
+                    np.average(rows.ill[inside], weights=weights), abs=6e-4
                 )
-                published.append(np.bincount(atoms, inside) > 0)
+                for reader in (model, None):
+                    published[reader].append(np.bincount(atoms, inside) > 0)
             verdicts = curves[
                 (curves.by == (",".join(columns) or "overall")) & (curves.model == model)
             ].verdict
-            for at, patients in own.patient.groupby(stratum).agg(set).items():
+            for at, patients in rows.patient[own].groupby(stratum[own]).agg(set).items():
                 if len(patients) < FEWEST:
-                    small[tuple(columns), shown.own.keys[at]] = (
-                        np.bincount(atoms, stratum == at) > 0,
-                        patients,
-                    )
+                    its = np.bincount(atoms, (stratum == at) & own) > 0
+                    whole = (stratum == at).sum() == ((stratum == at) & own).sum()
+                    name = (*columns, model), shown.own.keys[at]
+                    small[None if whole else model][name] = its, patients
                 elif len(patients) >= 30 or not result.study.patient:
                     place = shown.positions[at]
                     assert part["names"][place].startswith(", ".join(shown.own.keys[at]))
                     key = data["verdicts"][int(part["verdict"][place * len(models) + m])]["key"]
                     assert key.replace("suspect", "harmful") == (verdicts.iloc[at] or "unknown")
-        if not (published and small):
-            continue
-        _, strengths, directions = np.linalg.svd(np.array(published, float), full_matrices=False)
-        known = directions[strengths > 1e-9]
-        unknown = {name: its - known.T @ (known @ its) for name, (its, _) in small.items()}
-        found += [name for name, rest in unknown.items() if np.abs(rest).max() < 1e-9]
-        found += [
-            (one, other)
-            for one, other in combinations(small, 2)
-            if one[0] == other[0] and len(small[one][1] | small[other][1]) < FEWEST
-            if np.abs(unknown[one] + unknown[other]).max() < 1e-9
-        ]
-    return found
+    return [name for one in small if published[one] for name in solved(published[one], small[one])]
+
+
+def solved(published, small):
+    _, strengths, directions = np.linalg.svd(np.array(published, float), full_matrices=False)
+    known = directions[strengths > 1e-9]
+    unknown = {name: its - known.T @ (known @ its) for name, (its, _) in small.items()}
+    return [name for name, rest in unknown.items() if np.abs(rest).max() < 1e-9] + [
+        (one, other)
+        for one, other in combinations(small, 2)
+        if one[0] == other[0] and len(small[one][1] | small[other][1]) < FEWEST
+        if np.abs(unknown[one] + unknown[other]).max() < 1e-9
+    ]
 
 
 def names(result, grouping=-1):
@@ -154,7 +176,7 @@ def test_the_check_itself_finds_what_subtraction_gives(monkeypatch):
         monkeypatch.setattr(
             f"netbenefit_spark.analysis.disclosure.suppression.{rule}", lambda _: False
         )
-    assert (("hospital", "sex"), ("A", "F")) in leaks(
+    assert (("hospital", "sex", "risk"), ("A", "F")) in leaks(
         rows, analysed(rows, by=["hospital", "hospital,sex"])
     )
 
@@ -283,6 +305,51 @@ def test_a_model_that_is_absent_from_a_small_hospital_does_not_give_it_away(abse
         differences = part["rows"][::2] - part["rows"][1::2]
         assert set(differences) <= {0, 305}
     assert np.ptp(data["comparison"]["lines"][1]["difference"]) == 0
+
+
+def test_a_model_that_skips_each_hospital_s_few_patients_of_another_sex_gives_none_away():
+    sizes = {(h, sex): n for h in "ABCDEF" for sex, n in {"M": 250, "F": 200, "U": 2}.items()}
+    rows = table_of(sizes)
+    rows["other"] = rows.risk.mask(rows.sex == "U")
+    result = analysed(rows, models=["risk", "other"], by=["hospital", "hospital,sex"])
+    assert leaks(rows, result) == []
+    assert list(embedded(rendered(result))["groupings"][1]["rows"]) == [452] * 12
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_a_small_hospital_that_alone_in_its_region_lacks_a_model_is_not_given_away(long):
+    sizes = {"AN": 900, "BN": 500, "TN": 5, "CS": 300, "DS": 400, "EW": 200, "FW": 250}
+    rows = table_of({tuple(key): n for key, n in sizes.items()}, ("hospital", "region"))
+    rows["other"] = rows.risk.mask(rows.hospital.isin(["T", "C"]))
+    study = {"by": ["hospital", "region"], "models": ["other", "risk"]}
+    if long:
+        scores = rows.melt(["hospital", "region", "ill"], study["models"], "name").dropna()
+        result = analysed(scores, **study | {"models": "value", "model_column": "name"})
+    else:
+        result = analysed(rows, **study)
+    assert leaks(rows, result) == []
+    assert not np.isnan(embedded(rendered(result))["groupings"][1]["rows"][-4:]).any()
+
+
+def test_a_few_scored_patients_in_a_large_hospital_cost_the_other_model_nothing():
+    rows = table_of({("A",): 900, ("B",): 500, ("C",): 300}, ["hospital"])
+    rows["pilot"] = rows.risk[:903]
+    part = embedded(rendered(analysed(rows, models=["risk", "pilot"], by="hospital")))["groupings"]
+    assert list(part[1]["rows"][::2]) == [900, 500, 300]
+    assert np.isnan(part[1]["rows"][3])
+
+
+def test_advice_for_all_patients_stands_where_the_few_unscored_would_change_it():
+    rows = table_of({("A",): 300, ("T",): 5}, ["hospital"])
+    rows["other"] = (0.9 - 0.89 * rows.ill * (rows.index % 4 == 1))[:300]
+    rows["weight"] = np.where(rows.hospital == "T", 300, 1)
+    rows["ill"] = rows.ill.mask(rows.hospital == "T", 0)
+    counts = analysed(rows, models=["risk", "other"], by="hospital", weight="weight").counts
+    result = Result(counts, Options(decision_threshold=0.2, missing_score="drop"))
+    assert result.table("remedies").action[1] == "treat_all"
+    text = visible(rendered(result))
+    assert "Retire it and treat everyone" in text
+    assert not re.search(r"\bnan\b", text)
 
 
 def test_a_small_month_costs_no_hospital_its_figures():

@@ -33,6 +33,7 @@ class Level:
     weight: Floats  # rows by cell
     unit: Ints  # by stratum
     hidden: Bools  # by unit
+    preferred: Bools | bool = False  # the units to hide first, where there is a choice
 
     @cached_property
     def patients(self) -> Floats:

@@ -1,8 +1,8 @@
 """Deciding what a report may show."""
 
-from itertools import combinations
+from itertools import chain, combinations
 
-from netbenefit_spark.analysis.clusters import by_group, fewest_patients, tables_of_patients
+from netbenefit_spark.analysis.clusters import tables_of_patients
 from netbenefit_spark.analysis.disclosure.joining import (
     join_what_subtraction_gives,
     join_within_parents,
@@ -10,8 +10,9 @@ from netbenefit_spark.analysis.disclosure.joining import (
 from netbenefit_spark.analysis.disclosure.levels import Level, cells_of, level_of, of_one_model
 from netbenefit_spark.analysis.disclosure.shown import Shown, shown_of, with_unscored_rows
 from netbenefit_spark.analysis.disclosure.suppression import suppress
+from netbenefit_spark.analysis.disclosure.unscored import is_best_padded, suppress_across_models
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import model_table, unscored_table
+from netbenefit_spark.counting.tally import model_table
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.study import Grouping
 
@@ -33,47 +34,53 @@ def protect(counts: Counts, fewest: int) -> list[Shown]:
     guarded = [level for level in published if level in known]
     unknown = [level for level in published if level not in known]
     models = list(map(model_table, range(len(study.scores))))
+    by_model: list[dict[Level, Level]] = [{} for _ in models]
+    padded: list[int] = []
     if fewest > 1:
         join_within_parents(known, models)
-        _protect_patients(guarded, unknown)
+        suppress(guarded)
         join_what_subtraction_gives(guarded)
-    by_model = [published] * len(study.scores)
-    for model, table in enumerate(models):
-        if fewest > 1 and 0 < published[0].tally.rows(table) != published[0].tally.rows():
-            own = dict(zip(guarded, of_one_model(guarded, table), strict=True))
-            own_unknown = {level: of_one_model([level], table)[0] for level in unknown}
-            _protect_patients(list(own.values()), list(own_unknown.values()))
-            by_model[model] = [(own | own_unknown)[level] for level in published]
+        by_model, padded = _protect_models(guarded, unknown, models, bool(study.pairs))
     by_columns = {level.tally.columns: level for level in published}
     undated = {
         level: by_columns[columns[:-1]] if study.period and PERIOD in columns else None
         for columns, level in by_columns.items()
     }
     groupings = [
-        shown_of(level, own, undated[level], known if level in known else [])
-        for level, *own in zip(published, *by_model, strict=True)
+        shown_of(
+            level,
+            [own.get(level, level) for own in by_model],
+            undated[level],
+            known if level in known else [],
+        )
+        for level in published
     ]
-    for model in range(len(models)) if study.pairs else ():
-        if _differs_by_small_strata(published, model):
-            groupings = [with_unscored_rows(shown, study, model) for shown in groupings]
+    for model in padded:
+        groupings = [with_unscored_rows(shown, study, model) for shown in groupings]
     return groupings
 
 
-def _differs_by_small_strata(levels: list[Level], model: int) -> bool:
-    """Whether a model lacks only a few patients, and some of them are in a small stratum."""
-    table = unscored_table(model)
-    (patients,) = fewest_patients(by_group(levels[0].tally.tables[table]))
-    return patients < levels[0].fewest and any(
-        one.tally.rows(table)[one.small].any() for one in levels
-    )
-
-
-def _protect_patients(guarded: list[Level], unknown: list[Level]) -> None:
-    """A grouping whose nesting in the others is `unknown` might give any small stratum away."""
-    suppress(guarded)
-    if any(level.small.any() for level in guarded + unknown):
+def _protect_models(
+    guarded: list[Level], unknown: list[Level], tables: list[str], can_pad: bool
+) -> tuple[list[dict[Level, Level]], list[int]]:
+    """Return the levels of each model that has rows of its own, and the models to pad."""
+    by_model: list[dict[Level, Level]] = [{} for _ in tables]
+    overall, padded = guarded[0], []
+    for model, table in enumerate(tables):
+        if 0 < overall.tally.rows(table) != overall.rows.sum():
+            own = of_one_model(guarded, table)
+            if can_pad and is_best_padded(guarded, own):
+                padded.append(model)
+            else:
+                by_model[model] = dict(zip(guarded, own, strict=True))
+    suppress_across_models(guarded, [list(own.values()) for own in by_model if own])
+    # A grouping whose nesting in the others is unknown might give any small stratum away.
+    others = [of_one_model([level], table)[0] for level in unknown for table in tables]
+    levels = chain(guarded, unknown, others, *(own.values() for own in by_model))
+    if any(level.small.any() for level in levels):
         for level in unknown:
             level.hidden[:] = True
+    return by_model, padded
 
 
 def _implied(groupings: list[Grouping]) -> list[Grouping]:

@@ -23,7 +23,7 @@ def suppress(levels: list[Level]) -> None:
 
 def _cover_families(nests: dict[Level, list[Nest]]) -> bool:
     """Hide what lies in a hidden unit, and a sibling of a unit that is the only hidden child."""
-    before = _hidden(nests)
+    before = hidden_units(nests)
     for inner, its in nests.items():
         for outer, _, parents in its:
             inner.hidden |= inner.shown & outer.hidden[parents]
@@ -31,7 +31,7 @@ def _cover_families(nests: dict[Level, list[Nest]]) -> bool:
             alone = (np.bincount(parents[hidden], minlength=len(outer.unit)) == 1) & outer.shown
             only_children = _hide_one_each(inner, parents, alone, its)
             outer.hidden |= only_children & bool(outer.tally.columns)
-    return _hidden(nests) > before
+    return hidden_units(nests) > before
 
 
 def _cover_differences(nests: dict[Level, list[Nest]]) -> bool:
@@ -40,15 +40,15 @@ def _cover_differences(nests: dict[Level, list[Nest]]) -> bool:
         sums = (nest.with_remainders() for nest in nests[fine] if nest.remainder.any())
         for known in chain([fine], sums):
             if found := small_differences(known, coarse):
-                before, (fine_sets, coarse_sets, leaks) = _hidden(nests), found
+                before, (fine_sets, coarse_sets, leaks) = hidden_units(nests), found
                 left = _hide_one_each(fine, fine_sets, leaks, nests[fine])
                 _hide_one_each(coarse, coarse_sets, left, nests[coarse])
-                if _hidden(nests) > before:
+                if hidden_units(nests) > before:
                     return True
     return False
 
 
-def _hidden(levels: Iterable[Level]) -> int:
+def hidden_units(levels: Iterable[Level]) -> int:
     return sum(int(level.hidden.sum()) for level in levels)
 
 
@@ -57,7 +57,7 @@ def _break_chains(nests: dict[Level, list[Nest]]) -> bool:
     levels = list(nests)
     if len(levels) < 3 or not any((level.small | level.hidden).any() for level in levels):
         return False
-    before, found = _hidden(levels), solvable(levels)
+    before, found = hidden_units(levels), solvable(levels)
     for level, strata in zip(levels, found, strict=True):
         units = np.unique(level.unit[strata])
         units, joined = units[level.hidden[units]], units[~level.hidden[units]]
@@ -66,16 +66,16 @@ def _break_chains(nests: dict[Level, list[Nest]]) -> bool:
             wanted = np.isin(np.arange(len(outer.unit)), parents[units])
             units = units[_hide_one_each(level, parents, wanted, nests[level])[parents[units]]]
     for level in levels if any(strata.any() for strata in found) else ():
-        if _hidden(levels) == before:
+        if hidden_units(levels) == before:
             _hide_one_each(level, 0 * level.unit, np.ones(1, bool), nests[level])
-    return _hidden(levels) > before
+    return hidden_units(levels) > before
 
 
 def _hide_one_each(level: Level, family: Ints, wanted: Bools, nests: list[Nest]) -> Bools:
     """Hide one shown unit of each `wanted` family. Return the families that have none.
 
-    An only child comes last, since its parent would go with it. The best lies in families that hide
-    something already. Then come the periods next to a hidden one, and then the smallest.
+    An only child comes last, since its parent would go with it. The preferred come first. Then
+    come those whose families hide something, periods next to a hidden one, and the smallest.
     """
     candidates = level.shown & wanted[family] & bool(level.tally.columns)
     if not candidates.any():
@@ -88,7 +88,8 @@ def _hide_one_each(level: Level, family: Ints, wanted: Bools, nests: list[Nest])
     exposed = sum(~np.isin(nest.parents, nest.parents[level.hidden]) for nest in nests)
     beside = np.convolve(level.hidden, [1, 0, 1])[1:-1].astype(bool) & level.dated
     size = np.bincount(level.unit, level.rows.sum(axis=1), len(level.unit))
-    order = np.lexsort((size, ~beside, exposed + 0 * size, only_child + 0 * size))
+    keys = size, ~beside, exposed, np.logical_not(level.preferred), only_child
+    order = np.lexsort(np.broadcast_arrays(*keys))
     order = order[candidates[order]]
     covered, first = np.unique(family[order], return_index=True)
     level.hidden[order[first]] = True

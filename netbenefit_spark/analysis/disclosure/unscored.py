@@ -1,0 +1,130 @@
+"""Models that scored different rows: one's figures less another's are those of the rows between.
+
+Each list of levels here has the same groupings and units, for all rows or for one model's. Its
+first level is that of all patients.
+"""
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+
+from netbenefit_spark.analysis.disclosure.levels import Level
+from netbenefit_spark.analysis.disclosure.suppression import hidden_units, suppress
+from netbenefit_spark.arrays import Bools, Floats
+
+_NEGLIGIBLE = 0.01  # of a unit's rows
+
+
+def is_best_padded(everyone: list[Level], own: list[Level]) -> bool:
+    """Whether to count a model's unscored rows as not flagged, rather than withhold figures.
+
+    That is if they could give a small stratum away, and are few in every unit.
+    """
+    if not own[0].large.all():
+        return False
+    pairs = list(zip(everyone, unscored := _rest(everyone, own), strict=True))
+    if not unscored[0].large.all():
+        return any(rest.patients[one.small].any() for one, rest in pairs)
+    for one, rest in pairs:
+        if ((_rows(rest) >= one.fewest) & (_rows(rest) > _NEGLIGIBLE * _rows(one))).any():
+            return False
+    return _needs_cover(everyone, own)
+
+
+def suppress_across_models(everyone: list[Level], models: list[list[Level]]) -> None:
+    """Withhold a model's figures where that is enough, and elsewhere those of all models."""
+    tables, before = [everyone, *models], -1
+    exposed = [
+        (other, own)
+        for other, own in permutations(tables, 2)
+        if own is not everyone and own[0].large.all()
+        if _needs_cover(other, own)
+        or (other is everyone and _needs_cover(other, _rest(other, own)))
+    ]
+    while before < (before := sum(map(hidden_units, tables))):
+        for own in models:
+            for one, its in zip(everyone, own, strict=True):
+                its.hidden |= one.hidden
+                its.preferred = _rows(its) < _rows(one)
+            suppress(own)
+        for other, own in exposed:
+            _cover(other, own)
+        if not exposed:
+            break
+        for one, *each in zip(*tables, strict=True):
+            one.preferred = np.any([its.hidden for its in each], axis=0)
+        suppress(everyone)
+
+
+def _rest(other: list[Level], own: list[Level]) -> list[Level]:
+    """Return the levels of `other`, less the rows of `own`. Cells stay as they are."""
+    return [replace(one, rows=one.rows - its.rows) for one, its in zip(other, own, strict=True)]
+
+
+def _needs_cover(other: list[Level], own: list[Level]) -> bool:
+    """Whether the rows between would give a small stratum away, and hiding strata can help."""
+    if not _secret_cells(other, own).any() or not _rest(other, own)[0].large.all():
+        return False
+    suppress(between := _between(other, own))
+    return hidden_units(between) > 0
+
+
+def _cover(other: list[Level], own: list[Level]) -> None:
+    between, secrets = _between(other, own), _secret_cells(other, own)
+    for one, its, rest in zip(other, own, between, strict=True):
+        one.hidden |= its.hidden & (_rows(one) == _rows(its))  # either would give the other
+        rest.preferred = np.where(_rows(its) > 0, its.hidden, one.hidden)
+        has_secret = np.bincount(one.labels, secrets, len(one.unit)) > 0
+        rest.hidden = rest.preferred & (has_secret | ~one.hidden)
+    suppress(between)
+    for one, its, rest in zip(other, own, between, strict=True):
+        its.hidden |= rest.hidden & (_rows(its) > 0)
+        one.hidden |= rest.hidden & (_rows(its) == 0)
+
+
+def _between(other: list[Level], own: list[Level]) -> list[Level]:
+    """Return the levels of the rows that `other` has and `own` lacks, with nothing hidden.
+
+    A cell that is no secret counts as enough patients, if each of its strata has such rows.
+    """
+    secrets = _secret_cells(other, own)
+    beyond_secrets = []
+    for one, its in zip(other, own, strict=True):
+        secret_rows = np.bincount(one.stratum, one.weight * secrets, len(one.unit))
+        lacking = (one.rows - its.rows).sum(axis=1)
+        beyond_secrets.append((lacking > secret_rows)[one.stratum])
+    held = secrets | np.all(beyond_secrets, axis=0)
+    patients = np.min([_patients_by_cell(one) for one in other], axis=0)
+    patients = np.where(secrets, patients, own[0].fewest)[held]
+    between = [
+        replace(
+            one,
+            rows=np.bincount(one.stratum[held], patients, len(one.unit)).astype(float)[:, None],
+            stratum=one.stratum[held],
+            weight=patients,
+            hidden=np.zeros_like(one.hidden),
+            preferred=False,
+        )
+        for one in other
+    ]
+    between[0].rows[:] = own[0].fewest  # the figures of all patients are shown in any case
+    return between
+
+
+def _secret_cells(other: list[Level], own: list[Level]) -> Bools:
+    """Return the cells of `other` that lie in a small stratum of which `own` has no row."""
+    pairs = zip(other, own, strict=True)
+    absent = [(one.small & (its.patients == 0))[one.stratum] for one, its in pairs]
+    return np.asarray(np.any(absent, axis=0))
+
+
+def _patients_by_cell(level: Level) -> Floats:
+    """Share a stratum's patients among its cells, so that they add up to no more."""
+    rows = np.bincount(level.stratum, level.weight, len(level.unit))
+    return np.asarray(level.weight * level.patients[level.stratum] / rows[level.stratum])
+
+
+def _rows(level: Level) -> Floats:
+    """Return the rows of each unit."""
+    return np.bincount(level.unit, level.rows.sum(axis=1), len(level.unit)).astype(float)
