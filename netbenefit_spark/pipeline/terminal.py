@@ -157,7 +157,8 @@ def _capacity(grids: dict[Grouping, Grid], model: str, words: sentences.Wording)
     for grouping, grid in grids.items():
         strata = list(grid.sel(model=[model]).records())
         bound = sorted(
-            (one for one in strata if one.capacity_binds), key=lambda one: -one.capacity_cost
+            (one for one in strata if one.capacity_binds),
+            key=lambda one: (math.isnan(one.capacity_cost), -one.capacity_cost),
         )
         costs = [
             f"{_name(one, grouping)} ({sentences.signed_per_100(one.capacity_cost)})"
@@ -169,7 +170,7 @@ def _capacity(grids: dict[Grouping, Grid], model: str, words: sentences.Wording)
             )
             yield (
                 f"Capacity binds{where}, at this cost in {words.events} per 100 {words.rows}: "
-                f"{', '.join(costs)}{', ...' * (len(bound) > _MOST_NAMED)}."
+                f"{', '.join(costs)}{', and more' * (len(bound) > _MOST_NAMED)}."
             )
         elif not grouping:
             yield "Over all rows, its alerts are within capacity."

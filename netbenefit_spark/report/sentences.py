@@ -25,7 +25,7 @@ def percent_ranges(ranges: str) -> str:
 
 def per_100(rate: float) -> str:
     """At least two significant digits, so that a rare outcome does not read as 0.0."""
-    return f"{abs(rate) * 100:.{_places(rate)}f}"
+    return "unknown" if math.isnan(rate) else f"{abs(rate) * 100:.{_places(rate)}f}"
 
 
 def signed_per_100(rate: float) -> str:
@@ -111,6 +111,6 @@ def meaning(net_benefit: float, words: Wording) -> str:
 
 
 def _places(rate: float) -> int:
-    if abs(rate) < _ROUNDING:
+    if abs(rate) < _ROUNDING or math.isnan(rate):
         return 0
     return max(1, 1 - math.floor(math.log10(abs(rate) * 100)))
