@@ -179,7 +179,9 @@ def moment_in(text: str) -> datetime | None:
 def logical(name: str, *values: Value) -> pa.Array:
     """`name` is Arrow's: and_kleene, or_kleene or invert."""
     if not all(_types.is_boolean(_kind(value)) for value in values):
-        raise only_spark("take what is no boolean for a condition")
+        raise NeedsSpark(
+            "a condition in --where or --column is not true or false. Compare it, as in x = 1"
+        )
     return pc.call_function(name, list(values))
 
 

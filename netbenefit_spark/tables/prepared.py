@@ -42,7 +42,7 @@ def _prepared(
     if keeps is not True:
         mask = decoded(_evaluated(keeps, table))
         if not pa.types.is_boolean(mask.type):
-            raise NeedsSpark("--where is not true or false of a row")
+            raise NeedsSpark("--where is not true or false of a row. Compare it, as in x = 1")
         table = table.filter(mask)
     added = {name: _evaluated(value, table) for name, value in derived.items()}
     check_types(study, {name: values.type for name, values in added.items()})
