@@ -316,6 +316,19 @@ def test_a_model_that_skips_each_hospital_s_few_patients_of_another_sex_gives_no
     assert list(embedded(rendered(result))["groupings"][1]["rows"]) == [452] * 12
 
 
+@pytest.mark.parametrize("absent", [0, 3])
+def test_skipping_a_rare_sex_in_many_hospitals_costs_the_first_model_few_figures(absent):
+    sizes = {"M": 250, "F": 200, "U": 1}
+    rows = table_of({(h, sex): n for h in range(30) for sex, n in sizes.items()} | {(29, "U"): 12})
+    rows["other"] = rows.risk.mask((rows.sex == "U") | (rows.hospital < absent))
+    result = analysed(rows, models=["risk", "other"], by=["hospital", "hospital,sex"])
+    assert leaks(rows, result) == []
+    _, hospitals, by_sex = protect(result.analysed, FEWEST)
+    assert not hospitals.withheld[:, 0].any()
+    assert by_sex.withheld[:, 0].sum() <= 2
+    assert absent or hospitals.withheld[:, 1].sum() == 1  # the one that has 12
+
+
 @pytest.mark.parametrize("long", [False, True])
 def test_a_small_hospital_that_alone_in_its_region_lacks_a_model_is_not_given_away(long):
     sizes = {"AN": 900, "BN": 500, "TN": 5, "CS": 300, "DS": 400, "EW": 200, "FW": 250}

@@ -10,7 +10,11 @@ from netbenefit_spark.analysis.disclosure.joining import (
 from netbenefit_spark.analysis.disclosure.levels import Level, cells_of, level_of, of_one_model
 from netbenefit_spark.analysis.disclosure.shown import Shown, shown_of, with_unscored_rows
 from netbenefit_spark.analysis.disclosure.suppression import suppress
-from netbenefit_spark.analysis.disclosure.unscored import is_best_padded, suppress_across_models
+from netbenefit_spark.analysis.disclosure.unscored import (
+    is_best_padded,
+    suppress_across_models,
+    withhold_what_padding_distorts,
+)
 from netbenefit_spark.counting.counts import Counts
 from netbenefit_spark.counting.tally import model_table
 from netbenefit_spark.study.names import PERIOD
@@ -69,15 +73,15 @@ def _protect_models(
     for model, table in enumerate(tables):
         if 0 < overall.tally.rows(table) != overall.rows.sum():
             own = of_one_model(guarded, table)
-            if can_pad and is_best_padded(guarded, own):
-                padded.append(model)
-            else:
-                by_model[model] = dict(zip(guarded, own, strict=True))
-    suppress_across_models(guarded, [list(own.values()) for own in by_model if own])
+            by_model[model] = dict(zip(guarded, own, strict=True))
+            padded += [model] * (can_pad and is_best_padded(guarded, own))
+    levels = {model: list(own.values()) for model, own in enumerate(by_model) if own}
+    suppress_across_models(guarded, [own for model, own in levels.items() if model not in padded])
+    for model in padded:
+        withhold_what_padding_distorts(guarded, levels[model])
     # A grouping whose nesting in the others is unknown might give any small stratum away.
     others = [of_one_model([level], table)[0] for level in unknown for table in tables]
-    levels = chain(guarded, unknown, others, *(own.values() for own in by_model))
-    if any(level.small.any() for level in levels):
+    if any(level.small.any() for level in chain(guarded, unknown, others, *levels.values())):
         for level in unknown:
             level.hidden[:] = True
     return by_model, padded

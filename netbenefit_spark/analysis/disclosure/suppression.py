@@ -22,11 +22,13 @@ def suppress(levels: list[Level]) -> None:
 
 
 def _cover_families(nests: dict[Level, list[Nest]]) -> bool:
-    """Hide what lies in a hidden unit, and a sibling of a unit that is the only hidden child."""
+    """Hide a hidden unit's children, or just the preferred; and a lone hidden child's sibling."""
     before = hidden_units(nests)
     for inner, its in nests.items():
         for outer, _, parents in its:
-            inner.hidden |= inner.shown & outer.hidden[parents]
+            preferred = (inner.shown | inner.hidden) & inner.preferred
+            has_preferred = np.bincount(parents, preferred, len(outer.unit))[parents] > 0
+            inner.hidden |= inner.shown & outer.hidden[parents] & (preferred | ~has_preferred)
             hidden = np.unique(inner.labels[inner.hidden[inner.labels]])
             alone = (np.bincount(parents[hidden], minlength=len(outer.unit)) == 1) & outer.shown
             only_children = _hide_one_each(inner, parents, alone, its)

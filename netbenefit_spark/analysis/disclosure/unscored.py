@@ -13,23 +13,29 @@ from netbenefit_spark.analysis.disclosure.levels import Level
 from netbenefit_spark.analysis.disclosure.suppression import hidden_units, suppress
 from netbenefit_spark.arrays import Bools, Floats
 
-_NEGLIGIBLE = 0.01  # of a unit's rows
+_NEGLIGIBLE = 0.01  # of the rows
+_COSTLY = 0.1  # of a grouping's units
 
 
 def is_best_padded(everyone: list[Level], own: list[Level]) -> bool:
     """Whether to count a model's unscored rows as not flagged, rather than withhold figures.
 
-    That is if they could give a small stratum away, and are few in every unit.
+    That is if they are few, and could give small strata away.
     """
     if not own[0].large.all():
         return False
-    pairs = list(zip(everyone, unscored := _rest(everyone, own), strict=True))
+    unscored = _rest(everyone, own)
     if not unscored[0].large.all():
+        pairs = zip(everyone, unscored, strict=True)
         return any(rest.patients[one.small].any() for one, rest in pairs)
-    for one, rest in pairs:
-        if ((_rows(rest) >= one.fewest) & (_rows(rest) > _NEGLIGIBLE * _rows(one))).any():
-            return False
-    return _needs_cover(everyone, own)
+    is_few = unscored[0].rows.sum() <= _NEGLIGIBLE * everyone[0].rows.sum()
+    return bool(is_few) and _share_to_hide(everyone, own) > _COSTLY
+
+
+def withhold_what_padding_distorts(everyone: list[Level], own: list[Level]) -> None:
+    for one, its, rest in zip(everyone, own, _rest(everyone, own), strict=True):
+        many = (rest.patients_by(one.unit) >= one.fewest) & (_rows(rest) > _NEGLIGIBLE * _rows(one))
+        its.hidden[:] = one.hidden | many
 
 
 def suppress_across_models(everyone: list[Level], models: list[list[Level]]) -> None:
@@ -39,8 +45,8 @@ def suppress_across_models(everyone: list[Level], models: list[list[Level]]) -> 
         (other, own)
         for other, own in permutations(tables, 2)
         if own is not everyone and own[0].large.all()
-        if _needs_cover(other, own)
-        or (other is everyone and _needs_cover(other, _rest(other, own)))
+        if _share_to_hide(other, own)
+        or (other is everyone and _share_to_hide(other, _rest(other, own)))
     ]
     while before < (before := sum(map(hidden_units, tables))):
         for own in models:
@@ -62,12 +68,16 @@ def _rest(other: list[Level], own: list[Level]) -> list[Level]:
     return [replace(one, rows=one.rows - its.rows) for one, its in zip(other, own, strict=True)]
 
 
-def _needs_cover(other: list[Level], own: list[Level]) -> bool:
-    """Whether the rows between would give a small stratum away, and hiding strata can help."""
+def _share_to_hide(other: list[Level], own: list[Level]) -> float:
+    """Return the largest share of a grouping's units that the secret rows between would cost.
+
+    It is 0 if they are so few that all patients' figures give them, since hiding cannot help.
+    """
     if not _secret_cells(other, own).any() or not _rest(other, own)[0].large.all():
-        return False
+        return 0
     suppress(between := _between(other, own))
-    return hidden_units(between) > 0
+    pairs = zip(other, between, strict=True)
+    return float(max(rest.hidden.sum() / np.count_nonzero(_rows(one)) for one, rest in pairs))
 
 
 def _cover(other: list[Level], own: list[Level]) -> None:
