@@ -72,7 +72,7 @@ def _columns(block: Block, model: int) -> dict[str, Any]:
     close = (-now.gain.low < tolerance) & (improvement.high < tolerance)
     hardly_matters = settled & ~useful & (close | (block.thresholds == 0))
     # A marker's cut-off is only fitted, so there is no rule in use to leave as it is.
-    retired = harmful | (hardly_matters & context.study.is_marker(model))
+    retired = harmful | (hardly_matters & context.study.is_marker(model) & (now.gain.value <= 0))
     treats_all = _treat_all_is_better(now)
     action = first_of(
         {

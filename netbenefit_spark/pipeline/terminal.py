@@ -190,8 +190,8 @@ def _remedies(result: Result, model: str, words: sentences.Wording) -> Iterator[
             yield f"  {_name(one, grouping)}: {advice.advice(one, words)}"
         if len(changes) > _MOST_NAMED:
             yield f"  The remedies table has the other {len(changes) - _MOST_NAMED:,} changes."
-        if len(changes) and not at:  # groupings share their patients, so their gains do not add
-            total = advice.network_gain(strata, overall, words)
+        # Groupings share their patients, so their gains do not add.
+        if not at and (total := advice.network_gain(strata, overall, words)):
             yield f"  Following this would gain the network {total}."
 
 

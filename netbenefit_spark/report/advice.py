@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from netbenefit_spark.analysis.reasons import UNSETTLED
+from netbenefit_spark.analysis.reasons import NO_ROWS, UNSETTLED
 from netbenefit_spark.analysis.remedies import CHANGES, HARDLY_MATTERS, KEEP, MORE_DATA, RECALIBRATE
 from netbenefit_spark.report.sentences import (
     Wording,
@@ -53,6 +53,8 @@ def rule_in_force(row: Row, words: Wording) -> str:
 def what_to_do(row: Row, words: Wording) -> str:
     if row.action is None or row.reason in UNSETTLED:
         return f"no advice until the analyst has settled this: {row.reason}"
+    if row.reason == NO_ROWS:
+        return "wait for more data (it has scored nobody here whose outcome is known)"
     if row.action == MORE_DATA:
         more = f"about {row.rows_needed:,.0f} more {words.rows} would settle it"
         return f"wait for more data ({more if row.rows_needed > 0 else row.reason})"
@@ -100,8 +102,10 @@ def changes(strata: pd.DataFrame) -> pd.DataFrame:
 
 
 def network_gain(strata: pd.DataFrame, overall: Row, words: Wording) -> str:
-    """`overall` is the model's row for all patients."""
+    """`overall` is the model's row for all patients. Empty if the changes gain nothing."""
     worth = changes(strata)["worth"]
+    if worth.sum() <= 0:
+        return ""
     rate, amount = worth.sum() / overall.n, "more than" if worth.isna().any() else "as much as"
     events = rate * overall.rows
     return (

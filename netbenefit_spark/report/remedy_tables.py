@@ -71,9 +71,8 @@ def _table(shown: Shown, strata: pd.DataFrame, everyone: advice.Row, words: Word
     in_view = min(len(changes), _MOST_IN_VIEW)
     if everyone and in_view and len(rows) <= _MOST_IN_VIEW:
         in_view = len(rows)
-    has_total = everyone and changes["worth"].sum() > 0
     return {
-        "total": advice.network_gain(strata, everyone, words) if has_total else "",
+        "total": advice.network_gain(strata, everyone, words) if everyone else "",
         "by": " and ".join(shown.own.columns),
         "actions": advice.actions_taken(strata, words),
         "in_view": rows[:in_view],

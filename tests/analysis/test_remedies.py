@@ -195,3 +195,13 @@ def test_the_advice_keeps_its_promises():
     assert sites.query("kind == 'calibrated'").changed.mean() <= 0.05
     assert sites.query("kind.str.startswith('too') and size == 1800").changed.mean() >= 0.9
     assert sites.after.mean() > sites.today.mean()
+
+
+def test_a_marker_is_never_retired_where_it_seems_to_gain():
+    rng, n = np.random.default_rng(0), 120_000
+    points = rng.poisson(3, n)
+    ill = rng.random(n) < 1 / (1 + np.exp(3 - 0.3 * points))
+    rows = pd.DataFrame({"site": np.arange(n) % 200, "ill": ill, "points": points})
+    found = nb.remedies(nb.count(rows, outcome="ill", marker="points", by="site"), cost_ratio=9)
+    unclear = found[(found.gain > 0) & (found.gain_low < 0)]
+    assert set(unclear.action) - {"recalibrate"} == {"keep", "more_data"}
