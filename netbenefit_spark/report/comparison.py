@@ -1,5 +1,6 @@
 """Which model is best: a ranking, and each model against one."""
 
+from collections.abc import Collection
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,19 +22,18 @@ _TOO_FEW = "too few patients were scored by both"
 
 
 def comparison_data(
-    result: Result, tally: Tally, gains: Floats, overall: Json, words: Wording, fewest: int
+    result: Result, shown: Shown, gains: Floats, overall: Json, words: Wording, fewest: int
 ) -> Json:
-    """`tally` has all patients, and `gains` each model's at the starting threshold."""
+    """`shown` has all patients, and `gains` each model's at the starting threshold."""
     study, thresholds = result.study, result.context.thresholds
     names = study.model_names
     reference = int(np.nan_to_num(gains, nan=-np.inf).argmax())
     reference = names.index(study.reference) if study.reference in names else reference
-    grid = result.grid(comparisons, tally)
-    for pair in np.flatnonzero(_too_few(result, tally, fewest)[0]).tolist():
-        grid.put(
-            dict.fromkeys(DIFFERENCE, np.nan) | {"reason": np.array(_TOO_FEW, object)}, pair=pair
-        )
+    grid = _compared(result, shown.tally, fewest)
     lines = against(result, grid, reference)[:, 0]
+    if shown.padded_models:  # they are ranked as in the tables
+        grid = _compared(result, shown.own, fewest)
+    leads = against(result, grid, reference)[0, 0]
     seen = lines[..., thresholds <= overall["reach"]]
     return {
         "reference": reference,
@@ -43,10 +43,19 @@ def comparison_data(
         ],
         "limits": gain_limits(seen[0], seen[1:], overall["prevalence"]),
         "at": [
-            _ranking(result, grid.isel(threshold=[at]), lines[0, :, at], words)
+            _ranking(result, grid.isel(threshold=[at]), leads[:, at], words, shown.padded_models)
             for at in range(len(thresholds))
         ],
     }
+
+
+def _compared(result: Result, tally: Tally, fewest: int) -> Grid:
+    grid = result.grid(comparisons, tally)
+    for pair in np.flatnonzero(_too_few(result, tally, fewest)[0]).tolist():
+        grid.put(
+            dict.fromkeys(DIFFERENCE, np.nan) | {"reason": np.array(_TOO_FEW, object)}, pair=pair
+        )
+    return grid
 
 
 def differences_within(
@@ -80,7 +89,9 @@ def _too_few(result: Result, tally: Tally, fewest: int) -> Bools:
     return np.asarray((both > 0) & (both < fewest))
 
 
-def _ranking(result: Result, grid: Grid, leads: Floats, words: Wording) -> Json:
+def _ranking(
+    result: Result, grid: Grid, leads: Floats, words: Wording, padded: Collection[int]
+) -> Json:
     """`leads` is each model's over the reference. `grid` has one threshold."""
     names, order = result.study.model_names, np.argsort(-leads, kind="stable").tolist()
     best, rows = order[0], list(grid.records())
@@ -93,7 +104,9 @@ def _ranking(result: Result, grid: Grid, leads: Floats, words: Wording) -> Json:
             model = sum(pair) - versus
             figures = dict(zip(DIFFERENCE, lines[:, model], strict=True))
             said[model] = verdicts.pair_at(
-                SimpleNamespace(versus=names[versus], reason=row.reason, **figures), words
+                SimpleNamespace(versus=names[versus], reason=row.reason, **figures),
+                words,
+                with_figures=set(pair).isdisjoint(padded),
             )
     others = np.delete(lines, best, axis=1)
     clear = (others[2] < 0).all() if versus == best else len(names) == 2 and lines[1, best] > 0

@@ -16,11 +16,10 @@ from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.outages.effects import outages_of
 from netbenefit_spark.analysis.outages.sentences import outage_notices
 from netbenefit_spark.analysis.result import Result
-from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.analysis.unscored import rows_left_out
 from netbenefit_spark.report import figures, findings
 from netbenefit_spark.report.comparison import comparison_data
-from netbenefit_spark.report.overall import overall_curves, overall_data
+from netbenefit_spark.report.overall import overall_curves, overall_data, overall_summary
 from netbenefit_spark.report.packing import Json, pack, places_for
 from netbenefit_spark.report.page_data import page_data
 from netbenefit_spark.report.remedy_tables import remedy_tables
@@ -60,7 +59,7 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
         return templates.get_template("outage.html").render(common)
     if not (groupings := protect(result.analysed, min_patients)):
         return templates.get_template("withheld.html").render(common)
-    overall, curves = result.grid(summary, groupings[0].tally), overall_curves(result, groupings[0])
+    overall, curves = overall_summary(result, groupings[0]), overall_curves(result, groupings[0])
     words = Wording.of(study, result.options, presentation.event_name)
     words = words._replace(places=places_for(curves["prevalence"][0, -1, 0]))
     # Beside a withheld stratum, the events of a model's unscored rows would give it back.
@@ -69,9 +68,7 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
     data = overall_data(result, curves, overall, words)
     if study.pairs:
         gains = curves["gain"][0, : len(study.scores), data["start"]]
-        data["comparison"] = comparison_data(
-            result, groupings[0].tally, gains, data, words, min_patients
-        )
+        data["comparison"] = comparison_data(result, groupings[0], gains, data, words, min_patients)
     views, data, packed = _fitted(result, groupings, data, words, min_patients)
     threshold = data["thresholds"][data["start"]]
     return templates.get_template("report.html").render(
@@ -81,6 +78,7 @@ def render_report(result: Result, made: Mapping[str, str], presentation: Present
         packed=packed,
         words=words,
         views=views,
+        padded=groupings[0].padded_models * (result.options.missing_score != "no-alert"),
         slots=[view.slot(threshold) for view in views],
         worst=partial(findings.worst_strata, threshold=threshold, words=words),
         remedies=result.options.threshold is not None and remedy_tables(result, groupings, words),

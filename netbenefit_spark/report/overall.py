@@ -8,7 +8,8 @@ import pandas as pd
 from netbenefit_spark.analysis.curves import curves
 from netbenefit_spark.analysis.disclosure.shown import Shown
 from netbenefit_spark.analysis.grid import Grid
-from netbenefit_spark.analysis.result import Result
+from netbenefit_spark.analysis.result import Maker, Result
+from netbenefit_spark.analysis.summary import summary
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.report import verdicts
 from netbenefit_spark.report.advice import action_names, alert_rule
@@ -38,14 +39,33 @@ _POOLED = ["gain", "gain_low", "gain_high", "new_site_gain_low", "new_site_gain_
 
 
 def overall_curves(result: Result, shown: Shown) -> Grid:
-    every = result.grid(curves, shown.tally)
+    every = _with_own_verdicts(result, shown, curves, ["verdict", "reason"])
     for model in np.flatnonzero(shown.withheld[0]):
-        every["reason"][:, model] = "it scored too few patients to show"
+        every["reason"][:, model] = (
+            "its figures are withheld, to protect a small group"
+            if shown.judged[0, model]
+            else "it scored too few patients to show"
+        )
     return every
 
 
-def overall_data(result: Result, every: Grid, summary: Grid, words: Wording) -> Json:
-    """`every` is from `overall_curves`, and `summary` is of the same rows."""
+def overall_summary(result: Result, shown: Shown) -> Grid:
+    ranges = [f"{verdict}_thresholds" for verdict in ("useful", "harmful", "uncertain")]
+    return _with_own_verdicts(result, shown, summary, ranges)
+
+
+def _with_own_verdicts(result: Result, shown: Shown, make: Maker, columns: list[str]) -> Grid:
+    """A model whose figures are padded or withheld keeps the verdicts of the tables."""
+    grid = result.grid(make, shown.tally)
+    if models := [*shown.padded_models, *np.flatnonzero(shown.withheld[0] & shown.judged[0])]:
+        own = result.grid(make, shown.own)
+        for name in columns:
+            grid[name][:, models] = own[name][:, models]
+    return grid
+
+
+def overall_data(result: Result, every: Grid, summarised: Grid, words: Wording) -> Json:
+    """`every` is from `overall_curves`, and `summarised` from `overall_summary`."""
     names, options, grid = result.study.model_names, result.options, result.context.thresholds
     lines = {name: every.sel(model=[name]) for name in (*names, TREAT_ALL, TREAT_NONE)}
     benefit, own = every["net_benefit"][0], options.threshold
@@ -94,7 +114,7 @@ def overall_data(result: Result, every: Grid, summary: Grid, words: Wording) -> 
                     for at in lines[row.model].records()
                 ],
             }
-            for m, row in enumerate(summary.records())
+            for m, row in enumerate(summarised.records())
         ],
         "curves": [_curve(line) for line in lines.values()],
         "pooled": options.pool

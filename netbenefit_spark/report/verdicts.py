@@ -40,9 +40,10 @@ def ranges(summary: Row) -> str:
 def model_at(curve: Row, words: Wording) -> dict[str, str]:
     verdict = curve.verdict if isinstance(curve.verdict, str) else "unknown"
     answer, flagged = _ANSWERS[verdict], curve.tp_rows + curve.fp_rows
-    if verdict == "uncertain" and curve.reason not in UNSETTLED and flagged in (0, curve.rows):
+    explained = verdict == "unknown" or curve.reason in UNSETTLED or math.isnan(curve.gain)
+    if verdict == "uncertain" and not explained and flagged in (0, curve.rows):
         answer = f"It flags {'everybody' if flagged else 'nobody'}"
-    why = _why(curve.reason) if verdict == "unknown" or curve.reason in UNSETTLED else ""
+    why = _why(curve.reason) if explained else ""
     said = _gain(curve, words), why, rule_in_force(curve, words), _capacity(curve, words)
     return {
         "verdict": verdict,
@@ -74,7 +75,7 @@ def _capacity(curve: Row, words: Wording) -> str:
     return f"The limit of {percent(words.capacity)} {verb} {amount} per 100."
 
 
-def pair_at(comparison: Row, words: Wording) -> str:
+def pair_at(comparison: Row, words: Wording, with_figures: bool = True) -> str:
     """Say how `model` does against `versus`."""
     difference, low, high = (
         comparison.difference,
@@ -86,8 +87,10 @@ def pair_at(comparison: Row, words: Wording) -> str:
     amount = f"{words.figure(difference)} {words.per_100}{words.interval(low, high)}"
     if low > 0 or high < 0:
         side = "Better" if low > 0 else "Worse"
-        return f"{side} than {comparison.versus}: a difference of {amount}."
+        return f"{side} than {comparison.versus}{f': a difference of {amount}' * with_figures}."
     doubt = _why(comparison.reason) if math.isnan(low) else "That could be chance."
+    if not with_figures:
+        return f"It is not shown to differ from {comparison.versus}."
     return f"Its difference from {comparison.versus} is {amount}. {doubt}"
 
 

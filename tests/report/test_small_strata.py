@@ -307,13 +307,50 @@ def test_a_model_that_is_absent_from_a_small_hospital_does_not_give_it_away(abse
     assert np.ptp(data["comparison"]["lines"][1]["difference"]) == 0
 
 
-def test_a_model_that_skips_each_hospital_s_few_patients_of_another_sex_gives_none_away():
+def two_models(rows, long, **study):
+    """Analyse `other` and `risk`, from a column each, or from a row each."""
+    if not long:
+        return analysed(rows, models=["other", "risk"], **study)
+    keys = [name for name in rows if name not in ("other", "risk")]
+    scores = rows.melt(keys, ["other", "risk"], "name").dropna()
+    return analysed(scores, models="value", model_column="name", independent=True, **study)
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_a_model_that_skips_each_hospital_s_few_patients_of_another_sex_gives_none_away(long):
     sizes = {(h, sex): n for h in "ABCDEF" for sex, n in {"M": 250, "F": 200, "U": 2}.items()}
     rows = table_of(sizes)
     rows["other"] = rows.risk.mask(rows.sex == "U")
-    result = analysed(rows, models=["risk", "other"], by=["hospital", "hospital,sex"])
+    result = two_models(rows, long, by=["hospital", "hospital,sex"])
     assert leaks(rows, result) == []
-    assert list(embedded(rendered(result))["groupings"][1]["rows"]) == [452] * 12
+    shown = embedded(rendered(result))["groupings"][1]["rows"]
+    np.testing.assert_equal(shown, [np.nan if long else 452, 452] * 6)
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_a_model_has_no_figures_for_one_of_two_small_hospitals_that_are_joined(long):
+    sizes = {"AN": 600, "BN": 200, "TS": 8, "US": 5}
+    rows = table_of({tuple(key): n for key, n in sizes.items()}, ("hospital", "region"))
+    rows["other"] = rows.risk.mask(rows.hospital == "U")
+    data = embedded(rendered(two_models(rows, long, by=["hospital", "region"])))
+    assert not any((part["rows"] < FEWEST).any() for part in data["groupings"])
+    assert list(data["groupings"][0]["rows"]) == [808 if long else 813, 813]
+    assert sorted(data["groupings"][1]["rows"][1::2]) == [13, 200, 600]
+
+
+def test_counting_a_few_unscored_as_not_flagged_changes_no_verdict_and_no_rank():
+    rows = table_of({("A",): 300, ("B",): 200, ("T",): 9}, ["hospital"])
+    rows["ill"] = (rows.index % 2) | (rows.hospital == "T")
+    rows["risk"] = np.where((rows.ill == 0) & (rows.index % 10 == 0), 0.1, 0.8)
+    rows["other"] = rows.risk.mask(rows.hospital == "T")
+    counts = two_models(rows, False, by="hospital").counts
+    result = Result(counts, Options(decision_threshold=0.2, missing_score="drop"))
+    assert list(result.table("curves").verdict[:2]) == ["useful", "useful"]
+    text = visible(rendered(result))
+    assert text.count("Yes at a threshold of 20%") == 2
+    assert text.count("treating no one at a threshold of 20%") == 2
+    assert "No model is ahead of all the others" in text
+    assert "its figures and charts count them as not flagged" in text
 
 
 @pytest.mark.parametrize("absent", [0, 3])
@@ -334,12 +371,7 @@ def test_a_small_hospital_that_alone_in_its_region_lacks_a_model_is_not_given_aw
     sizes = {"AN": 900, "BN": 500, "TN": 5, "CS": 300, "DS": 400, "EW": 200, "FW": 250}
     rows = table_of({tuple(key): n for key, n in sizes.items()}, ("hospital", "region"))
     rows["other"] = rows.risk.mask(rows.hospital.isin(["T", "C"]))
-    study = {"by": ["hospital", "region"], "models": ["other", "risk"]}
-    if long:
-        scores = rows.melt(["hospital", "region", "ill"], study["models"], "name").dropna()
-        result = analysed(scores, **study | {"models": "value", "model_column": "name"})
-    else:
-        result = analysed(rows, **study)
+    result = two_models(rows, long, by=["hospital", "region"])
     assert leaks(rows, result) == []
     assert not np.isnan(embedded(rendered(result))["groupings"][1]["rows"][-4:]).any()
 
@@ -384,3 +416,11 @@ def test_a_small_group_that_sways_the_figures_sways_neither_the_verdict_nor_the_
     assert "A, with a small groupUseful, without the small group" in text
     assert "A, with a small groupKeep it" in text
     assert f"or {500 * 0.375 * 1405 / 2900:.0f} in all" in text
+
+
+def test_a_model_whose_overall_figures_are_withheld_keeps_its_verdict():
+    """All of its rows lie in one month, whose figures are withheld."""
+    result = analysed(random_rows(101, False), **LAYOUTS["a model that some periods lack"])
+    assert result.table("curves").verdict[1] == "uncertain"
+    said = "late Not clear at a threshold of 20% Its figures are withheld"
+    assert said in visible(rendered(result))

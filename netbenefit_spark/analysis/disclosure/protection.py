@@ -16,7 +16,7 @@ from netbenefit_spark.analysis.disclosure.unscored import (
     withhold_what_padding_distorts,
 )
 from netbenefit_spark.counting.counts import Counts
-from netbenefit_spark.counting.tally import model_table
+from netbenefit_spark.counting.tally import model_table, unscored_table
 from netbenefit_spark.study.names import PERIOD
 from netbenefit_spark.study.study import Grouping
 
@@ -65,7 +65,7 @@ def protect(counts: Counts, fewest: int) -> list[Shown]:
 
 
 def _protect_models(
-    guarded: list[Level], unknown: list[Level], tables: list[str], can_pad: bool
+    guarded: list[Level], unknown: list[Level], tables: list[str], paired: bool
 ) -> tuple[list[dict[Level, Level]], list[int]]:
     """Return the levels of each model that has rows of its own, and the models to pad."""
     by_model: list[dict[Level, Level]] = [{} for _ in tables]
@@ -74,7 +74,10 @@ def _protect_models(
         if 0 < overall.tally.rows(table) != overall.rows.sum():
             own = of_one_model(guarded, table)
             by_model[model] = dict(zip(guarded, own, strict=True))
-            padded += [model] * (can_pad and is_best_padded(guarded, own))
+            # In long format a patient whom the model lacks may have no row to count.
+            whole = overall.tally.rows(table) + overall.tally.rows(unscored_table(model))
+            if paired and whole >= overall.rows.sum() and is_best_padded(guarded, own):
+                padded.append(model)
     levels = {model: list(own.values()) for model, own in enumerate(by_model) if own}
     suppress_across_models(guarded, [own for model, own in levels.items() if model not in padded])
     for model in padded:

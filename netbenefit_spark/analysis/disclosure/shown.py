@@ -40,6 +40,7 @@ class Shown:
     has_small: bool
     places: list[Place | None]  # with a period
     padded: Bools | bool = False  # its counts include a few rows that a model did not score
+    padded_models: tuple[int, ...] = ()
 
     @property
     def joined(self) -> Bools:
@@ -73,7 +74,7 @@ def shown_of(
         own,
         pd.Index(units).get_indexer(level.unit),
         np.where(named[units], units, -1),
-        np.column_stack([(one.large & named)[units] for one in models]),
+        np.column_stack([(~one.small & named)[units] for one in models]),
         bool(level.small.any()),
         _places(own, undated, placed_by) if undated else [],
     )
@@ -87,7 +88,10 @@ def with_unscored_rows(shown: Shown, study: Study, model: int) -> Shown:
     tables = {name: tally.tables[name].where(np.zeros(0, np.int64)) for name in emptied}
     tables[scored] = tally.tables[scored].plus(tally.tables[unscored])
     return replace(
-        shown, tally=tally.with_tables(tables), padded=shown.padded | (tally.rows(unscored) > 0)
+        shown,
+        tally=tally.with_tables(tables),
+        padded=shown.padded | (tally.rows(unscored) > 0),
+        padded_models=(*shown.padded_models, model),
     )
 
 

@@ -44,9 +44,7 @@ def suppress_across_models(everyone: list[Level], models: list[list[Level]]) -> 
     exposed = [
         (other, own)
         for other, own in permutations(tables, 2)
-        if own is not everyone and own[0].large.all()
-        if _share_to_hide(other, own)
-        or (other is everyone and _share_to_hide(other, _rest(other, own)))
+        if own is not everyone and _needs_cover(other, own)
     ]
     while before < (before := sum(map(hidden_units, tables))):
         for own in models:
@@ -68,12 +66,20 @@ def _rest(other: list[Level], own: list[Level]) -> list[Level]:
     return [replace(one, rows=one.rows - its.rows) for one, its in zip(other, own, strict=True)]
 
 
-def _share_to_hide(other: list[Level], own: list[Level]) -> float:
-    """Return the largest share of a grouping's units that the secret rows between would cost.
+def _needs_cover(other: list[Level], own: list[Level]) -> bool:
+    """Whether the rows that `own` has, or those that it lacks, can give a small stratum away.
 
-    It is 0 if they are so few that all patients' figures give them, since hiding cannot help.
+    If either are only a few in all, the overall figures give them, and hiding strata cannot help.
     """
-    if not _secret_cells(other, own).any() or not _rest(other, own)[0].large.all():
+    rest = _rest(other, own)
+    if not (own[0].large.all() and rest[0].large.all()):
+        return False
+    return _share_to_hide(other, own) > 0 or _share_to_hide(other, rest) > 0
+
+
+def _share_to_hide(other: list[Level], own: list[Level]) -> float:
+    """Return the largest share of a grouping's units that the secret rows between would cost."""
+    if not _secret_cells(other, own).any():
         return 0
     suppress(between := _between(other, own))
     pairs = zip(other, between, strict=True)
@@ -88,6 +94,7 @@ def _cover(other: list[Level], own: list[Level]) -> None:
         has_secret = np.bincount(one.labels, secrets, len(one.unit)) > 0
         rest.hidden = rest.preferred & (has_secret | ~one.hidden)
     suppress(between)
+    between[0].hidden[:] = False
     for one, its, rest in zip(other, own, between, strict=True):
         its.hidden |= rest.hidden & (_rows(its) > 0)
         one.hidden |= rest.hidden & (_rows(its) == 0)
