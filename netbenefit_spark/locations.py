@@ -157,7 +157,10 @@ class Location:
         return self._retried(attempt)
 
     def _retried(self, attempt: Callable[[], T]) -> T:
-        """An object store gives a plain OSError if the file goes midway, and it may be back."""
+        """Raise FileNotFoundError if the file went midway, for which S3 gives a plain OSError.
+
+        If it exists, another run may have put it back meanwhile, so try again.
+        """
         for _ in range(_TRIES - 1):
             try:
                 return attempt()

@@ -22,7 +22,10 @@ def suppress(levels: list[Level]) -> None:
 
 
 def _cover_families(nests: dict[Level, list[Nest]]) -> bool:
-    """Hide a hidden unit's children, or just the preferred; and a lone hidden child's sibling."""
+    """Hide a sibling of each unit that is its parent's only hidden child.
+
+    Also hide the children of a hidden unit: the preferred ones if it has any, and else all.
+    """
     before = hidden_units(nests)
     for inner, its in nests.items():
         for outer, _, parents in its:

@@ -1,7 +1,8 @@
 """Models that scored different rows: one's figures less another's are those of the rows between.
 
 Each list of levels here has the same groupings and units, for all rows or for one model's. Its
-first level is that of all patients.
+first level is that of all patients. To pad a model is to count its unscored rows as not flagged.
+A secret cell lies in a small stratum that one of two models lacks altogether.
 """
 
 from dataclasses import replace
@@ -87,6 +88,7 @@ def _share_to_hide(other: list[Level], own: list[Level]) -> float:
 
 
 def _cover(other: list[Level], own: list[Level]) -> None:
+    """Hide enough that the rows between give no secret away."""
     between, secrets = _between(other, own), _secret_cells(other, own)
     for one, its, rest in zip(other, own, between, strict=True):
         one.hidden |= its.hidden & (_rows(one) == _rows(its))  # either would give the other
@@ -94,7 +96,7 @@ def _cover(other: list[Level], own: list[Level]) -> None:
         has_secret = np.bincount(one.labels, secrets, len(one.unit)) > 0
         rest.hidden = rest.preferred & (has_secret | ~one.hidden)
     suppress(between)
-    between[0].hidden[:] = False
+    between[0].hidden[:] = False  # it can be the child of a unit that has all of these rows
     for one, its, rest in zip(other, own, between, strict=True):
         its.hidden |= rest.hidden & (_rows(its) > 0)
         one.hidden |= rest.hidden & (_rows(its) == 0)
