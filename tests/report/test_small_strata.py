@@ -340,7 +340,7 @@ def test_a_model_has_no_figures_for_one_of_two_small_hospitals_that_are_joined(l
 
 def test_counting_a_few_unscored_as_not_flagged_changes_no_verdict_and_no_rank():
     rows = table_of({("A",): 300, ("B",): 200, ("T",): 9}, ["hospital"])
-    rows["ill"] = (rows.index % 2) | (rows.hospital == "T")
+    rows["ill"] = rows.ill.mask(rows.hospital == "T", 1)
     rows["risk"] = np.where((rows.ill == 0) & (rows.index % 10 == 0), 0.1, 0.8)
     rows["other"] = rows.risk.mask(rows.hospital == "T")
     counts = two_models(rows, False, by="hospital").counts
