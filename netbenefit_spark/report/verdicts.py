@@ -88,9 +88,9 @@ def pair_at(comparison: Row, words: Wording, with_figures: bool = True) -> str:
     if low > 0 or high < 0:
         side = "Better" if low > 0 else "Worse"
         return f"{side} than {comparison.versus}{f': a difference of {amount}' * with_figures}."
-    doubt = _why(comparison.reason) if math.isnan(low) else "That could be chance."
     if not with_figures:
         return f"It is not shown to differ from {comparison.versus}."
+    doubt = _why(comparison.reason) if math.isnan(low) else "That could be chance."
     return f"Its difference from {comparison.versus} is {amount}. {doubt}"
 
 

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from netbenefit_spark.report import html
+
 
 @pytest.fixture(scope="session")
 def make_rows():
@@ -21,3 +23,10 @@ def make_rows():
         )
 
     return make
+
+
+@pytest.fixture
+def without_the_slow_parts(monkeypatch):
+    """Leave the picture and the charting library out of each report."""
+    monkeypatch.setattr(html, "_picture", lambda *_: "")
+    monkeypatch.setattr(html, "_library", str)

@@ -80,16 +80,18 @@ def _needs_cover(other: list[Level], own: list[Level]) -> bool:
 
 def _share_to_hide(other: list[Level], own: list[Level]) -> float:
     """Return the largest share of a grouping's units that the secret rows between would cost."""
-    if not _secret_cells(other, own).any():
+    secrets = _secret_cells(other, own)
+    if not secrets.any():
         return 0
-    suppress(between := _between(other, own))
+    suppress(between := _between(other, own, secrets))
     pairs = zip(other, between, strict=True)
     return float(max(rest.hidden.sum() / np.count_nonzero(_rows(one)) for one, rest in pairs))
 
 
 def _cover(other: list[Level], own: list[Level]) -> None:
     """Hide enough that the rows between give no secret away."""
-    between, secrets = _between(other, own), _secret_cells(other, own)
+    secrets = _secret_cells(other, own)
+    between = _between(other, own, secrets)
     for one, its, rest in zip(other, own, between, strict=True):
         one.hidden |= its.hidden & (_rows(one) == _rows(its))  # either would give the other
         rest.preferred = np.where(_rows(its) > 0, its.hidden, one.hidden)
@@ -102,12 +104,11 @@ def _cover(other: list[Level], own: list[Level]) -> None:
         one.hidden |= rest.hidden & (_rows(its) == 0)
 
 
-def _between(other: list[Level], own: list[Level]) -> list[Level]:
+def _between(other: list[Level], own: list[Level], secrets: Bools) -> list[Level]:
     """Return the levels of the rows that `other` has and `own` lacks, with nothing hidden.
 
     A cell that is no secret counts as enough patients, if each of its strata has such rows.
     """
-    secrets = _secret_cells(other, own)
     beyond_secrets = []
     for one, its in zip(other, own, strict=True):
         secret_rows = np.bincount(one.stratum, one.weight * secrets, len(one.unit))
