@@ -44,7 +44,8 @@ simulate: $(READY)
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.verdicts
 	$(BIN)/python -m benchmarks.false_alarms
-	$(BIN)/python -m benchmarks.outages
+	$(BIN)/python -m benchmarks.monitor years
+	$(BIN)/python -m benchmarks.monitor faults
 	$(BIN)/python -m benchmarks.advice
 	$(BIN)/python -m benchmarks.decisions
 	$(BIN)/python -m benchmarks.markers

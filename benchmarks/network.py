@@ -24,8 +24,9 @@ class Network:
     noise: float = 0.1  # of the admissions, from day to day
 
     @classmethod
-    def of_eight(cls, logit: float = -3.0) -> "Network":
-        return cls(np.full(8, 300), np.full(8, 0.6), np.full(8, logit), np.zeros(8))
+    def of_equals(cls, sites: int, admissions: float = 300, logit: float = -3.0) -> "Network":
+        alike = np.ones(sites)
+        return cls(admissions * alike, 0.6 * alike, logit * alike, 0 * alike)
 
     @classmethod
     def of_300(cls, logit: float = -3.0, largest: float = 300) -> "Network":

@@ -32,7 +32,7 @@ def counted(spark, **keys):
         spark, keys["feed"] = None, None
     settings = configure(CountSettings, {"engine": "spark" if spark else "local"} | keys)
     with SparkOnDemand(settings.execution, steps := Steps(quiet=True)) as on_demand:
-        return count(settings, on_demand, steps)
+        return count(settings, on_demand, steps)[:2]
 
 
 @contextmanager

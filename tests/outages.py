@@ -17,7 +17,7 @@ JOIN = {"labels_on": "id", "unmatched": "non-event"}
 @cache
 def _patients():
     return (
-        Network.of_eight().patients(38).drop(columns="test").astype({"hospital": str, "sex": str})
+        Network.of_equals(8).patients(38).drop(columns="test").astype({"hospital": str, "sex": str})
     )
 
 

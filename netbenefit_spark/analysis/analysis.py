@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from netbenefit_spark.analysis.cautions.assumptions import method_cautions
 from netbenefit_spark.analysis.cautions.data import data_cautions
+from netbenefit_spark.analysis.cautions.doubts import doubts
 from netbenefit_spark.analysis.cautions.mistakes import likely_mistakes, missed_range
 from netbenefit_spark.analysis.cautions.outage_effects import outages_of, skipped_checks
 from netbenefit_spark.analysis.cautions.outage_sentences import outage_notices
@@ -118,7 +119,12 @@ class Analysis:
         self.study = self.analysed.study
         self.tallies = _tallies(self.analysed)
         context = Context.of(self.analysed, self.tallies, self.options, scales)
-        self.context = replace(context, mistakes=tuple(likely_mistakes(context)))
+        in_doubt = doubts(self.analysed, ("event_rate", "labels_missing", "constant_score"))
+        self.context = replace(
+            context,
+            mistakes=(*likely_mistakes(context), *in_doubt),
+            new_alert_rates=tuple(doubts(self.analysed, ("alert_rate",))),
+        )
         self.table_names = table_names(self.study, self.options)
         self.pooling: Pooling | None = None
         self._frames: dict[str, pd.DataFrame] = {}
@@ -134,7 +140,9 @@ class Analysis:
     @cached_property
     def mistakes(self) -> list[str]:
         """The likely mistakes in the input, in words."""
-        return list(dict.fromkeys(mistake.text for mistake in self.context.mistakes))
+        return list(
+            dict.fromkeys(mistake.text for mistake in self.context.mistakes if mistake.text)
+        )
 
     @cached_property
     def notices(self) -> list[str]:

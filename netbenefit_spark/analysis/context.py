@@ -47,6 +47,7 @@ class Context:
     outages: list[Outage]  # that cost some of the rows their label or their score
     scales: list[Scale]  # by model
     mistakes: tuple[Mistake, ...] = ()
+    new_alert_rates: tuple[Mistake, ...] = ()  # where no other cut-off is advised
 
     @classmethod
     def of(
@@ -100,6 +101,13 @@ class Context:
     def mistaken(self, tally: Tally, model: int, thresholds: Floats) -> dict[str, Bools]:
         """Return, by reason, where a likely mistake leaves a model without verdict or advice."""
         return withheld([m for m in self.mistakes if m.model == model], tally, thresholds)
+
+    def has_a_new_alert_rate(self, tally: Tally, model: int) -> Bools:
+        """Return the strata whose scores changed suddenly, so that a new cut-off may not last."""
+        changed = np.zeros(len(tally.keys), bool)
+        for change in (change for change in self.new_alert_rates if change.model == model):
+            changed |= change.holds_in(tally) | change.sways(tally)
+        return changed
 
     def outage_as_no_alert(self, tally: Tally, model: int) -> Bools:
         """Return the strata in which an outage of a model's scores counts against the model."""

@@ -26,18 +26,19 @@ class Reason(IntEnum):
     missing_time = 4
     missing_score = 5
     missing_outcome = 6
-    after_event = 7
-    missing_date = 8
-    missing_lookup = 9  # --where is null, and names a lookup that has no row for the key
-    invalid_date = 10
-    invalid_time = 11
-    invalid_score = 12
-    invalid_outcome = 13
-    invalid_weight = 14
-    duplicate = 15
-    tied_duplicate = 16
-    duplicate_label = 17
-    unordered_outcome = 18
+    repeated_load = 7  # of a day that was loaded more than once
+    after_event = 8
+    missing_date = 9
+    missing_lookup = 10  # --where is null, and names a lookup that has no row for the key
+    invalid_date = 11
+    invalid_time = 12
+    invalid_score = 13
+    invalid_outcome = 14
+    invalid_weight = 15
+    duplicate = 16
+    tied_duplicate = 17
+    duplicate_label = 18
+    unordered_outcome = 19
 
 
 DUPLICATES = Reason.duplicate, Reason.tied_duplicate

@@ -10,7 +10,7 @@ from netbenefit_spark.counts.sparse.binning import Binning
 from netbenefit_spark.counts.sparse.cells import ROWS
 from netbenefit_spark.counts.tables import POPULATION
 from netbenefit_spark.counts.tally import Tally
-from netbenefit_spark.kernel.by_day import DayTallyBuilder
+from netbenefit_spark.kernel.by_day import DayTallyBuilder, by_group
 from netbenefit_spark.kernel.rows import Rows
 from netbenefit_spark.kernel.values.crossing import crossed
 from netbenefit_spark.study import limits
@@ -22,7 +22,7 @@ class CombinationCounter:
 
     def __init__(self, study: Study) -> None:
         self._columns = tuple(sorted(name for name, _ in study.strata))
-        self._totals = DayTallyBuilder(self._columns, {POPULATION: Binning(by_time=True)})
+        self._totals = DayTallyBuilder(self._columns, {POPULATION: (1, Binning(by_time=True))})
         self._counting = len(study.counted_groupings) > 1
 
     def add(self, rows: Rows) -> None:
@@ -32,7 +32,7 @@ class CombinationCounter:
         keys = crossed([rows.strata[name][examples] for name in self._columns])
         usable = group[rows.reason == 0] if rows.reason.any() else group
         totals = np.bincount(usable, minlength=len(examples))
-        self._totals.add(POPULATION, keys, rows.day[examples], {ROWS: totals[:, None]})
+        self._totals.add(keys, rows.day[examples], {POPULATION: by_group({ROWS: totals[:, None]})})
         self._counting = len(self._totals.keys) <= limits.STRATA
 
     def tallies(self) -> tuple[Tally, ...]:

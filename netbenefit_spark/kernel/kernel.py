@@ -33,6 +33,7 @@ class Recipe:
     study: Study
     window: Window = ALL_DATES
     daily_totals: bool = False  # whether to keep the totals in which outages show
+    daily_thresholds: tuple[float, ...] = ()  # at which those totals count the rows flagged
     outages: tuple[Outage, ...] = ()  # whose rows to leave out
     sampled: tuple[str, ...] = ()  # unused columns, which may turn out to be ids
     sampled_days: Window = ALL_DATES
@@ -49,7 +50,7 @@ class Kernel:
         self._row_counts = RowCounts()
         self._filler = Filler(study)
         self._keeps_tails, self._tails = recipe.keeps_tails, list[bytes]()
-        self._daily = DailyCounter(study) if recipe.daily_totals else None
+        self._daily = DailyCounter(study, recipe.daily_thresholds) if recipe.daily_totals else None
         self._combinations = CombinationCounter(study)
         self._sampler = Sampler(study, recipe.sampled, recipe.sampled_days)
 

@@ -13,11 +13,16 @@ from netbenefit_spark.study.study import Study
 
 
 def leave_out_outages(study: Study, outages: Iterable[Outage], rows: Rows) -> None:
-    """Rows whose labels are missing become pending, and a score that was stuck becomes no score."""
+    """Rows whose labels are missing become pending, and a score that was stuck becomes no score.
+
+    The copies of a row that was loaded twice cannot be told apart, so all are left out.
+    """
     for outage in outages:
         hit = _rows_of(outage, rows)
         if outage.model is None:
-            np.maximum(rows.reason, hit * np.int8(Reason.missing_outcome), out=rows.reason)
+            repeated = outage.measure == "extra rows"
+            reason = Reason.repeated_load if repeated else Reason.missing_outcome
+            np.maximum(rows.reason, hit * np.int8(reason), out=rows.reason)
             rows.unmatched = None if rows.unmatched is None else rows.unmatched & ~hit
         else:
             at = 0 if rows.model else study.model_names.index(outage.model)

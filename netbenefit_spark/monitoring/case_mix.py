@@ -8,11 +8,10 @@ import numpy as np
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions.outage_effects import outages_in_the_window, strata_touched
 from netbenefit_spark.counts.tables import model_table
-from netbenefit_spark.monitoring.outages.series import strata_in
+from netbenefit_spark.monitoring.daily.patients import strata_in
+from netbenefit_spark.monitoring.daily.table import Stratum
 
 _NOTABLE = 0.01  # of all rows
-
-Stratum = tuple[tuple[str, str], ...]  # each column with its value
 
 
 def strata_with_another_mix(current: Analysis, baseline: Analysis, model: str) -> Iterator[Stratum]:
@@ -44,7 +43,7 @@ def _has_other_values(current: Analysis, baseline: Analysis, model: str, column:
 
 
 def _rows_by_value(analysis: Analysis, model: str, column: str) -> Counter[str]:
-    tally, _ = strata_in(analysis.counts, column, [])
+    tally, _ = strata_in(analysis.counts, (column,), [])
     rows = tally.rows(model_table(analysis.study.model_names.index(model)))
     by_value: Counter[str] = Counter()
     for key, stratum_rows in zip(tally.keys, rows.tolist(), strict=True):

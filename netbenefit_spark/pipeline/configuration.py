@@ -24,6 +24,7 @@ _ALTERNATIVES = (
     ({"cost_ratio"}, {"decision_threshold"}),
     ({"to"}, {"as_of", "maturity", "window"}),
     ({"from"}, {"window"}),
+    ({"baseline"}, {"baseline_root"}),
 )
 
 
@@ -32,7 +33,7 @@ def configure(
 ) -> G:
     """Build a group from values by key. Flags win over the file, and None is no value."""
     flags = {key: value for key, value in flags.items() if value is not None}
-    in_file = _read(file) if file else {}
+    in_file = group.own_part(_read(file)) if file else {}
     for way, other_way in _ALTERNATIVES:
         for chosen, overruled in ((way, other_way), (other_way, way)):
             if chosen & set(flags) and not overruled & set(flags):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.counts.matches import Matches
@@ -15,6 +15,7 @@ from netbenefit_spark.engines.choice import check_size, why_spark
 from netbenefit_spark.engines.local import LocalEngine
 from netbenefit_spark.errors import InputError, NeedsSpark, NoJava, UsageError, without_secrets
 from netbenefit_spark.locations import Location
+from netbenefit_spark.monitoring.daily.totals import Totals
 from netbenefit_spark.pipeline.console import Steps
 from netbenefit_spark.pipeline.data_checks import DataChecker
 from netbenefit_spark.pipeline.lookups import with_lookups
@@ -58,8 +59,13 @@ class SparkOnDemand(ExitStack):
         return self.engine
 
 
-def count(settings: CountSettings, spark: SparkOnDemand, steps: Steps) -> tuple[Counts, Manifest]:
-    """Return the counts, and what the manifest says of how they were got."""
+class Counted(NamedTuple):
+    counts: Counts
+    record: Manifest  # what the manifest says of how they were got
+    totals: Totals | None  # by day, with --as-of
+
+
+def count(settings: CountSettings, spark: SparkOnDemand, steps: Steps) -> Counted:
     return with_a_plan(settings, spark, steps, lambda plan: _execute(plan, settings, steps))
 
 
@@ -82,7 +88,9 @@ def with_a_plan(
             opened[0], lookup_tables = with_lookups(engine, opened[0], lookups, settings)
             asked = settings.study, settings.inputs, settings.dates, execution
             zone_is_given = "time_zone" in settings.written
-            made = Planner(engine, opened, *asked, zone_is_given).plan(reason, admit)
+            made = Planner(engine, opened, *asked, zone_is_given, settings.options.threshold).plan(
+                reason, admit
+            )
             return replace(made, lookups=lookup_tables)
 
     reason: str | None = f"--engine {execution.engine} was given"
@@ -106,22 +114,24 @@ def with_a_plan(
     return act(plan(engine, reason))
 
 
-def _execute(plan: Plan, settings: CountSettings, steps: Steps) -> tuple[Counts, Manifest]:
-    scan, checks = plan.window.scan, None
+def _execute(plan: Plan, settings: CountSettings, steps: Steps) -> Counted:
+    scan, checks, totals = plan.window.scan, None, None
     with steps.step("counting", "Counting") as advance:
         runner = Runner(plan)
         counts = runner.count(plan.window, advance)
     feed = plan.engine.record(scan.sources)
     _accept(counts, settings)
     check_repeats(counts, plan, runner)
-    if plan.window.recipe.daily_totals or plan.label_days:
+    if settings.execution.data_checks and (plan.window.recipe.daily_totals or plan.label_days):
         with steps.step("data_checks", "Checking the data"):
-            counts, checks = DataChecker(plan, settings.dates, runner).checked(counts)
+            counts, checks, totals = DataChecker(plan, settings.dates, runner).checked(counts)
+    elif settings.dates.as_of and counts.daily:
+        totals = Totals(counts, counts.daily[0], settings.dates.days)
     counts = replace(counts, daily=(), matches=Matches(), samples={})
     origin = replace(
         _origin(counts, scan.source, settings), checks=checks, events=plan.labels.notes()
     )
-    return replace(counts, origins=(origin,)), feed | _record(plan, runner)
+    return Counted(replace(counts, origins=(origin,)), feed | _record(plan, runner), totals)
 
 
 def _origin(counts: Counts, source: Source, settings: CountSettings) -> Origin:

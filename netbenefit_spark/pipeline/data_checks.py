@@ -9,6 +9,7 @@ from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.counts.daily import first_day
 from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.errors import NeedsSpark, NetBenefitError, without_secrets
+from netbenefit_spark.monitoring.daily.totals import Totals
 from netbenefit_spark.monitoring.outages.finding import feed_outages
 from netbenefit_spark.pipeline.label_checks import LabelChecker
 from netbenefit_spark.pipeline.summation import Runner
@@ -26,14 +27,15 @@ class DataChecker:
         self._plan, self._dates, self._runner = plan, dates, runner
         self._skipped: list[str] = []
 
-    def checked(self, counts: Counts) -> tuple[Counts, DataChecks]:
-        """Return the counts with the rows of outages left out, and all that was found."""
-        as_of, outages, judged = self._dates.as_of, [], None
+    def checked(self, counts: Counts) -> tuple[Counts, DataChecks, Totals | None]:
+        """Return the counts without the rows of outages, what was found, and a night's totals."""
+        as_of, outages, judged, totals = self._dates.as_of, [], None, None
         if as_of:
             daily, judged = self._with_watched_days(counts, as_of)
-            outages += feed_outages(counts, daily, self._dates.days, judged)
             judged = judged.cut_to(Window(first_day(daily))) or judged
-        labels = LabelChecker(self._plan, self._dates, self._runner.jobs, self._optional)
+            totals = Totals(counts, daily, judged, self._dates.days)
+            outages += feed_outages(totals, self._dates.days, as_of)
+        labels = LabelChecker(self._plan, self._dates, self._runner.jobs, self._optional, totals)
         outages += labels.outages(counts)
         left_out: list[Outage] = []
         # Leaving one outage out can bring another to light.
@@ -42,9 +44,10 @@ class DataChecker:
                 break
             counts = self._runner.count(self._plan.window.without(left_out := found))
             outages += labels.missing_events(counts) if recounts_left else []
-        return counts, DataChecks(
+        checks = DataChecks(
             as_of, judged, tuple(outages), labels.counted, tuple(self._skipped), counts.study.within
         )
+        return counts, checks, totals
 
     def _with_watched_days(self, counts: Counts, as_of: date) -> tuple[Tally, Window]:
         """Add the totals of the days before the window, and of those that are not yet mature."""

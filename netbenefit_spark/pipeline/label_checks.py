@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.counts.matches import UNKNOWN_MATCHES, Matches
-from netbenefit_spark.monitoring.outages.events import EventRules
-from netbenefit_spark.monitoring.outages.finding import missing_events
+from netbenefit_spark.monitoring.daily.totals import Totals
+from netbenefit_spark.monitoring.outages.finding import in_the_window, lost_events
 from netbenefit_spark.monitoring.outages.unmatched import are_predicted
 from netbenefit_spark.pipeline.jobs import Jobs
 from netbenefit_spark.plan.label_sources import JoinedLabels
@@ -30,11 +30,15 @@ class LabelChecker:
         dates: Dates,
         jobs: Jobs,
         optional: Callable[[str], AbstractContextManager[None]],
+        totals: Totals | None,
     ) -> None:
-        """`optional` guards a check that may fail, given the words for its having failed."""
+        """`optional` guards a check that may fail, given the words for its having failed.
+
+        `totals` are those of the counts to be checked, if they have been worked out already.
+        """
         self._plan, self._dates, self._jobs, self._optional = plan, dates, jobs, optional
         self.counted: LabelCount | None = None
-        self._met = Matches()
+        self._met, self._totals = Matches(), totals
         self._unmatched_by_key: int | None = None
 
     def outages(self, counts: Counts) -> list[Outage]:
@@ -96,8 +100,15 @@ class LabelChecker:
         return self._searched(labels, days, rules).on_days(days).unmatched_events
 
     def _gaps_in_events(self, counts: Counts, unmatched_events: float) -> list[Outage]:
-        rules = EventRules(counts.study.days_within, self._dates.maturity, unmatched_events)
-        return missing_events(counts, rules) if self._plan.window.recipe.daily_totals else []
+        if not self._plan.window.recipe.daily_totals:
+            return []
+        lost = lost_events(self._totals_of(counts), self._dates.as_of, self._dates.maturity)
+        return in_the_window(lost.outages(unmatched_events), self._dates.days)
+
+    def _totals_of(self, counts: Counts) -> Totals:
+        if self._totals is None or self._totals.counts is not counts:
+            self._totals = Totals(counts, counts.daily[0])
+        return self._totals
 
     def _misfiled(self, counts: Counts, labels: JoinedLabels) -> list[Outage]:
         """Find events that --labels-partition hides from their predictions."""
@@ -128,11 +139,11 @@ class LabelChecker:
         if not (counted := self.counted):
             return []
         matched, lost = counted.events - counted.unmatched_events, counted.unmatched_events
-        if not are_predicted(counts, matched, lost):
+        if not are_predicted(totals := self._totals_of(counts), matched, lost):
             return []
         if rules := labels.by_key_alone(counted.days):
             lost = self._unmatched(labels, counted.days, rules)
-            if not are_predicted(counts, matched, lost):
+            if not are_predicted(totals, matched, lost):
                 return []
         return [self._of_all_rows("unknown keys", counts, counted, lost)]
 
@@ -143,7 +154,13 @@ class LabelChecker:
         matched = counted.events - counted.unmatched_events
         numbers = matched, matched + lost, counts.rows_read
         return Outage(
-            "labels_missing", measure, None, counted.days, *numbers, left_out=self._dates.days
+            "labels_missing",
+            measure,
+            None,
+            counted.days,
+            *numbers,
+            left_out=self._dates.days,
+            standing=True,
         )
 
 

@@ -1,10 +1,17 @@
 """`netbenefit run`: count, analyse, publish."""
 
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+from netbenefit_spark.pipeline.checking.monitor import Monitor
 from netbenefit_spark.pipeline.console import Steps
 from netbenefit_spark.pipeline.count import SparkOnDemand, check_places, count, with_a_plan
 from netbenefit_spark.pipeline.publishing import outputs
 from netbenefit_spark.pipeline.settings import RunSettings
 from netbenefit_spark.plan.plan import Plan
+
+if TYPE_CHECKING:
+    from netbenefit_spark.engines.spark.out_table import OutTable
 
 
 def dry_run(settings: RunSettings, steps: Steps, debug: bool = False) -> Plan:
@@ -18,24 +25,36 @@ def run(settings: RunSettings, steps: Steps, debug: bool = False) -> outputs.Res
     check_places(settings.inputs, {"--out": settings.out})
     outputs.check_out(settings.study, settings)
     with SparkOnDemand(settings.execution, steps, debug) as spark:
-        if not settings.out_table:
-            counts, counting = count(settings, spark, steps)
+        tables = _out_tables(settings, spark) if settings.out_table else []
+        counts, counting, totals = count(settings, spark, steps)
+        if not tables:
             spark.close()  # frees the cluster, and the JVM's threads, during the analysis
-            return outputs.analyse_and_publish(counts, settings, steps, counting)
-        from netbenefit_spark.engines.spark.out_table import OutTable, path_of_table
+        monitored = None
+        if totals:
+            with steps.step("history", "Reading the history"):
+                monitor = Monitor(counts, totals, settings)
+            counts, monitored = monitor.counts, monitor.monitored
 
-        if (path := path_of_table(settings.out_table)) and not path.startswith("dbfs:"):
+        def to_tables(result: outputs.Result) -> None:
+            with steps.step("out_table", "Writing --out-table") if tables else nullcontext():
+                for table in tables:
+                    days, run_id = counts.origins[0].window, result.manifest["run_id"]
+                    table.replace(result.table(table.content), days, run_id)
+
+        return outputs.analyse_and_publish(counts, settings, steps, counting, to_tables, monitored)
+
+
+def _out_tables(settings: RunSettings, spark: SparkOnDemand) -> "list[OutTable]":
+    from netbenefit_spark.engines.spark.out_table import OutTable, path_of_table
+
+    for _, table in settings.out_table:
+        if (path := path_of_table(table)) and not path.startswith("dbfs:"):
             check_places(settings.inputs, {"--out-table": path})
-        name, day = settings.presentation.name, settings.dates.as_of or settings.dates.date_to
-        assert name and day  # the settings refuse --out-table without them  # noqa: PT018
-        table = OutTable(
-            spark().spark, settings.out_table, settings.out_table_format, settings.study, name, day
+    name, day = settings.presentation.name, settings.dates.as_of or settings.dates.date_to
+    assert name and day  # the settings refuse --out-table without them  # noqa: PT018
+    return [
+        OutTable(
+            spark().spark, table, settings.out_table_format, settings.study, name, day, content
         )
-        counts, counting = count(settings, spark, steps)
-
-        def to_table(result: outputs.Result) -> None:
-            with steps.step("out_table", "Writing --out-table"):
-                (origin,) = counts.origins
-                table.replace(result.table("curves"), origin.window, result.manifest["run_id"])
-
-        return outputs.analyse_and_publish(counts, settings, steps, counting, to_table)
+        for content, table in settings.out_table
+    ]

@@ -1,6 +1,8 @@
 """The settings of each command: groups from `study`, and a few of its own."""
 
-from collections.abc import Iterator, Mapping
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -16,7 +18,7 @@ from netbenefit_spark.study.options import (
     Presentation,
 )
 from netbenefit_spark.study.outages import DATA_KINDS
-from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting
+from netbenefit_spark.study.settings import REQUIRED, SettingsGroup, setting, settings_of
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.study.values import parsers
 from netbenefit_spark.study.values.parsers import PathArg, Texts
@@ -32,6 +34,10 @@ _BREACHES = (
     "fallen",
     "excluded",
 )
+
+
+def _keys(group: type) -> set[str]:
+    return {declared.key for declared in settings_of(group).values()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,11 +121,42 @@ class AnalyzeSettings(AnalysisSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Monitoring(SettingsGroup):
+    """What `run` and `check` must agree on to find the same breaches."""
+
+    baseline_root: str | None = setting(
+        "DIR", "the folder of the earlier nights' results, if they are not beside this one", **_PATH
+    )
+    max_excluded: float = setting(
+        "SHARE", "the most rows that a stratum may have left out", 0.1, parse=parsers.proportion
+    )
+    false_alarm: float = setting(
+        "P",
+        "the chance of naming harm in a result, or a fall in a year, in error",
+        FALSE_ALARM,
+        parse=parsers.proportion,
+    )
+
+
+def _out_tables(given: PathArg | Iterable[PathArg]) -> tuple[tuple[str, str], ...]:
+    """Return what each table takes, and its name."""
+    names = map(parsers.path, [given] if isinstance(given, str | os.PathLike) else given)
+    found = (re.fullmatch(r"(?s)(?:(curves|summary|decisions)=)?(.+)", name) for name in names)
+    return tuple(dict.fromkeys((match[1] or "curves", match[2]) for match in found if match))
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunSettings(AnalysisSettings, CountSettings):
     positional = "data"
     options: Options
-    out_table: str | None = setting(
-        "NAME", "also publish the curves to this table, or Delta table's path", **_PATH
+    monitoring: Monitoring
+    out_table: tuple[tuple[str, str], ...] = setting(
+        "NAME",
+        "also publish the curves to this table, or Delta table's path; or summary=NAME, or decisions=NAME",
+        (),
+        accepts=PathArg | Iterable[PathArg],
+        parse=_out_tables,
+        repeatable=True,
     )
     out_table_format: Literal["delta", "iceberg"] | None = setting(
         "F", "the format to create --out-table in"
@@ -133,8 +170,19 @@ class RunSettings(AnalysisSettings, CountSettings):
             return replace(study, by=(*study.by, (parsers.named(pool),)))
         return study
 
+    @classmethod
+    def own_part(cls, file: dict[str, Any]) -> dict[str, Any]:
+        """The job's file may also hold the settings of `check`."""
+        of_check = _keys(CheckSettings) - _keys(cls)
+        return {key: value for key, value in file.items() if key not in of_check}
+
     def faults(self) -> Iterator[str]:
         yield from super().faults()
+        contents, tables = ({*side} for side in zip(*self.out_table or [("", "")], strict=True))
+        if min(len(contents), len(tables)) < len(self.out_table):
+            yield "--out-table takes one table for each of the curves, summary=NAME and decisions=NAME."
+        if "decisions" in contents and self.options.threshold is None:
+            yield "--out-table decisions=NAME needs --cost-ratio or --decision-threshold."
         if self.out_table and not (
             self.presentation.name and (self.dates.as_of or self.dates.date_to)
         ):
@@ -164,27 +212,32 @@ class CheckSettings(Command):
     baseline: str | None = setting(
         "DIR", "an earlier result, to find where gain has fallen", **_PATH
     )
-    baseline_root: str | None = setting(
-        "DIR", "a folder of results: the baseline is its latest with earlier days", **_PATH
+    monitoring: Monitoring
+    new_only: bool = setting("", "only a breach that is new tonight sets the exit status", False)
+    accept: tuple[str, ...] = setting(
+        "ID", "close this breach, and take its new level as the usual one", (), **_TEXTS
     )
     as_of: date | None = setting("DATE", "refuse the result of another night", **DAY)
     fail_on: tuple[str, ...] = setting("KIND", "only breaches of this kind count", (), **_TEXTS)
     ignore: tuple[str, ...] = setting("KIND", "breaches of this kind are only notes", (), **_TEXTS)
     model: tuple[str, ...] = setting("NAME", "check this model only", (), **_TEXTS)
-    max_excluded: float = setting(
-        "SHARE", "the most rows that a stratum may have left out", 0.1, parse=parsers.proportion
-    )
-    false_alarm: float = setting(
-        "P", "the chance of any alarm when nothing is amiss", FALSE_ALARM, parse=parsers.proportion
-    )
     json: bool = setting("", "print JSON", False)
     options: Preference
+
+    @classmethod
+    def own_part(cls, file: dict[str, Any]) -> dict[str, Any]:
+        """In the file of `run`, `model` is a column, and the result has its own night and threshold."""
+        of_run = _keys(RunSettings)
+        if not file.keys() & (of_run - _keys(cls)):
+            return file
+        own = {key: value for key, value in file.items() if key not in of_run - _keys(Monitoring)}
+        return ({"result": file["out"]} if "out" in file else {}) | own
 
     def counts_as_a_breach(self, kind: str) -> bool:
         return kind in (self.fail_on or [kind]) and kind not in self.ignore
 
     def faults(self) -> Iterator[str]:
-        if self.baseline and self.baseline_root:
+        if self.baseline and self.monitoring.baseline_root:
             yield "give either --baseline or --baseline-root."
         for kind in (*self.fail_on, *self.ignore):
             if kind not in _BREACHES:

@@ -11,6 +11,7 @@ from itertools import chain, groupby
 import pyarrow as pa
 
 from netbenefit_spark.counts.counts import Counts, without_idle_models
+from netbenefit_spark.counts.daily import at_thresholds
 from netbenefit_spark.errors import LimitError
 from netbenefit_spark.pipeline.console import Advance, unseen
 from netbenefit_spark.pipeline.jobs import Jobs
@@ -113,7 +114,10 @@ class _Summation:
 
     def _kept_sum(self, block: Block, days: Window, parts: Callable[[], list[Counts]]) -> Counts:
         # A row dated 9999-12-31 is in no bundle's days, but it is in a window with no end.
-        content = digest(block, self._portion.recipe.study.period, date.max in self._window)
+        recipe = self._portion.recipe
+        content = digest(
+            block, recipe.study.period, recipe.daily_thresholds, date.max in self._window
+        )
         file = store_folders.sum_file(self._folder, days, content)
         if self._is_stored(block) and (counts := self._store.load(file)):
             return counts
@@ -151,7 +155,9 @@ class _Summation:
         return stored.tails if stored else None
 
     def _in_window(self, by_day: Counts) -> Counts:
-        study, by_day = self._portion.recipe.study, replace(by_day, tails=())
+        recipe, study = self._portion.recipe, self._portion.recipe.study
+        daily = tuple(at_thresholds(tally, recipe.daily_thresholds) for tally in by_day.daily)
+        by_day = replace(by_day, tails=(), daily=daily)
         return by_day.within(self._window, study.period) if study.date else by_day
 
     def _in_jobs(self, lacking: list[EntryKey]) -> Iterator[list[EntryKey]]:

@@ -39,8 +39,12 @@ class Planner:
         dates: Dates,
         execution: Execution,
         zone_is_given: bool,
+        threshold: float | None,
     ) -> None:
-        """`sources` are the predictions, and then the labels if they are apart."""
+        """`sources` are the predictions, and then the labels if they are apart.
+
+        `threshold` is the decision threshold, at which a nightly job is monitored.
+        """
         sources = with_standing_labels(engine, sources, study, inputs, dates.as_of)
         self._engine, self._sources, self._inputs = engine, sources, inputs
         self._dates, self._checks = dates, execution.data_checks
@@ -52,6 +56,7 @@ class Planner:
         self._store = Location.of(execution.store or "") if usable else None
         self._fault: OSError | None = None
         self._zone_is_given = zone_is_given
+        self._monitored = () if threshold is None or not dates.as_of else (threshold,)
         self._held: HeldKeys | None = None
 
     def plan(self, reason: str, admit: Callable[[Sequence[Part]], None]) -> Plan:
@@ -131,8 +136,10 @@ class Planner:
         self, predictions: Predictions, labels: LabelSource, folder: Location | None
     ) -> Portion:
         study, window = replace(self._study, follow_up_end=labels.follow_up_end), self._dates.days
-        totals = self._checks and bool(self._dates.as_of or labels.assumes_non_events)
-        recipe = Recipe(study, window, totals, sampled=self._sampled, sampled_days=window)
+        totals = bool(self._dates.as_of or (self._checks and labels.assumes_non_events))
+        recipe = Recipe(
+            study, window, totals, self._monitored, sampled=self._sampled, sampled_days=window
+        )
         history = History(predictions, labels, window) if study.silenced else None
         bundles = (
             history.in_window
@@ -153,7 +160,12 @@ class Planner:
         shelf = self._shelf(self._folder(study, [source]), keys)
         return [
             Portion(
-                Scan("daily_totals", source, Recipe(study, days, daily_totals=True), optional=True),
+                Scan(
+                    "daily_totals",
+                    source,
+                    Recipe(study, days, True, self._monitored),
+                    optional=True,
+                ),
                 [Bundle([p], days=predictions.days([p])) for p in predictions.in_window(days)],
                 shelf,
             )

@@ -69,6 +69,7 @@ def stored_scan(scan: Scan) -> Scan:
         study=_by_day(study),
         window=window,
         daily_totals=totals,
+        daily_thresholds=study.thresholds if study.date else (),
         keeps_tails=study.silenced,
     )
     return replace(scan, recipe=recipe, notes_matches=True)
@@ -108,7 +109,7 @@ class Keys:
         if depends_on_the_window(self._study) and not window.holds(bundle.days):
             marks.append(window)
         left_out = [
-            (outage.stratum, outage.model, outage.left_out.cut_to(days))
+            (outage.kind, outage.stratum, outage.model, outage.left_out.cut_to(days))
             for outage in outages
             if outage.left_out and outage.left_out.overlaps(days)
         ]

@@ -1,7 +1,7 @@
 """The report: one HTML file that opens offline."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -15,6 +15,7 @@ from netbenefit_spark.analysis.cautions.outage_effects import outages_of
 from netbenefit_spark.analysis.cautions.outage_sentences import outage_notices
 from netbenefit_spark.analysis.estimation.unscored import rows_left_out
 from netbenefit_spark.analysis.grid import Grid
+from netbenefit_spark.monitoring.lives import Record
 from netbenefit_spark.report.alerts import alerts_data
 from netbenefit_spark.report.disclosure.protection import protect
 from netbenefit_spark.report.disclosure.shown import Shown
@@ -26,6 +27,7 @@ from netbenefit_spark.report.page_data import page_data
 from netbenefit_spark.report.theme import PALETTE, VERDICTS
 from netbenefit_spark.report.views import View, views_of
 from netbenefit_spark.report.words import findings
+from netbenefit_spark.report.words.breaches import open_breaches
 from netbenefit_spark.report.words.comparison import comparison_data
 from netbenefit_spark.report.words.sentences import Wording, percent
 from netbenefit_spark.study.dates import shown_length
@@ -44,6 +46,7 @@ def render_report(
     made: Mapping[str, str],
     presentation: Presentation,
     picture: bytes | None = None,
+    breaches: Sequence[Record] = (),
 ) -> str:
     """`made` is shown as it is, under "How it was made".
 
@@ -81,6 +84,7 @@ def render_report(
     withholds = any(shown.withheld.any() for shown in groupings)
     fewest = analysis.counts.rows_read + 1 if withholds else min_patients
     data = overall_data(analysis, curves, overall, words)
+    data["breaches"] = open_breaches(analysis, breaches, min_patients)
     if study.pairs:
         gains = curves["gain"][0, : len(study.scores), data["start"]]
         data["comparison"] = comparison_data(

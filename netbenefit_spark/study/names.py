@@ -42,6 +42,7 @@ OUTPUT_COLUMNS = frozenset(
     action intercept slope new_gain new_gain_low new_gain_high tipping_point
     rows_needed more_rows evsi in_use
     alerts alerts_difference lead_time lead_time_q1 lead_time_q3
+    analysis as_of run_id
     """.split()  # noqa: SIM905
 )
 

@@ -7,11 +7,22 @@ from typing import Literal, NamedTuple, get_args
 from netbenefit_spark.study.dates import ALL_DATES, Window
 from netbenefit_spark.study.names import SITE
 
-DataKind = Literal["stale", "volume", "stratum_missing", "labels_missing", "constant_score"]
+DataKind = Literal[
+    "stale",
+    "volume",
+    "stratum_missing",
+    "labels_missing",
+    "constant_score",
+    "alert_rate",
+    "event_rate",
+]
 DATA_KINDS: tuple[str, ...] = get_args(DataKind)
+RATE_KINDS = "alert_rate", "event_rate"  # these cost no row, and may be real
 Measure = Literal[
     "rows",
+    "extra rows",
     "scores",
+    "flagged",
     "labels",
     "events",
     "matched events",
@@ -23,7 +34,7 @@ Measure = Literal[
 
 @dataclass(frozen=True)
 class Outage:
-    """Some days on which a stratum, or all rows, had credibly too few of something."""
+    """Some days on which a stratum, or all rows, had credibly too few or many of something."""
 
     kind: DataKind
     measure: Measure
@@ -33,11 +44,14 @@ class Outage:
     expected: float | None  # a constant score has no such number
     rows: float  # how many rows never arrived, or lost their label or their score
     model: str | None = None
-    score: float | None = None  # the constant one
+    score: float | None = None  # the constant one, if every row had it
     began: str | None = None  # a stratum whose rows began just as this one's stopped
     # The days whose rows, or whose scores if there is a `model`, no figure may rest on.
     left_out: Window | None = None
     site: str | None = None  # in counts that were added as named sites
+    share: float = 1  # of the rows that had the constant score
+    ended: bool = False  # the level before it has since come back
+    standing: bool = False  # it holds on all the days read, so it is no change in time
 
     @property
     def where(self) -> dict[str, str]:

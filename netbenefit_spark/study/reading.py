@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from netbenefit_spark.study.dates import ALL_DATES, DateOrder, Window
 
 # Part of the store's key. Raise it with any change that can give the same rows other counts.
-READING_RULES = 8
+READING_RULES = 9
 
 
 @dataclass(frozen=True)

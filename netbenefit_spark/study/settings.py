@@ -42,6 +42,11 @@ def setting(metavar: str, help: str, default: Any = None, **more: Any) -> Any:
 class SettingsGroup:
     """A dataclass of settings."""
 
+    @classmethod
+    def own_part(cls, file: dict[str, Any]) -> dict[str, Any]:
+        """Return the keys of a configuration file that are not another command's."""
+        return file
+
     def faults(self) -> Iterator[str]:
         """Yield the conflicts between settings that are each valid by themselves."""
         yield from ()

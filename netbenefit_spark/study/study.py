@@ -65,6 +65,7 @@ class Study(StudySettings):
             marker=self.marker,
             model_column=self.model_column,
             by=self.by,
+            thresholds=self.thresholds,
             date=self.date,
             time_zone=self.time_zone,
         )

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
+from benchmarks.monitor import HEALTHY, kinds_in_a_year
 from benchmarks.network import Network, scored_often
-from benchmarks.outages import HEALTHY, healthy_nights
 from netbenefit_spark.analysis.cautions.outage_effects import outages_of
 from tests.outages import NIGHT, STUDY, counted, found, net_benefit, on, patients
 
@@ -21,9 +21,8 @@ FINISHED = {"as_of": None, "window": None, "maturity": None, "date_to": "2024-02
 
 @pytest.mark.slow_after(1)
 @pytest.mark.parametrize("name", HEALTHY)
-def test_300_healthy_sites_raise_nothing_around_easter(name):
-    nights = healthy_nights(HEALTHY[name], range(89, 102, 4), seed=1)
-    assert [outage for counts in nights for outage in outages_of(counts)] == []
+def test_a_healthy_network_raises_nothing_through_easter(name):
+    assert kinds_in_a_year(HEALTHY[name], seed=1, days=70) == set()
 
 
 HARMLESS = {
@@ -169,7 +168,7 @@ def test_the_largest_hospital_s_outage_is_not_taken_for_the_network_s():
 
 def test_two_outages_at_once_are_both_left_out():
     stalled = on(T, "2024-02-03")
-    counts = counted(T.assign(y=T.y * ~(H3 | stalled)))
+    counts = counted(T, labels=with_other_keys(H3).drop(T.index[stalled], errors="ignore"))
     assert {one[1] for one in found(counts)} == {None, "H3"}
     assert counts.rows_used == (WINDOW & ~H3 & ~stalled).sum()
 
@@ -229,7 +228,7 @@ def test_labels_stall_in_the_table_s_own_column(missing):
 
 
 def test_events_that_stop_cost_every_prediction_whose_window_reaches_the_gap():
-    log, events = scored_often(Network.of_eight().patients(38))
+    log, events = scored_often(Network.of_equals(8).patients(38))
     job = (
         STUDY | NIGHT | {"outcome": None, "event_time": "onset", "within": "48h", "labels_on": "id"}
     )

@@ -63,7 +63,7 @@ def test_labels_that_match_nothing(count, by_day):
 
 @pytest.mark.parametrize(("store", "recurring"), [(None, False), ("store", False), ("store", True)])
 def test_events_that_no_prediction_came_before(count, store, recurring):
-    log, events = scored_often(Network.of_eight().patients(38)[::10])
+    log, events = scored_often(Network.of_equals(8).patients(38)[::10])
     log = log[(log.id % 70 > 0) & (log.day < "2024-02-08")]
     events["onset"] += (events.id % 9 - 2) * pd.Timedelta("11h")  # before or long after a stay
     write(log.assign(folder=log.day), "rows", "folder")

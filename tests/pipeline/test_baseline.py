@@ -92,7 +92,8 @@ def test_a_missing_site_changes_the_mix_and_is_no_fall(check, broken):
     hit = (rows.hospital == "H3") == (broken == "now")
     for name, night in ("then", "2024-01-31"), ("now", "2024-02-08"):
         lost = hit & (rows.hospital < "H5") & (name == broken)
-        publish(name, rows.assign(y=rows.y * ~lost), night)
+        labels = rows.assign(id=rows.id.mask(lost, -rows.id - 1)).query("y == 1")[["id", "y"]]
+        nb.analyze(counted(rows, as_of=night, window="7d", labels=labels), out=name, cost_ratio=9)
     answer = json.loads(check("now", "--baseline", "then", "--json").out)
     assert "fallen" not in {breach["kind"] for breach in answer["breaches"]}
     assert "has changed the mix of patients" in " ".join(answer["notes"])

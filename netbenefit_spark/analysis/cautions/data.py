@@ -42,6 +42,7 @@ _WHY = {
     Reason.missing_weight: "with no weight",
     Reason.missing_patient: "with no patient id",
     Reason.missing_date: "with no date",
+    Reason.repeated_load: "of days that were loaded more than once",
     Reason.missing_lookup: "with no row in a lookup that --where needs",
     Reason.invalid_outcome: "with an unknown label",
     Reason.invalid_score: "with an invalid score",

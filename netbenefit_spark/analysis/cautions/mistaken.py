@@ -34,14 +34,28 @@ TWO_SIDED = (
     f"distance from normal with --column{_OR}"
 )
 IN_A_PART = f"{_LEAD}these rows mix in strata that show one. Leave those out with --where{_OR}"
-MISTAKES = OUTCOME_NAME, ALL_EVENTS, REVERSED, TOO_HIGH, TOO_LOW, CODE, TWO_SIDED, IN_A_PART
+IN_AN_OUTAGE = (
+    f"{_LEAD}some of these rows have an event rate that changed suddenly, or one score for many. "
+    "Mend the data or, if they are right, accept the breach with netbenefit check --accept"
+)
+MISTAKES = (
+    OUTCOME_NAME,
+    ALL_EVENTS,
+    REVERSED,
+    TOO_HIGH,
+    TOO_LOW,
+    CODE,
+    TWO_SIDED,
+    IN_A_PART,
+    IN_AN_OUTAGE,
+)
 
 
 @dataclass(frozen=True)
 class Mistake:
     model: int
     reason: str  # one of MISTAKES
-    text: str  # the evidence, and what to write instead
+    text: str  # the evidence, and what to write instead. An outage has its own notice, and none
     by: Grouping = ()
     keys: tuple[Key, ...] = ((),)  # the strata that show the mistake. By default, all rows as one
     sways_mixtures: bool = False  # so much that all rows, and other groupings, are in doubt too
@@ -74,7 +88,10 @@ def withheld(mistakes: Sequence[Mistake], tally: Tally, thresholds: Floats) -> d
     """Return, by reason, what has no verdict: (stratum, threshold)."""
     found: dict[str, Bools] = {}
     own = [(mistake, mistake.reason, mistake.holds_in(tally)) for mistake in mistakes]
-    for mistake, reason, strata in own + [(m, IN_A_PART, m.sways(tally)) for m in mistakes]:
+    mixed = [
+        (m, m.reason if m.reason == IN_AN_OUTAGE else IN_A_PART, m.sways(tally)) for m in mistakes
+    ]
+    for mistake, reason, strata in own + mixed:
         if (where := strata[:, None] & mistake.applies_at(thresholds)).any():
             found[reason] = where | found.get(reason, False)
     return found

@@ -9,7 +9,7 @@ from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.study.names import PERIOD
-from netbenefit_spark.study.outages import Outage
+from netbenefit_spark.study.outages import RATE_KINDS, Outage
 
 _UNEVEN = 1.5  # on an outage's days, a stratum may have had this multiple of its usual share
 
@@ -28,7 +28,8 @@ def skipped_checks(counts: Counts) -> list[str]:
 
 def outages_in_the_figures(counts: Counts) -> list[Outage]:
     """Return those that cost some rows their label or their score, on the days analysed."""
-    return [outage for outage in outages_in_the_window(counts) if outage.measure != "rows"]
+    outages = outages_in_the_window(counts)
+    return [o for o in outages if o.measure != "rows" and o.kind not in RATE_KINDS]
 
 
 def outages_in_the_window(counts: Counts) -> list[Outage]:

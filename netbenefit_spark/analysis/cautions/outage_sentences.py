@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 
 from netbenefit_spark.study.dates import Window
-from netbenefit_spark.study.outages import Outage
+from netbenefit_spark.study.outages import RATE_KINDS, Outage
 
 _MOST_SHOWN = 8
+_IF_KEPT = {
+    "events": "The change may be real, or labels may be lost, so the rows are kept.",
+    "flagged": "Its inputs may have changed.",
+}
 _WHY_UNMATCHED = {
     "matched events": (
         "are filed under another day than their prediction, so --labels-partition hides them."
@@ -26,29 +30,45 @@ def outage_in_words(outage: Outage, numbers: bool = True) -> str:
     where = ", ".join(f"{column} {value}" for column, value in outage.where.items())
     scope = (f" for {where}" if where else "") + _on(outage.days)
     if outage.measure == "distinct scores":
-        same = f"the same score, {outage.score:g}, to all {outage.rows:,.0f} rows"
-        said = f"{outage.model} gave {same if numbers else 'every row the same score'}{scope}."
+        said = f"{outage.model} gave {_one_score(outage, numbers)}{scope}."
     elif outage.measure in _WHY_UNMATCHED:
         lost = f"{(outage.expected or 0) - outage.seen:,.0f} of {outage.expected:,.0f}"
         said = f"{lost if numbers else 'Many'} events{scope} {_WHY_UNMATCHED[outage.measure]}"
     else:
-        said = _shortfall(outage, scope, numbers)
+        said = _too_few_or_many(outage, scope, numbers)
     if outage.began:
         return f"{said} Rows for {outage.began} began then: was it renamed?"
     if not outage.left_out:
-        return said
+        return f"{said} {_IF_KEPT.get(outage.measure, '')}".rstrip()
     days = "" if outage.left_out == outage.days else _on(outage.left_out)
     if outage.model:
         return f"{said} Its scores{days} are left out."
+    if outage.measure == "extra rows":
+        return f"{said} They seem to be loaded more than once, so the rows{days} are left out."
     return f"{said} Labels seem to be missing, so the rows{days} are left out as pending."
 
 
-def _shortfall(outage: Outage, scope: str, numbers: bool) -> str:
-    rows = f"only {outage.seen:,.0f} row{'s' * (outage.seen > 1)}" if outage.seen else "no rows"
-    rows = rows if numbers else "far too few rows"
+def _one_score(outage: Outage, numbers: bool) -> str:
+    if outage.score is None:
+        share = f"{outage.share:.0%} of {outage.rows:,.0f}" if numbers else "many"
+        return f"one and the same score to {share} rows"
+    every = f"the same score, {outage.score:g}, to all {outage.rows:,.0f} rows"
+    return every if numbers else "every row the same score"
+
+
+def _too_few_or_many(outage: Outage, scope: str, numbers: bool) -> str:
+    too_many = outage.seen > (outage.expected or 0)
+    rows = f"{'only ' * (not too_many)}{outage.seen:,.0f} row{'s' * (outage.seen > 1)}"
+    rows = (
+        (rows if outage.seen else "no rows")
+        if numbers
+        else f"far too {'many' if too_many else 'few'} rows"
+    )
     said = {
         "rows": f"{rows.capitalize()} arrived",
+        "extra rows": f"{rows.capitalize()} arrived",
         "scores": f"{outage.model} scored {rows}",
+        "flagged": f"{outage.model} flagged {rows}",
         "labels": f"{rows.capitalize()} had a label",
         "events": f"{rows.capitalize()} had the event",
     }[outage.measure]
@@ -61,7 +81,10 @@ def _shortfall(outage: Outage, scope: str, numbers: bool) -> str:
 def outage_notices(outages: Sequence[Outage], numbers: bool = True) -> list[str]:
     """Return the sentences that lead a summary. Outages that changed the figures come first."""
     ordered = sorted(outages, key=lambda outage: outage.left_out is None)
-    said = [f"Data outage: {outage_in_words(outage, numbers)}" for outage in ordered[:_MOST_SHOWN]]
+    said = [
+        f"{'Sudden change' if o.kind in RATE_KINDS else 'Data outage'}: {outage_in_words(o, numbers)}"
+        for o in ordered[:_MOST_SHOWN]
+    ]
     if (more := len(outages) - len(said)) > 0:
         said.append(f"`netbenefit check` lists these outages and {more:,} more.")
     if any(outage.left_out for outage in outages):

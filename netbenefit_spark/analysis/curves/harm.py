@@ -66,18 +66,22 @@ def _is_harmful(strategy: Strategy, level: float) -> Bools:
     return suspected & below_a_default(ExactIntervals(wilson, undecided))
 
 
-def is_no_chance(context: Context, tally: Tally, model: int, harmful: Bools) -> Bools:
+def is_no_chance(
+    context: Context, tally: Tally, model: int, harmful: Bools, level: float | None = None
+) -> Bools:
     """Return where a `harmful` verdict, by (stratum, threshold), needs no stricter test.
 
     All patients together are one test, and a stratum is one of many. But harm is no surprise where
-    a score that ranks the other patients has credibly stopped doing so.
+    a score that ranks the other patients has credibly stopped doing so, at the strict `level`.
     """
     suspects = np.asarray(harmful.any(axis=1))
     if not (tally.columns and suspects.any()):
         return harmful
     (usual,), _ = ranking_with_error(context, context.binary(context.overall, model))
     own, se = ranking_with_error(context, context.binary(tally.only(suspects), model))
-    z, strict_z = special.ndtri((1 + np.array([context.options.level, harm_level(context)])) / 2)
+    z, strict_z = special.ndtri(
+        (1 + np.array([context.options.level, level or harm_level(context)])) / 2
+    )
     suspects[suspects] = (own - z * se < 0.5) & (own + strict_z * se < usual)
     return np.asarray(harmful & suspects[:, None])
 

@@ -175,7 +175,11 @@ class Remedy:
         no_interval = bool(block.context.reweighting and block.context.study.clustered)
         moved = self._today.shares_its_catches | unknown.get(reasons.MOVED, False)
         unknown[reasons.MOVED] = moved
-        rows_cannot_help = absent | in_an_outage | now.unsettled | no_interval | moved
+        shifted = (
+            self._rescued & block.context.has_a_new_alert_rate(block.tally, self._model)[:, None]
+        )
+        unknown[reasons.NEW_ALERT_RATE] = shifted
+        rows_cannot_help = absent | in_an_outage | now.unsettled | no_interval | moved | shifted
         rows_cannot_help |= self._today.mistaken & (self._today.proportions.n > 0)
         action = first_of(
             {

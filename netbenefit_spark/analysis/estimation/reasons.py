@@ -43,7 +43,11 @@ MOVED = (
     "patients move between strata, so alerts in one catch the events of another: decide --by a "
     "column that is fixed for the whole stay"
 )
-UNSETTLED = *MISTAKES, *WAITS_FOR, MOVED
+NEW_ALERT_RATE = (
+    "another cut-off seems better, but the share of patients flagged changed suddenly: find the "
+    "cause first, and accept the breach with netbenefit check --accept if the scores are right"
+)
+UNSETTLED = *MISTAKES, *WAITS_FOR, MOVED, NEW_ALERT_RATE
 LABELS_MISSING = "the labels of these rows are missing, in a data outage"
 SCORES_MISSING = "the scores of these rows are stuck or missing, in a data outage"
 OF_NO_ROWS = LABELS_MISSING, SCORES_MISSING, NO_ROWS

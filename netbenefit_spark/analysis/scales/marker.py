@@ -68,6 +68,9 @@ class MarkerScale(Scale):
     def optimism(self, thresholds: Floats) -> Floats:
         return np.interp(thresholds, self.thresholds, self.optimisms)
 
+    def cutoff_at(self, threshold: float) -> float:
+        return float(self.cutoffs[np.searchsorted(self.risks, threshold) + 1])
+
     def cutoff_in_words(self, cutoff: float) -> tuple[str, str]:
         return f"{self.name} {cutoff:g}", "less" if self.falling else "more"
 

@@ -40,6 +40,10 @@ class Scale:
         """Return how much net benefit is flattered by cut-offs that were fitted to these rows."""
         return 0 * thresholds
 
+    def cutoff_at(self, threshold: float) -> float:
+        """Return the cut-off that stands for a threshold, or NaN if that flags nobody."""
+        return threshold
+
     def cutoff_in_words(self, cutoff: float) -> tuple[str, str]:
         """Return the cut-off, and the side of it that is flagged: "a score of 0.1" or "more"."""
         return f"a score of {cutoff:.5g}", "more"

@@ -1,4 +1,4 @@
-"""Publishing curves to a Delta or Iceberg table."""
+"""Publishing the curves, the summary or the decisions to a Delta or Iceberg table."""
 
 import re
 import time
@@ -31,6 +31,7 @@ _KEYS = ("analysis", "as_of")
 _LINEAGE = ("window_from", "window_to", "run_id")
 _FORMATS = ("delta", "iceberg")
 _TRIES = 4
+_ONLY_IN = {"curves": "net_benefit", "summary": "auroc", "decisions": "action"}
 
 
 def path_of_table(name: str) -> str | None:
@@ -51,10 +52,11 @@ class OutTable:
         study: Study,
         analysis: str,
         as_of: date,
+        content: str = "curves",
     ) -> None:
-        """Checks, before any counting, that the table can take this study's curves."""
+        """Checks, before any counting, that the table can take this study's `content`."""
         self._spark, self._given, self._models = spark, name, study.model_names
-        self._analysis, self._as_of = analysis, as_of
+        self._analysis, self._as_of, self.content = analysis, as_of, content
         self._ours = (F.col("analysis") == analysis) & (F.col("as_of") == F.lit(as_of))
         for stratum in study.stratum_names:
             if stratum.casefold() in _KEYS + _LINEAGE or re.search(r"[ ,;{}()\n\t=]", stratum):
@@ -70,10 +72,10 @@ class OutTable:
             if not exists:
                 check_log_store(spark, self._uri or "", is_shared=lambda: False)
                 return
-            if self._form not in _FORMATS or {*_KEYS, "model", "net_benefit"} - set(
+            if self._form not in _FORMATS or {*_KEYS, "model", _ONLY_IN[content]} - set(
                 spark.table(self._name).columns
             ):
-                raise self._not_of_curves()
+                raise self._of_something_else()
             self._check_rows()
 
     def _check_path(self, folder: Location | None, form: str | None) -> bool:
@@ -84,7 +86,7 @@ class OutTable:
         if folder is None:  # only Spark can open it
             return self._spark.catalog.tableExists(self._name)
         if folder.info().is_file or (folder.listing() and table_kind(folder) != "Delta"):
-            raise self._not_of_curves()
+            raise self._of_something_else()
         folder.check_writable()
         with suppress(AnalysisException):  # there is no table yet. A missing connector is raised.
             resolve(self._spark.read.format("delta").load(self._uri))
@@ -107,9 +109,9 @@ class OutTable:
             )
         return exists
 
-    def _not_of_curves(self) -> UsageError:
+    def _of_something_else(self) -> UsageError:
         return UsageError(
-            f"--out-table {self._given} exists, and is not a Delta or Iceberg table of curves. "
+            f"--out-table {self._given} exists, and is not a Delta or Iceberg table of {self.content}. "
             "Name a new table, and it will be created."
         )
 
@@ -123,7 +125,7 @@ class OutTable:
     def _check_models(self) -> None:
         """Rows with none of our models are another analysis, and not an earlier try of this one."""
         rows = self._spark.table(self._name).where(self._ours).select("model").distinct().collect()
-        models = {row[0] for row in rows} - {TREAT_ALL, TREAT_NONE}
+        models = {row[0] for row in rows} - {TREAT_ALL, TREAT_NONE, None}
         if models and models.isdisjoint(self._models):
             raise UsageError(
                 f'{self._given} has rows of "{self._analysis}" for {self._as_of} with other models '
@@ -131,10 +133,10 @@ class OutTable:
                 "--name of its own, or delete those rows first."
             )
 
-    def replace(self, curves: pd.DataFrame, days: Window, run_id: str) -> None:
+    def replace(self, table: pd.DataFrame, days: Window, run_id: str) -> None:
         """One commit replaces the rows of this analysis and date, and no others."""
         lineage = F.lit(days.first).cast("date"), F.lit(days.last).cast("date"), F.lit(run_id)
-        rows = self._frame(curves).select(
+        rows = self._frame(table).select(
             F.lit(self._analysis).alias("analysis"),
             F.lit(self._as_of).alias("as_of"),
             "*",
@@ -172,24 +174,24 @@ class OutTable:
             f"{self._name} does not exist yet: say which kind to create, with --out-table-format."
         )
 
-    def _frame(self, curves: pd.DataFrame) -> DataFrame:
+    def _frame(self, table: pd.DataFrame) -> DataFrame:
         # Counts are doubles here, since a weighted analysis may share the table.
-        texts = [name for name, kind in curves.dtypes.items() if kind.kind == "O"]
-        names = [f"c{i}" for i in range(curves.shape[1])]
+        texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
+        names = [f"c{i}" for i in range(table.shape[1])]
         schema = T.StructType(
             [
                 T.StructField(c, T.StringType() if name in texts else T.DoubleType())
-                for c, name in zip(names, curves, strict=True)
+                for c, name in zip(names, table, strict=True)
             ]
         )
-        plain = curves.astype({name: float for name in curves if name not in texts}).set_axis(
+        plain = table.astype({name: float for name in table if name not in texts}).set_axis(
             names, axis=1
         )
         frame = self._spark.createDataFrame(plain, schema)
         return frame.select(
             *(
                 (F.col(c) if name in texts else F.nanvl(c, F.lit(None).cast("double"))).alias(name)
-                for c, name in zip(names, curves, strict=True)
+                for c, name in zip(names, table, strict=True)
             )
         )
 

@@ -6,6 +6,7 @@ corrects it. Nothing is multiplied or rounded, which could carry a score across 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,9 @@ class Buckets:
         placed = Placed(ranks_of(scores), *np.empty((2, len(scores)), np.int16))
         _place(scores, NOISE, self._edges, self._at_foot, self._bins, *placed)
         return placed
+
+
+buckets_for = lru_cache(maxsize=8)(Buckets)
 
 
 def ranks_of(scores: Floats) -> Array:

@@ -17,7 +17,7 @@ _POWERS = np.arange(-100, 101)  # of ten
 _DIGITS = np.where(_POWERS == 3, 4, 3)
 _LOWEST = 10 ** (_DIGITS - 1)  # by power of ten: the digits of its first edge
 _FIRST = np.cumsum(9 * _LOWEST) - 9 * _LOWEST  # and the number of that edge
-_STEPS = 2 * int(_FIRST[-1]) + 3  # from 0 up
+STEPS = 2 * int(_FIRST[-1]) + 3  # from 0 up
 _STARTS: Floats = np.power(10.0, _POWERS)
 _SCALES: Floats = np.power(10.0, _DIGITS - 1 - _POWERS)
 # By a float's binary exponent: the position of the power of ten below it, or -1.
@@ -49,8 +49,8 @@ class StepEncoder:
     """Numbers a marker's steps in order of arrival, so that its tables need few buckets."""
 
     def __init__(self) -> None:
-        self._numbers = np.zeros(2 * _STEPS, np.int32)  # from 1, and 0 for a step not yet seen
-        self._steps = np.zeros(2 * _STEPS, np.int32)
+        self._numbers = np.zeros(2 * STEPS, np.int32)  # from 1, and 0 for a step not yet seen
+        self._steps = np.zeros(2 * STEPS, np.int32)
         self._seen, self.room = 0, 1
 
     def buckets_at(self, steps: Ints, missing: Bools) -> Array:
@@ -93,7 +93,7 @@ def _number(
         if missing[row]:
             buckets[row] = NO_SCORE
             continue
-        at = np.uint64(steps[row] + _STEPS)
+        at = np.uint64(steps[row] + STEPS)
         if not numbers[at]:
             in_order[seen] = steps[row]
             seen += 1

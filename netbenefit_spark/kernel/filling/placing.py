@@ -1,7 +1,6 @@
 """Putting each kind of score into its buckets, and filling the tables that only that kind has."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,15 +16,13 @@ from netbenefit_spark.counts.tables import (
     rank_table,
     score_table,
 )
-from netbenefit_spark.kernel.filling.buckets import NO_SCORE, Buckets
+from netbenefit_spark.kernel.filling.buckets import NO_SCORE, buckets_for
 from netbenefit_spark.kernel.filling.builder import Places
 from netbenefit_spark.kernel.filling.marker_steps import StepEncoder, steps_of
 from netbenefit_spark.kernel.values.columns import Numbers
 from netbenefit_spark.study.edges import score_edges
 from netbenefit_spark.study.scores import Marker, Risk, Score
 from netbenefit_spark.study.study import Study
-
-_buckets = lru_cache(maxsize=8)(Buckets)
 
 
 class Targets(NamedTuple):
@@ -60,7 +57,7 @@ class _RiskPlacer:
         self.binning = Binning(score_edges(study.thresholds))
 
     def place(self, scores: Numbers, targets: Targets) -> Array:
-        placed = _buckets(self.binning.edges, scores.single).of(scores.values)
+        placed = buckets_for(self.binning.edges, scores.single).of(scores.values)
         weights = targets.per_row.get(WEIGHT)
         weighted = weights * scores.values if isinstance(weights, np.ndarray) else scores.values
         if self._ranked:
@@ -72,7 +69,7 @@ class _RiskPlacer:
         return placed.bucket
 
     def levels(self, scores: Numbers) -> Array:
-        return _buckets(self.binning.edges, scores.single).of(scores.values).bucket
+        return buckets_for(self.binning.edges, scores.single).of(scores.values).bucket
 
     def buckets_at(self, levels: Array, missing: Bools) -> Array:
         return np.where(missing, NO_SCORE, levels)

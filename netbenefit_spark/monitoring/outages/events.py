@@ -1,158 +1,116 @@
-"""Events that are missing, so that their rows were taken for non-events."""
+"""Changes in the event rate, and those among them that show that labels are missing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from netbenefit_spark.arrays import Floats, ratio
-from netbenefit_spark.counts.daily import LabelState
-from netbenefit_spark.monitoring.outages.pending import labels_missing, with_whole_strata
-from netbenefit_spark.monitoring.outages.series import Series
-from netbenefit_spark.monitoring.outages.shortfalls import (
-    DAYS_AROUND,
-    FEW,
-    NEARLY_NONE,
-    Share,
-    Shortfall,
-    lowest_of,
+from netbenefit_spark.monitoring.daily.table import Daily
+from netbenefit_spark.monitoring.daily.totals import Totals
+from netbenefit_spark.monitoring.outages.records import (
+    FALSE_EVENT_RATES,
+    FALSE_OUTAGES,
+    outage_of,
+    with_its_edges,
 )
+from netbenefit_spark.monitoring.outages.standing import events_that_never_match
+from netbenefit_spark.monitoring.series.changes import Change, Tester, backwards
+from netbenefit_spark.monitoring.series.watched import Series, Watched
 from netbenefit_spark.study.outages import Outage
 
-_DAYS_AROUND_WHEN_FINISHED = 14  # a finished study may span quiet seasons
-_OUTBREAK = 3  # times the other strata's rate
+_COLLAPSE = 0.2  # of the usual events. No season or outbreak's end goes so low
+_MOST_WITH_UNMATCHED = 0.5  # the same, where labels that match nothing account for the rest
 _NEARLY_ALL = 0.9
-_LARGE = 0.25  # of all the predicted events
-_FEWEST_OTHERS = 2  # strata with events, for a stratum with none to stand out
-_OVERPREDICTION = 3  # allowed for, beyond a low rate, when only the scores say what to expect
+_DAYS_BEFORE = 28
+_NO_CHANCE = 12  # patients who should have had the event, on days when none had
 
 
 @dataclass(frozen=True)
-class EventRules:
-    days_within: int  # --within, in days
+class LostEvents:
+    """Finds the rows that were taken for non-events only because their labels are missing."""
+
+    totals: Totals
+    watched: Watched
     maturity: int | None  # None for a finished study
-    unmatched_events: float  # in the labels' table, that match no prediction
 
-    def outages(self, every: Sequence[Series]) -> list[Outage]:
-        """Return the outages of the one column, or of all rows, that explains missing events best.
-
-        A hospital's outage also thins every age band, so the rest must be judged again without it.
-        """
-        overall, *by_column = (list(self._outages_in(series)) for series in every)
-        explaining = [
-            found
-            for series, found in zip(every[1:], by_column, strict=True)
-            if found and all(_others_are_healthy(series, found, gap) for gap in overall)
+    def outages(self, unmatched: float) -> list[Outage]:
+        """`unmatched` is the number of events in the labels' table that match no prediction."""
+        daily, study = self.totals.daily, self.totals.counts.study
+        series = self.watched.events("lost events", bool(study.time))
+        changes = Tester(daily).changes(series, FALSE_OUTAGES)
+        changes += backwards(daily, series, FALSE_OUTAGES, changes)
+        lost = [change for change in changes if self._shows_lost_labels(series, change, unmatched)]
+        gaps = [outage_of(daily, change, "labels_missing", "events") for change in lost]
+        reach, maturity = study.days_within, self.maturity or 0
+        return [
+            *(
+                with_its_edges(gap, daily, series, c, reach, maturity)
+                for gap, c in zip(gaps, lost, strict=True)
+            ),
+            *events_that_never_match(
+                self.totals, series, lost, unmatched, self.maturity is not None
+            ),
         ]
-        return min(explaining, key=_emptiest_then_largest, default=overall)
 
-    @property
-    def _nightly(self) -> bool:
-        return self.maturity is not None
-
-    def _outages_in(self, series: Series) -> Iterator[Outage]:
-        events = replace(_events(series), unmatched=self.unmatched_events)
-        whole: list[Shortfall] = []
-        if series.overall:
-            events, whole = self._beside_the_others(events, series.overall)
-        elif self._nightly:
-            whole = _against_the_scores(events)
-        around = DAYS_AROUND if self._nightly else _DAYS_AROUND_WHEN_FINISHED
-        for gap in with_whole_strata(list(events.against_other_days(around, self._nightly)), whole):
-            if self._is_an_outage(events, gap):
-                yield labels_missing(events, gap, "events", self.days_within, self.maturity or 0)
-
-    def _beside_the_others(self, events: Share, overall: Series) -> tuple[Share, list[Shortfall]]:
-        """Return the events with what other strata tell of them, and the strata with too few."""
-        everyone, rows = _events(overall), events.rows.sum(axis=1)
-        by_rows = events.at_the_others_rate(everyone)
-        events = replace(events, highest=np.fmin(_OUTBREAK * ratio(by_rows, rows), 1))
-        if (ratio(events.seen.sum(axis=1), rows) >= _NEARLY_ALL).any():
-            return events, []  # the column follows from the outcome, as a discharge status does
-        guesses = [by_rows]
-        for risk in events.risks:
-            predicted = _predicted(events, risk)
-            together = replace(everyone, seen=predicted.seen, rows=predicted.rows)
-            guess = predicted.at_the_others_rate(together)
-            guesses.append(np.where(np.isnan(risk).all(axis=1), np.nan, guess))
-        return events.with_prior(guesses), list(events.against_a_total(lowest_of(guesses), FEW))
-
-    def _is_an_outage(self, events: Share, gap: Shortfall) -> bool:
-        rows = events.rows[gap.stratum]
-        unmatched = events.series.labels[LabelState.unmatched, gap.stratum, gap.days].sum()
-        lacks_labels = unmatched >= _NEARLY_ALL * (rows[gap.days].sum() - gap.seen)
+    def _shows_lost_labels(self, series: Series, change: Change, unmatched: float) -> bool:
+        daily, nightly = self.totals.daily, self.maturity is not None
+        if _is_foreseen(daily, change, self.totals.risks):
+            return False
+        labelled, assumed = (
+            np.nansum(daily.of_strata(name)[change.stratum, change.days])
+            for name in ("labelled", "unmatched")
+        )
         # A table that says "no event" is believed, unless a nightly job's events stop altogether.
-        if not (lacks_labels or (self._nightly and not gap.seen)):
-            return False
-        if rows[gap.days].sum() < rows.sum() or not events.series.overall:
-            return True
-        return self._is_no_subgroup(events, gap, lacks_labels)
-
-    def _is_no_subgroup(self, events: Share, gap: Shortfall, lacks_labels: bool) -> bool:
-        """A subgroup may rightly never have the event, so that alone proves nothing."""
-        if _has_its_events_elsewhere(events, gap.stratum):
-            return False
-        others = np.count_nonzero(np.delete(events.seen.sum(axis=1), gap.stratum))
-        if lacks_labels and events.are_unmatched(gap.expected - gap.seen):
-            return bool(self._nightly or others >= _FEWEST_OTHERS)
-        nearly_none = gap.seen <= NEARLY_NONE * gap.expected
-        return bool(self._nightly and others >= _FEWEST_OTHERS and nearly_none)
+        is_assumed = assumed >= _NEARLY_ALL * (labelled - change.seen)
+        if _stops_altogether(series, change):
+            return bool(nightly or is_assumed)
+        predicted = self.totals.predicted[:, change.stratum, change.days].sum(axis=1)
+        if not (nightly and is_assumed) or change.seen >= predicted.min(initial=np.inf) / 2:
+            return False  # with the events that a model predicts, the days before were an outbreak
+        are_unmatched = unmatched >= (change.expected - change.seen) / 2
+        return change.ratio <= (_MOST_WITH_UNMATCHED if are_unmatched else _COLLAPSE)
 
 
-def _against_the_scores(events: Share) -> list[Shortfall]:
-    """Judge all rows over all days, where only the scores say what to expect."""
-    if not events.risks:
-        return []
-    predicted = lowest_of([_predicted(events, risk).rows.sum(axis=1) for risk in events.risks])
-    seen = events.seen.sum()
-    if seen and not events.are_tests and events.are_unmatched(predicted[0] - seen):
-        return list(events.against_a_total(predicted, FEW))
-    found = events.against_a_total(predicted / _OVERPREDICTION, 0)
-    return [gap._replace(expected=float(predicted[0])) for gap in found]
+def _stops_altogether(series: Series, change: Change) -> bool:
+    """Whether a change has no events, or holds a stretch with none that its own rate rules out."""
+    events, rows = (days[change.stratum, change.days] for days in (series.counts, series.exposures))
+    longest = np.bincount((events > 0).cumsum(), rows * (events == 0)).max()
+    lacking = change.seen * longest / rows.sum() / series.design_effects[change.stratum]
+    return bool(not change.seen or lacking >= _NO_CHANCE)
 
 
-def predicted_and_seen(series: Series) -> tuple[Floats, Floats]:
-    """Return the event rows that are predicted, by (risk model, stratum), and those seen."""
-    events = _events(series)
-    risks = () if events.are_tests else events.risks
-    predicted = [_predicted(events, risk).rows.sum(axis=1) for risk in risks]
-    return np.array(predicted), events.seen.sum(axis=1)
+def event_rates(
+    watched: Watched,
+    tester: Tester,
+    risks: Sequence[int],
+    is_censored: bool,
+    faults: Sequence[Change],
+) -> list[Change]:
+    """`risks` has the positions of the models whose scores may explain a change."""
+    changes = tester.changes(watched.events("events", is_censored), FALSE_EVENT_RATES, faults)
+    return [change for change in changes if not _is_foreseen(watched.daily, change, risks)]
 
 
-def _has_its_events_elsewhere(events: Share, at: int) -> bool:
-    """Whether the others have the events that a model predicts here, as intensive care may."""
-    for risk in () if events.are_tests else events.risks:
-        predicted, seen = _predicted(events, risk).rows.sum(axis=1), events.seen.sum()
-        every, others = predicted.sum(), predicted.sum() - predicted[at]
-        if predicted[at] >= _LARGE * every and seen**2 > every * others:  # nearer to all, in ratio
-            return True
-    return False
+def event_rate_outages(daily: Daily, changes: Sequence[Change]) -> Iterator[Outage]:
+    for change in changes:
+        if not change.is_accepted:
+            yield outage_of(
+                daily, change, "event_rate" if change.seen else "labels_missing", "events"
+            )
 
 
-def _events(series: Series) -> Share:
-    """A 0/1 test says little of the events to expect, so it serves only where no risk can."""
-    models = (sums for name, sums in series.scores.items() if name not in series.markers)
-    used = [sums for sums in models if sums[0].any()]
-    risks = [sums for sums in used if not np.allclose(sums[1], sums[2])]  # x² = x for a test
-    means = [ratio(total, scored) for scored, total, _ in risks or used]
-    events = series.labels[LabelState.event]
-    return Share(series, events, series.known, series.rows_per_event, means, not risks)
+def _is_foreseen(daily: Daily, change: Change, risks: Sequence[int]) -> bool:
+    """Whether a model's scores moved at least half as far, as they do when other patients come."""
 
+    def mean_scores(days: slice) -> Floats:
+        total, scored = (
+            daily[name][change.stratum, risks, days] for name in ("score_sum", "scored")
+        )
+        return ratio(np.nansum(total, axis=1), np.nansum(scored, axis=1))
 
-def _predicted(events: Share, risk: Floats) -> Share:
-    """Return the events as a share of those that a model predicts."""
-    return replace(events, rows=events.rows * np.nan_to_num(risk))
-
-
-def _emptiest_then_largest(found: list[Outage]) -> tuple[float, float]:
-    expected = sum(outage.expected or 0 for outage in found)
-    return round(sum(outage.seen for outage in found) / expected, 1), -expected
-
-
-def _others_are_healthy(series: Series, found: list[Outage], gap: Outage) -> bool:
-    """Whether, in a gap of all rows, the strata that are not `found` have their usual events."""
-    named, days = [outage.where[series.column] for outage in found], series.inside([gap.days])
-    others = np.ix_(~np.isin(series.values, named), days)
-    seen, rows = series.labels[LabelState.event][others].sum(), series.known[others].sum()
-    usual = (gap.expected or 0) / series.known[:, days].sum()
-    return bool(seen > 0 and seen >= usual * rows / 2)
+    before = slice(max(change.start - _DAYS_BEFORE, 0), change.start)
+    with np.errstate(divide="ignore"):
+        moves = np.log(ratio(mean_scores(change.days), mean_scores(before)))
+    size = np.log((change.seen + 0.5) / change.expected)
+    return bool((moves * np.sign(size) >= abs(size) / 2).any())

@@ -1,61 +1,53 @@
-"""All the outages that the daily totals show."""
+"""The outages that the days of one run show. These alone decide which rows are left out."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from datetime import date
 
-import numpy as np
-
-from netbenefit_spark.counts.counts import Counts
-from netbenefit_spark.counts.daily import UNDATED, days_with_rows
-from netbenefit_spark.counts.tally import Tally
-from netbenefit_spark.monitoring.outages.constant import constant_scores
-from netbenefit_spark.monitoring.outages.events import EventRules
-from netbenefit_spark.monitoring.outages.pending import pending_outages
-from netbenefit_spark.monitoring.outages.scores import missing_scores
-from netbenefit_spark.monitoring.outages.series import Series, series_of
-from netbenefit_spark.monitoring.outages.volume import volume_outages
+from netbenefit_spark.monitoring.daily.table import Daily
+from netbenefit_spark.monitoring.daily.totals import Totals
+from netbenefit_spark.monitoring.outages.events import LostEvents
+from netbenefit_spark.monitoring.outages.feeds import Feeds
+from netbenefit_spark.monitoring.outages.standing import (
+    labels_that_never_come,
+    scores_that_never_vary,
+)
+from netbenefit_spark.monitoring.series.changes import Tester
+from netbenefit_spark.monitoring.series.watched import Watched
 from netbenefit_spark.study.dates import Window, days_after
 from netbenefit_spark.study.outages import Outage
+from netbenefit_spark.study.study import Study
 
 
-def feed_outages(counts: Counts, daily: Tally, window: Window, judged: Window) -> list[Outage]:
-    """Return the outages of a nightly job's rows, scores and pending labels.
+def watched_on(daily: Daily, study: Study, as_of: date | None) -> Watched:
+    """The day of `as_of` may be still filling up, and so may the windows of --within."""
+    complete = Window(last=as_of and days_after(as_of, -1))
+    due = Window(last=as_of and days_after(as_of, -study.days_within))
+    return Watched(daily, daily.on(complete), daily.on(due))
 
-    `daily` covers the `judged` days. The last of them, --as-of, may be still filling up.
-    """
-    assert judged.first and judged.last  # noqa: PT018
-    study, last = counts.study, days_after(judged.last, -1)
-    days = np.arange(judged.first.toordinal(), judged.last.toordinal() + 1)
-    every = series_of(counts, daily, days)
-    maturity = (judged.last - (window.last or judged.last)).days
-    closed = Window(last=days_after(judged.last, -study.days_within))
-    due = every[0].inside([window]) & every[0].inside([closed])
+
+def feed_outages(totals: Totals, window: Window, as_of: date) -> list[Outage]:
+    """Return the outages of a nightly job's rows, scores and pending labels."""
+    daily, study = totals.daily, totals.counts.study
+    watched = watched_on(daily, study, as_of)
+    feeds = Feeds(watched, Tester(daily), study, (as_of - (window.last or as_of)).days)
     found = [
-        *_widest_first(every, lambda series, known: volume_outages(series, last, known)),
-        *_widest_first(every, lambda series, known: missing_scores(series, study, last, known)),
-        *_widest_first(every, lambda series, known: constant_scores(series, counts, known)),
-        *_widest_first(every, lambda series, known: pending_outages(series, due, maturity, known)),
+        *feeds.outages(),
+        *scores_that_never_vary(totals, feeds.of_scores),
+        *labels_that_never_come(daily, watched.labels(), feeds.of_labels),
     ]
-    since = Window(window.first)
-    return [
-        replace(outage, left_out=outage.left_out and outage.left_out.cut_to(window))
-        for outage in found
-        if outage.days.overlaps(since)
-    ]
+    return in_the_window(found, window)
 
 
-def missing_events(counts: Counts, rules: EventRules) -> list[Outage]:
-    (daily,) = counts.daily
-    days = days_with_rows(daily)
-    days = days[days != UNDATED] if counts.study.date else days
-    if counts.study.time or not len(days):  # late rows have had less time for an event
-        return []
-    return rules.outages(series_of(counts, daily, days))
+def lost_events(totals: Totals, as_of: date | None, maturity: int | None) -> LostEvents:
+    return LostEvents(totals, watched_on(totals.daily, totals.counts.study, as_of), maturity)
 
 
-def _widest_first(
-    every: Sequence[Series], find: Callable[[Series, Sequence[Outage]], Iterable[Outage]]
-) -> list[Outage]:
-    """An outage of all rows is not named again for each stratum."""
-    overall = list(find(every[0], []))
-    return overall + [outage for series in every[1:] for outage in find(series, overall)]
+def in_the_window(outages: list[Outage], window: Window) -> list[Outage]:
+    """Drop what ended before the `window`. An outage that goes on costs its last days too."""
+
+    def left_out(outage: Outage) -> Window | None:
+        days = outage.left_out
+        return days and (days if outage.ended else Window(days.first)).cut_to(window)
+
+    recent = (o for o in outages if not o.ended or o.days.overlaps(Window(window.first)))
+    return [replace(outage, left_out=left_out(outage)) for outage in recent]

@@ -4,39 +4,29 @@ import math
 
 import numpy as np
 
-from netbenefit_spark.counts.counts import Counts
-from netbenefit_spark.counts.daily import days_with_rows
-from netbenefit_spark.monitoring.outages.events import predicted_and_seen
-from netbenefit_spark.monitoring.outages.series import Series, series_of
+from netbenefit_spark.monitoring.daily.totals import Totals
 
 _FEWEST, _LEAST_SHARE = 20, 0.2  # of the events
 _STANDARD_ERRORS = 3
 _MOST = 0.8
 
 
-def are_predicted(counts: Counts, matched: int, unmatched: int) -> bool:
+def are_predicted(totals: Totals, matched: int, unmatched: int) -> bool:
     """Whether each risk model predicts too many events, by about the share that is `unmatched`.
 
     The model may then be wrong, or the join. The data cannot tell which.
     """
     events = matched + unmatched
-    if unmatched < max(_FEWEST, _LEAST_SHARE * events) or not (matched and counts.daily):
+    if unmatched < max(_FEWEST, _LEAST_SHARE * events) or not matched:
         return False
-    (daily,) = counts.daily
-    overall, *columns = series_of(counts, daily, days_with_rows(daily))
-    predicted, seen = predicted_and_seen(overall)
-    if not (seen.all() and predicted.size and predicted.all()):
+    predicted, seen = (
+        totals.predicted.sum(axis=2),
+        np.nansum(totals.daily.of_strata("events"), axis=1),
+    )
+    if not (seen[0] and predicted.size and predicted[:, 0].all()):
         return False
-    excess, lost = np.log(predicted / seen), math.log(events / matched)
+    excess, lost = np.log(predicted[:, 0] / seen[0]), math.log(events / matched)
     is_credible = excess > _STANDARD_ERRORS / math.sqrt(matched)
-    is_even = not any(_spares_most_events(column, lost) for column in columns)
-    return bool(is_even and (is_credible & (abs(excess - lost) < lost / 2)).all())
-
-
-def _spares_most_events(column: Series, lost: float) -> bool:
-    """Lost keys thin all strata. If one with most events lacks none, the model is off elsewhere."""
-    predicted, seen = predicted_and_seen(column)
-    largest = seen.argmax()
-    if seen[largest] < _MOST * seen.sum():
-        return False
-    return bool((predicted[:, largest] < seen[largest] * math.exp(lost / 2)).any())
+    # Lost keys thin all strata. If one with most events lacks none, the model is off elsewhere.
+    is_spared = (seen >= _MOST * seen[0]) & (predicted < seen * math.exp(lost / 2)).any(axis=0)
+    return bool(not is_spared[1:].any() and (is_credible & (abs(excess - lost) < lost / 2)).all())

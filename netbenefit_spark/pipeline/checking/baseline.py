@@ -1,25 +1,30 @@
-"""Choosing the earlier result that `check` compares with, and saying what that cannot show."""
+"""Choosing an earlier result to compare with as a whole, and saying what that cannot show."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from datetime import date
+from itertools import islice
 
 import numpy as np
-from pyarrow import fs
 
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions.data import NOTABLE, named
 from netbenefit_spark.analysis.cautions.notes import Note, strata_of
-from netbenefit_spark.analysis.cautions.outage_effects import outages_of, strata_inside
+from netbenefit_spark.analysis.cautions.outage_effects import strata_inside
 from netbenefit_spark.counts.counts import Counts
-from netbenefit_spark.errors import InputError, NetBenefitError, UsageError, without_secrets
-from netbenefit_spark.locations import Location
-from netbenefit_spark.monitoring.outages.series import rows_per_patient, strata_in
-from netbenefit_spark.pipeline.publishing.manifest import MANIFEST, Manifest, read_manifest
+from netbenefit_spark.errors import NetBenefitError, UsageError, without_secrets
+from netbenefit_spark.monitoring.case_mix import strata_with_another_mix
+from netbenefit_spark.monitoring.daily.patients import rows_per_patient, strata_in
+from netbenefit_spark.pipeline.checking.memory import question_of
+from netbenefit_spark.pipeline.checking.results import Results
 from netbenefit_spark.pipeline.publishing.published import Published, days_of, open_published
 from netbenefit_spark.study.names import PERIOD, label_of, natural_order
 from netbenefit_spark.study.outages import Outage
 
 _MOST_TRIED = 3
+_OTHER_MIX = (
+    "A stratum that is partly or wholly missing, here or in the baseline, has changed the mix of "
+    "patients. So no fall was looked for overall, nor in the groupings that it cuts across."
+)
 _FEWEST_MISSED = 40  # patients that a stratum of the baseline should have had by now
 
 
@@ -45,51 +50,35 @@ def given_baseline(folder: str, current: Published, models: list[str]) -> Publis
 
 
 def latest_baseline(
-    root: str, current: Published, models: list[str]
+    results: Results, current: Published, models: list[str], has_series: bool
 ) -> tuple[Published | None, list[Note]]:
-    """Return the latest result under `root` that ends before the current one begins, if any."""
-    notes: list[Note] = []
-    for folder in _earlier_results(Location.of(root), current)[:_MOST_TRIED]:
+    """Return the latest of the `results` that ends before the current one begins, if any.
+
+    If the current one `has_series`, a result that was monitored is in its history already.
+    """
+    notes, first = list[Note](), current.days.first or date.min
+    earlier = (
+        (folder, manifest)
+        for folder, manifest in results.manifests(results.earlier)
+        if (days_of(manifest).last or date.max) < first
+    )
+    for folder, manifest in islice(earlier, _MOST_TRIED):
+        if has_series and manifest.get("monitor"):
+            break
         try:
-            return given_baseline(folder, current, models), notes
+            return given_baseline(str(folder), current, models), notes
         except NetBenefitError as error:
-            said = f"{without_secrets(folder)} was passed over as the baseline: {error}"
+            said = f"{without_secrets(str(folder))} was passed over as the baseline: {error}"
             notes.append(Note("baseline", said))
     return None, notes
-
-
-def _earlier_results(root: Location, current: Published) -> list[str]:
-    """Return the folders of results with the same --name and earlier days, the latest first."""
-    if current.days.first is None:
-        raise UsageError("--baseline-root needs a result with dates: run with --date.")
-    if root.info().type != fs.FileType.Directory:
-        raise UsageError(f"--baseline-root {root} is no folder.")
-    found = []
-    for entry in root.listing():
-        with suppress(InputError):  # a damaged result, whose days are unknown
-            manifest = read_manifest(root / entry.base_name / MANIFEST)
-            if manifest and _name(manifest) == _name(current.manifest):
-                last = days_of(manifest).last
-                if last and last < current.days.first:
-                    found.append((last, str(root / entry.base_name)))
-    return [folder for _, folder in sorted(found, reverse=True)]
-
-
-def _name(manifest: Manifest) -> object:
-    return (manifest.get("settings") or {}).get("name")
 
 
 def _check_comparable(current: Analysis, baseline: Analysis, models: list[str]) -> None:
     shared = [name for name in models if name in baseline.study.model_names]
 
     def question(result: Analysis) -> dict[str, object]:
-        study, options = result.study, result.options
-        return {
-            "outcome": ((study.outcome or "").casefold(), study.event or "1", study.competing),
-            "within": (study.within, study.recurring),
-            "silence": study.silence,
-            "horizon": study.horizon,
-            "per_patient": study.per_patient,
+        options = result.options
+        return question_of(result.study) | {
             "prevalence": options.prevalence,
             "missing_score": options.missing_score == "no-alert",
             "harm": {name: options.harm_of(name) for name in shared},
@@ -105,20 +94,23 @@ def _check_comparable(current: Analysis, baseline: Analysis, models: list[str]) 
         )
 
 
-def vanished_strata(current: Published, baseline: Published) -> Iterator[Outage]:
+def vanished_strata(
+    current: Published, baseline: Published, outages: list[Outage]
+) -> Iterator[Outage]:
     """Yield the strata that stopped too long before a nightly job's window for the job to see."""
     now, then = current.result.counts, baseline.result.counts
     nightly = all(origin.checks and origin.checks.days for origin in now.origins)
     same_filter = {o.where for o in now.origins} == {o.where for o in then.origins}
     if not (nightly and same_filter and baseline.days.bounded):
         return
-    known = {pair for outage in outages_of(now) for pair in outage.where.items()}
+    known = {pair for outage in outages for pair in outage.where.items()}
     for column in (name for name, _ in now.study.strata if name in then.study.stratum_names):
         gone = sorted(_values(then, column) - _values(now, column), key=natural_order)
-        tally, place = strata_in(then, column, gone)
+        strata = [((column, value),) for value in gone]
+        tally, place = strata_in(then, (column,), strata)
         rows = np.bincount(place + 1, tally.rows() + tally.rows_excluded(), len(gone) + 1)[1:]
         expected = rows * current.days.length / baseline.days.length
-        patients = np.minimum(rows, expected) / rows_per_patient(then, column, gone)
+        patients = np.minimum(rows, expected) / rows_per_patient(then, strata)[0]
         for value, lost, lost_patients in zip(gone, expected.tolist(), patients, strict=True):
             stratum = column, value
             if lost_patients >= _FEWEST_MISSED and stratum not in known:
@@ -126,11 +118,13 @@ def vanished_strata(current: Published, baseline: Published) -> Iterator[Outage]
 
 
 def _values(counts: Counts, column: str) -> set[str]:
-    tally, _ = strata_in(counts, column, [])
+    tally, _ = strata_in(counts, (column,), [])
     return {key[tally.columns.index(column)] for key in tally.keys}
 
 
-def not_compared(current: Analysis, baseline: Analysis, outages: list[Outage]) -> Iterator[Note]:
+def not_compared(
+    current: Analysis, baseline: Analysis, models: list[str], outages: list[Outage]
+) -> Iterator[Note]:
     """Yield a note on each model, grouping or stratum that is in just one of the two results.
 
     A stratum gets no note if an outage names it, or if it is too small to be missed.
@@ -142,6 +136,8 @@ def not_compared(current: Analysis, baseline: Analysis, outages: list[Outage]) -
         elif model not in then:
             said = f"{model} has no rows in the baseline, so no fall was looked for."
             yield Note("baseline", said)
+    if any(() in strata_with_another_mix(current, baseline, model) for model in models):
+        yield Note("baseline", _OTHER_MIX)
     before = {tally.columns: tally for tally in baseline.tallies}
     for tally in (tally for tally in current.tallies if PERIOD not in tally.columns):
         by, old = label_of(tally.columns), before.get(tally.columns)

@@ -120,20 +120,29 @@ def read_result(folder: Location, name: str) -> tuple[Manifest, bytes]:
         manifest = read_manifest(folder / MANIFEST)
         if manifest is None:
             raise InputError(f"{folder} holds no whole result: it has no readable {MANIFEST}.")
-        if name not in manifest["files"]:
-            raise InputError(f"the result in {folder} has no {name}.")
-        content = b""
-        with suppress(FileNotFoundError):
-            content = (folder / name).read_one_version(pa.NativeFile.read)
-        changed = _changed(folder, manifest["files"])
-        if checksum(pa.BufferReader(content)) != manifest["files"][name]:
-            changed.append(name)
-        if changed:
-            raise InputError(
-                f"{folder / changed[0]} does not match the manifest: it was changed or removed, or "
-                "a run is replacing it just now. Run the job again."
-            )
+        content = read_file(folder, manifest, name)
+        if changed := _changed(folder, manifest["files"]):
+            raise _mismatch(folder / changed[0])
     return manifest, content
+
+
+def read_file(folder: Location, manifest: Manifest, name: str) -> bytes:
+    """Return one file of a result, if it matches the `manifest`."""
+    if name not in manifest["files"]:
+        raise InputError(f"the result in {folder} has no {name}.")
+    content = b""
+    with _explained(folder, "read"), suppress(FileNotFoundError):
+        content = (folder / name).read_one_version(pa.NativeFile.read)
+    if checksum(pa.BufferReader(content)) != manifest["files"][name]:
+        raise _mismatch(folder / name)
+    return content
+
+
+def _mismatch(file: Location) -> InputError:
+    return InputError(
+        f"{file} does not match the manifest: it was changed or removed, or a run is replacing it "
+        "just now. Run the job again."
+    )
 
 
 def _changed(folder: Location, expected: Checksums) -> list[str]:

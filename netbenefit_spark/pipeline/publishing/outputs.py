@@ -1,16 +1,20 @@
 """From Counts to a result's files: the part that `run` and `analyze` share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from datetime import date
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from netbenefit_spark.analysis.analysis import POOLED_TABLES, TABLES, Analysis, table_names
 from netbenefit_spark.analysis.curves.table import curves
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.locations import Location
+from netbenefit_spark.monitoring.lives import Record
 from netbenefit_spark.pipeline.console import Steps
 from netbenefit_spark.pipeline.publishing.drafts import drafting
 from netbenefit_spark.pipeline.publishing.folder import check_writable, publish
@@ -23,6 +27,16 @@ from netbenefit_spark.report.terminal import closing_summary
 from netbenefit_spark.study.study import Study
 
 REPORT, PICTURE = "report.html", "curves.png"
+MONITORED_TABLES = "daily", "breaches"
+
+
+class Monitored(NamedTuple):
+    """What the monitor adds to the result of a night."""
+
+    as_of: date
+    question: dict[str, Any]
+    breaches: list[Record]
+    tables: dict[str, Callable[[], pa.Table]]
 
 
 class Result(Analysis):
@@ -40,6 +54,8 @@ class Result(Analysis):
         With a `cost_ratio` or a `decision_threshold`.
     pooled, sites
         With `pool`.
+    daily, breaches
+        From `run` with `as_of`.
     tables : dict
         All of those that it has, by name.
     cautions : list of text
@@ -60,9 +76,10 @@ class Result(Analysis):
     def __init__(self, counts: Counts, settings: AnalysisSettings, counting: Manifest) -> None:
         super().__init__(counts, settings.options)
         self._settings, self._counting = settings, counting
+        self._monitored: Monitored | None = None
 
     def __getattr__(self, name: str) -> pd.DataFrame:
-        if name not in (*TABLES, *POOLED_TABLES):
+        if name not in (*TABLES, *POOLED_TABLES, *self.table_names):
             raise AttributeError(f"a Result has no attribute {name!r}")
         return checked(self.table)(name)
 
@@ -81,7 +98,33 @@ class Result(Analysis):
 
     @cached_property
     def manifest(self) -> Manifest:
-        return record(self, self._settings.given, self._counting)
+        manifest, night = record(self, self._settings.given, self._counting), self._monitored
+        return manifest | {
+            "monitor": night and {"question": night.question, "breaches": night.breaches}
+        }
+
+    def table(self, name: str) -> pd.DataFrame:
+        if name in MONITORED_TABLES and self._monitored:
+            return next(self.pieces(name)).to_pandas()
+        return super().table(name)
+
+    def pieces(self, name: str) -> Iterator[pa.Table]:
+        if name in MONITORED_TABLES and self._monitored:
+            return iter([self._monitored.tables[name]()])
+        return super().pieces(name)
+
+    def _take(self, monitored: Monitored) -> None:
+        self._monitored, self.table_names = monitored, [*self.table_names, *MONITORED_TABLES]
+
+    def _marks(self) -> dict[str, pa.Scalar]:
+        """Return the columns by which one glob over many nights' tables is their history."""
+        if not self._monitored:
+            return {}
+        return {
+            "analysis": pa.scalar(self._settings.presentation.name, pa.string()),
+            "as_of": pa.scalar(self._monitored.as_of),
+            "run_id": pa.scalar(self.manifest["run_id"]),
+        }
 
     @checked
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -103,12 +146,15 @@ class Result(Analysis):
         from netbenefit_spark.report.html import render_report
 
         made = how_it_was_made(self, self._settings.given.get("as_of"), self.manifest["versions"])
-        return render_report(self, made, self._settings.presentation, picture).encode()
+        breaches = self._monitored.breaches if self._monitored else []
+        return render_report(self, made, self._settings.presentation, picture, breaches).encode()
 
 
 def check_out(study: Study, settings: AnalysisSettings) -> None:
     if settings.out:
-        tables = [f"{name}.parquet" for name in table_names(study, settings.options)]
+        names = table_names(study, settings.options)
+        names += MONITORED_TABLES * bool(settings.given.get("as_of"))
+        tables = [f"{name}.parquet" for name in names]
         check_writable(Location.of(settings.out), [COUNTS, REPORT, CSV, PICTURE, *tables])
 
 
@@ -118,6 +164,7 @@ def analyse_and_publish(
     steps: Steps,
     counting: Manifest,
     also_publish: Callable[[Result], None] = lambda result: None,
+    monitor: Callable[[Result], Monitored] | None = None,
 ) -> Result:
     """`counting` tells the manifest how the counts were got."""
     with steps.step("analysis", "Analysing"):
@@ -125,6 +172,9 @@ def analyse_and_publish(
         if settings.out:
             rows = sum(map(result.rows_of, result.table_names))
             result.work_ahead()
+    if monitor:
+        with steps.step("breaches", "Looking for breaches"):
+            result._take(monitor(result))
     if result.options.pool:
         with steps.step("pooling", "Pooling sites") as advance:
             result.pool(advance)
@@ -132,7 +182,7 @@ def analyse_and_publish(
         also_publish(result)
         return result
     # Drawing holds the GIL and writing frees it, so the two go well side by side.
-    with drafting() as drafts, TableWriter(result, drafts) as tables:
+    with drafting() as drafts, TableWriter(result, drafts, result._marks()) as tables:
         with steps.step("report", "Drawing the report"):
             from netbenefit_spark.report.figures.decision import picture_of
 

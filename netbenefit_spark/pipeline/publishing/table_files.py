@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -20,15 +20,16 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
-COUNTS, CSV = "counts.parquet", "curves.csv"
+COUNTS, CSV, DAILY = "counts.parquet", "curves.csv", "daily.parquet"
 _BUFFER_BYTES = 1 << 22
 
 
 class TableWriter:
     """Drafts the counts and every table of an analysis in another thread, until its `with` ends."""
 
-    def __init__(self, analysis: Analysis, drafts: Drafts) -> None:
-        self._analysis, self._drafts = analysis, drafts
+    def __init__(self, analysis: Analysis, drafts: Drafts, marks: Mapping[str, pa.Scalar]) -> None:
+        """Each of the `marks` is one more column of every Parquet table."""
+        self._analysis, self._drafts, self._marks = analysis, drafts, marks
         self._thread, self._rows, self._stopped = ThreadPoolExecutor(1), 0, False
 
     def __enter__(self) -> Self:
@@ -48,7 +49,7 @@ class TableWriter:
     def _write(self) -> None:
         for name in self._analysis.table_names:
             csv = self._drafts.new(CSV) if name == "curves" else None
-            write_pieces(self._pieces(name), self._drafts.new(f"{name}.parquet"), csv)
+            write_pieces(self._pieces(name), self._drafts.new(f"{name}.parquet"), csv, self._marks)
         self._drafts.new(COUNTS).write(to_bytes(self._analysis.counts))
         self._drafts.checksum(CSV)  # the largest by far, while this core would be idle
 
@@ -61,16 +62,27 @@ class TableWriter:
 
 
 def write_pieces(
-    pieces: Iterator[pa.Table], parquet: IO[bytes], csv: IO[bytes] | None = None
+    pieces: Iterator[pa.Table],
+    parquet: IO[bytes],
+    csv: IO[bytes] | None = None,
+    marks: Mapping[str, pa.Scalar] | None = None,
 ) -> None:
     """Write each piece in other threads, while the next is being worked out."""
+
+    def marked(piece: pa.Table) -> pa.Table:
+        for name, value in (marks or {}).items():
+            piece = piece.append_column(name, pa.repeat(value, len(piece)))
+        return piece
+
     first = next(pieces)
-    texts = [field.name for field in first.schema if field.type == pa.string()]
+    schema = marked(first[:0]).schema
+    texts = [field.name for field in schema if field.type in (pa.string(), pa.date32())]
     header = pa.schema((as_cell(field.name), field.type) for field in first.schema)
     with ExitStack() as stack:
         sink = stack.enter_context(_buffered(parquet))
-        file = pq.ParquetWriter(sink, first.schema, compression="zstd", use_dictionary=texts)
-        writers = [stack.enter_context(file).write_table]
+        file = pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=texts)
+        stack.enter_context(file)
+        writers = [lambda piece: file.write_table(marked(piece))]
         if csv:
             sink = stack.enter_context(_buffered(csv))
             sheet = stack.enter_context(pyarrow.csv.CSVWriter(sink, header))

@@ -21,17 +21,26 @@ function showTrend() {
     byId("trend-findings"),
     data.trend.findings.map((texts, m) => [m, texts[positionOf(everyone.dated)]]),
   );
-  draw("trend", trendChart("All patients", everyone, byId("trend").clientWidth));
+  draw("trend", trendChart("All patients", everyone, byId("trend").clientWidth, data.breaches));
   showPeriods(byId("periods"), everyone);
   const { grouping, stratum } = state;
   byId("one-trend")?.toggleAttribute("hidden", grouping === overall);
   if (grouping === overall) return;
   const own = periodsOf(grouping, stratum);
-  draw("stratum-trend", trendChart(fullNameOf(grouping, stratum), own, byId("stratum-trend").clientWidth));
+  const isHere = ({ columns, name }) =>
+    !columns.length || (String(columns) === String(grouping.columns) && name === grouping.names[stratum]);
+  const width = byId("stratum-trend").clientWidth;
+  draw("stratum-trend", trendChart(fullNameOf(grouping, stratum), own, width, data.breaches.filter(isHere)));
   showPeriods(byId("stratum-periods"), own);
 }
 
-function trendChart(name, { dated, strata }, width) {
+// The days on which these breaches began, each once, with their places on the axis of periods.
+function beginnings(breaches) {
+  const inView = breaches.filter(({ place }) => place && periods.includes(place[0]));
+  return [...new Map(inView.map(({ since, place }) => [since, periods.indexOf(place[0]) + place[1]]))];
+}
+
+function trendChart(name, { dated, strata }, width, breaches) {
   const position = positionOf(dated);
   const traces = data.models.map((model, m) => {
     const [y, low, high] = ["gain", "gain_low", "gain_high"].map((column) =>
@@ -56,6 +65,9 @@ function trendChart(name, { dated, strata }, width) {
   const tickvals = indices(periods.length).filter((i) => i % every === 0);
   const ticktext = tickvals.map((i) => periods[i]);
   const empty = strata.every((stratum) => stratum < 0);
+  const marks = beginnings(breaches);
+  const dotted = { color: INK, width: 1.4, dash: "dot" };
+  const label = { showarrow: false, yref: "paper", y: 1, xanchor: "right", yanchor: "top", textangle: -90 };
   return {
     title: `${name}, at ${labelOf(dated)}`,
     keys: data.models,
@@ -65,9 +77,10 @@ function trendChart(name, { dated, strata }, width) {
       xaxis: axis("", { tickvals, ticktext, range: [-0.5, periods.length - 0.5], showgrid: false }),
       yaxis: axis(`Gain, per 100 ${data.unit}`, { ...WITH_ZERO, range: trendRange(traces) }),
       hovermode: "closest",
+      shapes: marks.map(([, x]) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: dotted })),
       annotations: empty
         ? [{ text: "Too few patients in each period", showarrow: false, xref: "paper", yref: "paper" }]
-        : [],
+        : marks.map(([text, x]) => ({ ...label, text, x })),
     },
   };
 }

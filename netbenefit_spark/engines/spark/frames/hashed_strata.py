@@ -5,7 +5,7 @@ the chance that any two share a hash is 3 in 10 billion.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from netbenefit_spark.counts.counts import Counts
-from netbenefit_spark.counts.daily import DAILY_KEY
+from netbenefit_spark.counts.daily import ALL
 from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.engines.spark.sql import INTERNAL, column
 from netbenefit_spark.kernel.kernel import Recipe
@@ -34,13 +34,15 @@ class HashedStrata:
     def __init__(self, frame: DataFrame, found: Mapping[str, str], recipe: Recipe) -> None:
         self._frame, self._found, study = frame, found, recipe.study
         other_uses = replace(study, by=()).columns + list(study.unused_ids)
-        sets: dict[tuple[bool, ...], list[Named]] = defaultdict(list)
+        sets: dict[object, list[Named]] = defaultdict(list)
         for stratum in study.strata:
             is_text = isinstance(frame.schema[found[stratum.column]].dataType, T.StringType)
             named_once = [one.column for one in study.strata].count(stratum.column) == 1
             in_an_outage = any(o.stratum and o.stratum[0] == stratum.name for o in recipe.outages)
             if is_text and named_once and not (stratum.column in other_uses or in_an_outage):
-                sets[tuple(stratum.name in one for one in study.counted_groupings)].append(stratum)
+                groupings = tuple(stratum.name in one for one in study.counted_groupings)
+                # The daily totals are also kept by each column alone.
+                sets[stratum if recipe.daily_totals else groupings].append(stratum)
         self._sets = list(sets.values())
 
     @property
@@ -55,13 +57,12 @@ class HashedStrata:
     def named(self, parts: dict[int, list[Counts]]) -> dict[int, list[Counts]] | None:
         """Return the counts with the strata's own names. None if the rows have changed since."""
         counts = [one for some in parts.values() for one in some]
-        tallies = [tally for one in counts for tally in one.tallies]
-        daily_keys = {key for one in counts for daily in one.daily for key in daily.keys}
+        tallies = [tally for one in counts for tally in (*one.tallies, *one.daily)]
         names = []
         for its in self._sets:
             carriers = (tally for tally in tallies if its[0].name in tally.columns)
             hashes = {key[t.columns.index(its[0].name)] for t in carriers for key in t.keys}
-            hashes |= {value for column, value, _ in daily_keys if column == its[0].name}
+            hashes.discard(ALL)
             names.append(self._names(its, hashes))
             if hashes - names[-1].keys():
                 return None
@@ -70,27 +71,15 @@ class HashedStrata:
             rows = [dict(zip(tally.columns, key, strict=True)) for key in tally.keys]
             for its, by_hash in zip(self._sets, names, strict=True):
                 for row in rows if its[0].name in tally.columns else ():
-                    row.update(by_hash[row[its[0].name]])
+                    row.update(by_hash.get(row[its[0].name], {}))
             return tally.relabelled(tally.columns, [tuple(row.values()) for row in rows])
 
         def with_names(one: Counts) -> Counts:
-            daily = tuple(part for tally in one.daily for part in self._named_daily(tally, names))
+            daily = tuple(map(relabelled, one.daily))
             combinations = tuple(map(relabelled, one.combinations))
             return replace(one.changed(relabelled), daily=daily, combinations=combinations)
 
         return {part: list(map(with_names, some)) for part, some in parts.items()}
-
-    def _named_daily(self, daily: Tally, names: list[_Names]) -> Iterator[Tally]:
-        """The totals of one hash go to each of the columns that it stands for."""
-        hashed = {stratum.name for its in self._sets for stratum in its}
-        yield daily.relabelled(DAILY_KEY, [None if k[0] in hashed else k for k in daily.keys])
-        for its, by_hash in zip(self._sets, names, strict=True):
-            for name, _ in its:
-                keys = [
-                    (name, by_hash[value][name], model) if carrier == its[0].name else None
-                    for carrier, value, model in daily.keys
-                ]
-                yield daily.relabelled(DAILY_KEY, keys)
 
     def _names(self, strata: list[Named], hashes: set[str]) -> _Names:
         """The first rows mostly have every stratum. Only the others need a second scan."""

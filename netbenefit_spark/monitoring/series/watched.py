@@ -1,0 +1,197 @@
+"""The series that are watched. Each is a daily count, beside the exposure that it should follow."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from netbenefit_spark.arrays import Array, Bools, Floats, ratio
+from netbenefit_spark.monitoring.daily.table import Daily
+from netbenefit_spark.monitoring.series.sequential import DOWN, EITHER, UP, Design
+from netbenefit_spark.study.names import MISSING
+from netbenefit_spark.study.values.decision import odds
+
+DESIGNS = {
+    "rows": Design(DOWN, 2, 28, 1, has_days_off=True),
+    "extra rows": Design(UP, 1.5, 14, 7, has_days_off=True),
+    "copies": Design(UP, 1.2, 14, 1),
+    "scores": Design(DOWN, 2, 28, 1, has_days_off=True),
+    "distinct scores": Design(DOWN, 1.25, 28, 1),
+    "flagged": Design(EITHER, 1.4, 14, 7),
+    "labels": Design(DOWN, 2, 28, 1),
+    "events": Design(EITHER, 1.2, 28, 7),
+    "lost events": Design(DOWN, 1.6, 42, 2),
+    "cost": Design(UP, 1.1, 63, 14, tests_a_year=16),
+}
+_QUIET = 0.85  # of a weekday's usual rows. With fewer, the network may be on holiday
+_MOST_HOLIDAYS = 5, 10  # in so many days
+_ON_A_HOLIDAY = 0.5  # of the quietest weekday's rows
+_FEWEST_ACTIVE_DAYS = 3  # with rows, before a stratum can be missed
+_HEAVY = 1.4  # times a weekday's usual rows
+_SEASON_DAYS, _SEASON_PRIOR, _MOST_SEASON = 14, 100, 1.18  # the prior is in events
+_CENSORED_MATTERS = 1.5  # the latest rows have had less time, and hazards change with time
+
+
+class Series(NamedTuple):
+    """Arrays are by (stratum, day), but for the design effects, which are by stratum."""
+
+    measure: str  # a key of DESIGNS
+    design: Design
+    model: str | None
+    counts: Floats
+    exposures: Floats
+    design_effects: Floats
+    holidays: Floats
+
+
+def _series(
+    measure: str,
+    model: str | None,
+    counts: Floats,
+    exposures: Floats,
+    design_effects: Floats,
+    holidays: Floats | None = None,
+) -> Series:
+    known = np.isfinite(counts) & (exposures > 0)
+    counts, exposures = (np.where(known, values, 0.0) for values in (counts, exposures))
+    days_off = np.zeros(counts.shape) if holidays is None else holidays
+    return Series(measure, DESIGNS[measure], model, counts, exposures, design_effects, days_off)
+
+
+def _season(events: Floats, exposures: Floats, design_effect: float) -> Floats:
+    """Return how the event rate of the other strata has lately stood against their usual one.
+
+    It is bounded, so that a fault in one large stratum does not become a change in the rest.
+    """
+    others, their_rows = (
+        _lately(totals[0] - totals, _SEASON_DAYS) for totals in (events, exposures)
+    )
+    expected = (
+        their_rows * np.nan_to_num(ratio(others.sum(axis=1), their_rows.sum(axis=1)))[:, None]
+    )
+    steadying = _SEASON_PRIOR * design_effect
+    return np.clip((others + steadying) / (expected + steadying), 1 / _MOST_SEASON, _MOST_SEASON)
+
+
+def _lately(values: Array, days: int) -> Array:
+    """Return each day's total with the days before it, so many in all."""
+    so_far = values.cumsum(axis=1)
+    return np.asarray(so_far - np.pad(so_far, ((0, 0), (days, 0)))[:, :-days])
+
+
+class Watched:
+    def __init__(self, daily: Daily, complete: Bools, due: Bools) -> None:
+        """By day: all rows have arrived on the `complete` days, and all labels on the `due`."""
+        self.daily, self._due = daily, due
+        self._rows = daily.of_strata("rows")
+        self._plain = (daily.depths < 2)[:, None] * complete * 1.0
+        self._holidays = self._quiet_days(complete)
+
+    def rows(self) -> Series:
+        daily, active = self.daily, self._rows > 0
+        is_named = np.array([MISSING not in dict(stratum).values() for stratum in daily.strata])
+        is_regular = (active.sum(axis=1) >= _FEWEST_ACTIVE_DAYS) | (daily.depths == 0)
+        exposures = self._plain * (active.cumsum(axis=1) > 0) * (is_named & is_regular)[:, None]
+        holidays = np.where(self._holidays, _ON_A_HOLIDAY, 0.0)
+        return _series("rows", None, self._rows, exposures, daily.rows_per_patient, holidays)
+
+    def extra_rows(self) -> Series:
+        exposures = self._plain * ((self._rows[0] > 0).cumsum() > 0) * ~self._holidays
+        return _series("extra rows", None, self._rows, exposures, self.daily.rows_per_patient)
+
+    def copies(self) -> Series:
+        """How often each score is there.
+
+        A log may hold every score twice, so only a day with more rows than is usual counts.
+        """
+        copies, rows = np.fmax.reduce(self.daily["copies"], axis=1), self._rows
+        if (copies > 1).any():
+            copies = np.where(rows >= _HEAVY * self._by_weekday(rows, 0.25), copies, 1)
+        effects = self.daily.rows_per_patient
+        return _series("copies", None, rows * copies.clip(1), self._plain * rows, effects)
+
+    def scores(self) -> Iterator[Series]:
+        """In long format, a model may score a share of the rows that varies, so only its own count."""
+        for at, model in enumerate(self.daily.models):
+            scored = self.daily["scored"][:, at]
+            share = np.nan_to_num(ratio(scored, self.daily["rows"][:, at]))
+            exposures = self._plain * self._rows * ((scored > 0).cumsum(axis=1) > 0)
+            yield _series(
+                "scores", model, share * self._rows, exposures, self.daily.rows_per_patient
+            )
+
+    def distinct_scores(self) -> Iterator[Series]:
+        """The scores that differ from the day's commonest."""
+        for at, model in enumerate(self.daily.models):
+            scored = self.daily["scored"][:, at]
+            varied, effects = (
+                scored - self.daily["at_commonest_score"][:, at],
+                self.daily.rows_per_patient,
+            )
+            yield _series("distinct scores", model, varied, self._plain * (scored - 1), effects)
+
+    def flagged(self, lines: Daily) -> Iterator[Series]:
+        """`lines` is the totals `with_predecessors`. A holiday has other patients than other days."""
+        for at, model in enumerate(lines.models):
+            exposures = self._plain * lines["scored"][:, at] * ~self._holidays
+            yield _series(
+                "flagged", model, lines["flagged"][:, at], exposures, lines.rows_per_patient
+            )
+
+    def labels(self) -> Series:
+        labelled, pending = map(self.daily.of_strata, ("labelled", "pending"))
+        exposures = self._plain * self._due * (labelled + pending)
+        return _series("labels", None, labelled, exposures, self.daily.rows_per_patient)
+
+    def events(self, measure: str, is_censored: bool) -> Series:
+        events, follow_up = map(self.daily.of_strata, ("events", "follow_up"))
+        exposures = (self.daily.depths < 2)[:, None] * self._due * follow_up
+        exposures *= _season(
+            np.nan_to_num(events), np.nan_to_num(exposures), self.daily.rows_per_event[0]
+        )
+        series = _series(measure, None, events, exposures, self.daily.rows_per_event)
+        matters = max(series.design.matters, _CENSORED_MATTERS * is_censored)
+        return series._replace(design=series.design._replace(matters=float(matters)))
+
+    def costs(self, lines: Daily, silenced: bool) -> Iterator[Series]:
+        """Yield the cost of a model's errors, beside the events.
+
+        Per event, the cost is 1 - sensitivity + weight × (1 - specificity), where the weight is the odds of the
+        threshold over the stratum's usual odds of the event. It rises as net benefit falls, and
+        the event rate of the day has no part in it.
+        """
+        for at, model in enumerate(lines.models):
+            if model not in lines.rules:
+                continue
+            tp, fp, fn, tn = (
+                np.nan_to_num(lines[name][:, at]) * self._due for name in ("tp", "fp", "fn", "tn")
+            )
+            events, non_events = tp + fn, fp + tn
+            balance = (events.sum(axis=1) + 0.5) / (non_events.sum(axis=1) + 0.5)
+            # A silence spares most false positives their alert, so the threshold overstates them.
+            weight = np.minimum(
+                odds(lines.rules[model].threshold) / balance, 1 if silenced else np.inf
+            )
+            costs = fn + weight[:, None] * events * ratio(fp, non_events)
+            # The variance of a day's cost per event, with each share's at its largest.
+            alike = lines.rows_per_event + weight**2 * balance * lines.rows_per_patient
+            mean = (np.nansum(costs, axis=1) + 0.5) / (events.sum(axis=1) + 1)
+            yield _series("cost", model, costs, events, alike / 4 / mean)
+
+    def _quiet_days(self, complete: Bools) -> Bools:
+        """Return the days on which the rest of the network had few rows, as it has on a holiday."""
+        others = np.where(self.daily.depths[:, None] > 0, self._rows[0] - self._rows, self._rows)
+        others = np.where(complete & ((self._rows[0] > 0).cumsum() > 0), others, np.nan)
+        quiet = others < _QUIET * self._by_weekday(others, 0.5)
+        most, days = _MOST_HOLIDAYS
+        return np.asarray(quiet & (_lately(quiet, days) <= most))
+
+    @staticmethod
+    def _by_weekday(rows: Floats, quantile: float) -> Floats:
+        """Return, for each stratum and day, a quantile of that day of the week."""
+        usual, known = np.full(rows.shape, np.nan), ~np.isnan(rows[0])
+        for weekday in range(7):
+            days = np.arange(rows.shape[1]) % 7 == weekday
+            if (days & known).any():
+                usual[:, days] = np.quantile(rows[:, days & known], quantile, axis=1, keepdims=True)
+        return usual
