@@ -13,7 +13,6 @@ import json
 import sys
 import tempfile
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -72,8 +71,10 @@ HEALTHY = {
 
 
 def kinds_in_a_year(job: Job, seed: int, days: int = 365) -> set[str]:
-    """Return the kinds of breach that the series raise. The tests never look ahead, so a run every
-    third week finds each alarm that nightly runs would have raised in between."""
+    """Return the kinds of breach that the series raise.
+
+    An alarm stays in a series, so a run every third week finds those of the nights in between.
+    """
     from netbenefit_spark.monitoring.daily.table import Rule
     from netbenefit_spark.monitoring.night import Night
     from netbenefit_spark.pipeline import console, count, settings
@@ -91,15 +92,12 @@ def kinds_in_a_year(job: Job, seed: int, days: int = 365) -> set[str]:
         night = Night(history, counts.study, dates.days, checks, dates.as_of, ())
         found = [*night.outages(), *night.falls(0.05)]
         kinds |= {getattr(one, "kind", "fallen") for one in found}
-        if found:
-            print(seed, day, found, file=sys.stderr)
     return kinds
 
 
 def years(pool: ProcessPoolExecutor, first_seed: int) -> None:
-    print(
-        "| Healthy network | Years | With a false fall | With a false data breach |\n|---|---|---|---|"
-    )
+    print("| Healthy network | Years | With a false fall | With a false data breach |")
+    print("|---|---|---|---|")
     for name, job in HEALTHY.items():
         found = list(
             pool.map(kinds_in_a_year, [job] * job.years, range(first_seed, first_seed + job.years))
@@ -108,7 +106,6 @@ def years(pool: ProcessPoolExecutor, first_seed: int) -> None:
             sum("fallen" in kinds for kinds in found),
             sum(bool(kinds - {"fallen"}) for kinds in found),
         )
-        print(Counter(kind for kinds in found for kind in kinds), file=sys.stderr)
         print(f"| {name} | {job.years} | {falls} | {data} |", flush=True)
 
 
@@ -124,11 +121,12 @@ class Fault(NamedTuple):
     kinds: tuple[str, ...]
     logit: float = -3
     most_nights: int = 12
+    seeds: int = 7
 
 
 OF_MODELS = "fallen", "worse_than_treat_none", "worse_than_treat_all"
 FAULTS = {
-    "The model fades to noise over 30 days": Fault(faded, OF_MODELS, most_nights=45),
+    "The model fades to noise over 30 days": Fault(faded, OF_MODELS, most_nights=45, seeds=21),
     "The feed is dead": Fault(lambda t, hit: t[~hit], ("stratum_missing",)),
     "It sends a tenth of its rows": Fault(lambda t, hit: t[~hit | (t.id % 10 == 0)], ("volume",)),
     "It is loaded twice": Fault(
@@ -204,7 +202,8 @@ def nights_to_name(name: str, seed: int) -> float:
 def faults(pool: ProcessPoolExecutor, names: list[str]) -> None:
     print("| Fault | Nights until it is named: median | At most |\n|---|---|---|")
     for name in names or FAULTS:
-        delays = list(pool.map(nights_to_name, [name] * 7, range(7)))
+        seeds = range(1000, 1000 + FAULTS[name].seeds)
+        delays = list(pool.map(nights_to_name, [name] * len(seeds), seeds))
         print(f"| {name} | {np.median(delays):g} | {max(delays):g} |", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""An Airflow 3 DAG: count and publish each night, then call whoever a breach is for.
+"""An Airflow 3 DAG: count and publish each night, then call whoever a new breach is for.
 
 It needs the `netbenefit` command on the worker's PATH, and two Airflow variables:
 netbenefit_config (the TOML file) and netbenefit_results (a folder or URI).
@@ -20,29 +20,32 @@ ZONE, CRON = "UTC", "0 12 * * *"
 
 # A run that is triggered by hand may have no logical date.
 AS_OF = "{{ day_of(dag_run.logical_date or dag_run.run_after) }}"
-RESULTS = "{{ var.value.netbenefit_results }}"
+CONFIG, RESULTS = "{{ var.value.netbenefit_config }}", "{{ var.value.netbenefit_results }}"
 DATA_KINDS = (
     "stale",
     "volume",
     "stratum_missing",
     "labels_missing",
     "constant_score",
+    "alert_rate",
+    "event_rate",
     "likely_mistake",
 )
 
 
 @task.branch
-def check(results: str, as_of: str, ti: Any = None) -> list[str]:
-    """Status 4 calls the engineer. Status 3, or a model's breach beside a 4, the clinicians."""
-    command = ["netbenefit", "check", f"{results}/{as_of}", "--as-of", as_of, "--json"]
-    ran = subprocess.run([*command, "--baseline-root", results], capture_output=True, text=True)
+def check(config: str, results: str, as_of: str, ti: Any = None) -> list[str]:
+    """A new breach of the data calls the engineer, and a new breach of a model the clinicians."""
+    command = ["netbenefit", "check", f"{results}/{as_of}", "--config", config, "--as-of", as_of]
+    ran = subprocess.run([*command, "--new-only", "--json"], capture_output=True, text=True)
     print(ran.stdout)
     if ran.returncode not in (0, 3, 4):
         raise RuntimeError(ran.stderr)
     calls: dict[str, list[str]] = {}
     for breach in json.loads(ran.stdout)["breaches"]:
         whom = "call_the_engineer" if breach["kind"] in DATA_KINDS else "call_the_clinicians"
-        calls.setdefault(whom, []).append(breach["text"])
+        if breach["status"] == "new":
+            calls.setdefault(whom, []).append(f"{breach['text']} (id: {breach['id']})")
     ti.xcom_push("calls", calls)
     return list(calls)
 
@@ -67,10 +70,10 @@ with DAG(
         task_id="run",
         bash_command='netbenefit run --config "$CONFIG" --as-of "$AS_OF" --out "$RESULTS/$AS_OF"',
         # Passed as environment variables, so that the shell never reads their text as commands.
-        env={"AS_OF": AS_OF, "CONFIG": "{{ var.value.netbenefit_config }}", "RESULTS": RESULTS},
+        env={"AS_OF": AS_OF, "CONFIG": CONFIG, "RESULTS": RESULTS},
         append_env=True,
         retries=2,
         retry_delay=timedelta(minutes=10),
     )
     calls = [call.override(task_id=f"call_the_{whom}")() for whom in ("engineer", "clinicians")]
-    run >> check(RESULTS, AS_OF) >> calls
+    run >> check(CONFIG, RESULTS, AS_OF) >> calls

@@ -48,7 +48,7 @@ class Night:
         as_of: date,
         remembered: Sequence[Remembered],
     ) -> None:
-        """`checks` has what the run found in its own days. With None, the data are taken as right."""
+        """`checks` has what the run found in its own days, or is None under --no-data-checks."""
         self._daily, self._study, self._window, self._checks = daily, study, window, checks
         self._watched, self._tester = watched_on(daily, study, as_of), Tester(daily, remembered)
         self._feeds = Feeds(

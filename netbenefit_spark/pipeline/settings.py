@@ -152,7 +152,7 @@ class RunSettings(AnalysisSettings, CountSettings):
     monitoring: Monitoring
     out_table: tuple[tuple[str, str], ...] = setting(
         "NAME",
-        "also publish the curves to this table, or Delta table's path; or summary=NAME, or decisions=NAME",
+        "a table, or Delta table's path, for the curves; or summary=NAME, or decisions=NAME",
         (),
         accepts=PathArg | Iterable[PathArg],
         parse=_out_tables,
@@ -180,7 +180,7 @@ class RunSettings(AnalysisSettings, CountSettings):
         yield from super().faults()
         contents, tables = ({*side} for side in zip(*self.out_table or [("", "")], strict=True))
         if min(len(contents), len(tables)) < len(self.out_table):
-            yield "--out-table takes one table for each of the curves, summary=NAME and decisions=NAME."
+            yield "--out-table needs a table each for the curves, summary=NAME and decisions=NAME."
         if "decisions" in contents and self.options.threshold is None:
             yield "--out-table decisions=NAME needs --cost-ratio or --decision-threshold."
         if self.out_table and not (
@@ -226,7 +226,7 @@ class CheckSettings(Command):
 
     @classmethod
     def own_part(cls, file: dict[str, Any]) -> dict[str, Any]:
-        """In the file of `run`, `model` is a column, and the result has its own night and threshold."""
+        """In `run`'s file, `model` is a column. The result has its own night and threshold."""
         of_run = _keys(RunSettings)
         if not file.keys() & (of_run - _keys(cls)):
             return file

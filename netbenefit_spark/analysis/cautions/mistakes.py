@@ -23,7 +23,7 @@ from netbenefit_spark.analysis.performance.auroc import auroc
 from netbenefit_spark.analysis.performance.calibration import event_rates
 from netbenefit_spark.analysis.performance.ranking import BACKWARDS, concordance
 from netbenefit_spark.analysis.scales.marker import MarkerScale
-from netbenefit_spark.arrays import ratio
+from netbenefit_spark.arrays import Bools, ratio
 from netbenefit_spark.counts.row_counts import Reason
 from netbenefit_spark.counts.tables import POPULATION, SCORE, SCORE_SQUARED, model_table
 from netbenefit_spark.counts.tally import Tally
@@ -183,11 +183,11 @@ def _of_all_rows(context: Context, model: int) -> Mistake | None:
 
 def _of_strata(context: Context, whole: Tally, model: int) -> Iterator[Mistake]:
     """The limits are wider than for all rows, since one stratum may truly be miscalibrated."""
-    study, table, name = context.study, model_table(model), context.study.model_names[model]
+    table, name = model_table(model), context.study.model_names[model]
     if not (large := whole.rows(table) >= _LARGE).any():
         return
     tally, effect = whole if large.all() else whole.only(large), _design_effect(context, model)
-    plain = not (study.time or study.weight or context.reweighting or _is_test(context, model))
+    is_a_risk = not (context.reweighting or _is_test(context, model))
     backwards, far_off = np.zeros((2, len(tally.keys)), bool)
     for first in range(0, len(tally.keys), _STRATA_AT_ONCE):
         piece, at = (
@@ -197,10 +197,7 @@ def _of_strata(context: Context, whole: Tally, model: int) -> Iterator[Mistake]:
         binary = context.binary(piece, model)
         limit = np.minimum(BACKWARDS, 0.5 - 4 * math.sqrt(effect) * binary.chance_error)
         backwards[at] = concordance(binary.weight) < limit
-        expected = score_sums(piece, model, context).sum(axis=(1, 2))
-        far_off[at] = plain & (
-            expected > _FAR_OFF_IN_A_STRATUM * (piece.event_rows(table) + effect)
-        )
+        far_off[at] = is_a_risk and _predicts_far_too_many(context, piece, model, effect)
     signs = {
         mistaken.REVERSED: (backwards, "gives events the lower scores there."),
         mistaken.TOO_HIGH: (
@@ -214,6 +211,19 @@ def _of_strata(context: Context, whole: Tally, model: int) -> Iterator[Mistake]:
             text = mistaken.in_words(name, f"{name} {said}", f" for {named(tally, strata)}")
             keys = tuple(tally.keys[at] for at in np.flatnonzero(strata))
             yield Mistake(model, reason, text, tally.columns, keys)
+
+
+def _predicts_far_too_many(context: Context, tally: Tally, model: int, effect: float) -> Bools:
+    predicted, table = score_sums(tally, model, context).sum(axis=(1, 2)), model_table(model)
+    far_off: Bools = predicted > _FAR_OFF_IN_A_STRATUM * (tally.event_rows(table) + effect)
+    if far_off.any() and (context.study.time or context.study.weight):
+        # Short follow-up, or weights, can also make the rows with an event few.
+        rates = event_rates(context, tally.only(far_off), model)
+        least = np.maximum(
+            _FAR_OFF_IN_A_STRATUM * rates["observed"], _FAR_OFF * rates["observed_high"]
+        )
+        far_off[far_off] = predicted[far_off] > least * rates["n"]
+    return far_off
 
 
 def _design_effect(context: Context, model: int) -> float:

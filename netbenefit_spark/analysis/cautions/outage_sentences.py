@@ -82,7 +82,8 @@ def outage_notices(outages: Sequence[Outage], numbers: bool = True) -> list[str]
     """Return the sentences that lead a summary. Outages that changed the figures come first."""
     ordered = sorted(outages, key=lambda outage: outage.left_out is None)
     said = [
-        f"{'Sudden change' if o.kind in RATE_KINDS else 'Data outage'}: {outage_in_words(o, numbers)}"
+        ("Sudden change: " if o.kind in RATE_KINDS else "Data outage: ")
+        + outage_in_words(o, numbers)
         for o in ordered[:_MOST_SHOWN]
     ]
     if (more := len(outages) - len(said)) > 0:

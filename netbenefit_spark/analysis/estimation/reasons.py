@@ -8,6 +8,7 @@ from netbenefit_spark.analysis.estimation.blocks import Block
 from netbenefit_spark.analysis.estimation.patient_groups import FEWEST_GROUPS
 from netbenefit_spark.analysis.estimation.proportions import Proportions
 from netbenefit_spark.arrays import Bools
+from netbenefit_spark.study.outages import RATE_KINDS
 
 NO_ROWS = "no usable rows"
 NO_FOLLOW_UP = "too little follow-up: nobody in this stratum was followed to the horizon"
@@ -50,17 +51,20 @@ NEW_ALERT_RATE = (
 UNSETTLED = *MISTAKES, *WAITS_FOR, MOVED, NEW_ALERT_RATE
 LABELS_MISSING = "the labels of these rows are missing, in a data outage"
 SCORES_MISSING = "the scores of these rows are stuck or missing, in a data outage"
-OF_NO_ROWS = LABELS_MISSING, SCORES_MISSING, NO_ROWS
+LOADED_TWICE = "these rows were loaded more than once, in a data outage"
+OF_NO_ROWS = LABELS_MISSING, SCORES_MISSING, LOADED_TWICE, NO_ROWS
 
 
 def no_rows(block: Block, empty: Bools) -> dict[str, Bools]:
     """Say why the `empty` strata have no usable rows."""
     outages = block.context.outages
-    labels, scores = (
-        strata_inside(block.tally, (o for o in outages if bool(o.model) == of_a_model))[:, None]
-        for of_a_model in (False, True)
-    )
-    return {LABELS_MISSING: empty & labels, SCORES_MISSING: empty & scores, NO_ROWS: empty}
+    causes = {
+        LABELS_MISSING: [o for o in outages if o.kind == "labels_missing"],
+        SCORES_MISSING: [o for o in outages if o.model and o.kind not in RATE_KINDS],
+        LOADED_TWICE: [o for o in outages if o.measure == "extra rows"],
+    }
+    named = {why: empty & strata_inside(block.tally, of)[:, None] for why, of in causes.items()}
+    return named | {NO_ROWS: empty}
 
 
 def unknown_estimate(block: Block, proportions: Proportions) -> dict[str, Bools]:

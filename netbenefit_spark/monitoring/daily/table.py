@@ -57,7 +57,7 @@ class Daily:
 
     @cached_property
     def codes(self) -> Ints:
-        """A number for each value, by (stratum, column). It is -1 outside the stratum's grouping."""
+        """A number for each value, by (stratum, column), or -1 outside the stratum's grouping."""
         numbers: dict[str | None, int] = {None: -1}
         rows = map(dict, self.strata)
         codes = [
@@ -140,7 +140,7 @@ class Daily:
         return replace(merged, values=values, rules=rules, **effects)  # type: ignore[arg-type]
 
     def _placed(self, part: "Daily", name: str) -> Floats:
-        """Return a part's values on these axes. On the days that it read, what it lacks had no row."""
+        """Return a part's values on these axes. On a day that was read, an absence is 0."""
         strata = np.array([self.positions.get(stratum, -1) for stratum in part.strata])
         models = np.array([self.models.index(m) if m in self.models else -1 for m in part.models])
         on_days = np.isin(part.days, self.days)

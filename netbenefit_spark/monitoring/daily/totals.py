@@ -40,7 +40,7 @@ class Totals:
     def __init__(
         self, counts: Counts, tally: Tally, days: Window = ALL_DATES, labelled: Window = ALL_DATES
     ) -> None:
-        """`tally` has these `days`, by default all that have a row, and labels on the `labelled`."""
+        """`tally` has these `days`, by default all with a row, and labels on the `labelled`."""
         self.counts, self._tally, self._labelled = counts, tally, labelled
         seen = days_with_rows(tally)
         seen = seen[seen != UNDATED] if counts.study.date else seen

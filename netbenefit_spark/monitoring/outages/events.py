@@ -16,7 +16,7 @@ from netbenefit_spark.monitoring.outages.records import (
 )
 from netbenefit_spark.monitoring.outages.standing import events_that_never_match
 from netbenefit_spark.monitoring.series.changes import Change, Tester, backwards
-from netbenefit_spark.monitoring.series.watched import Series, Watched
+from netbenefit_spark.monitoring.series.watched import MOST_SEASON, Series, Watched
 from netbenefit_spark.study.outages import Outage
 
 _COLLAPSE = 0.2  # of the usual events. No season or outbreak's end goes so low
@@ -88,7 +88,16 @@ def event_rates(
     faults: Sequence[Change],
 ) -> list[Change]:
     """`risks` has the positions of the models whose scores may explain a change."""
-    changes = tester.changes(watched.events("events", is_censored), FALSE_EVENT_RATES, faults)
+
+    def found(apart: Sequence[int]) -> list[Change]:
+        series = watched.events("events", is_censored, apart)
+        return tester.changes(series, FALSE_EVENT_RATES, faults)
+
+    changes = found(())
+    # Taken for a season, one large site's lost events would make the other sites seem to gain some.
+    beyond = (c.stratum for c in changes if not MOST_SEASON**-2 < c.ratio < MOST_SEASON**2)
+    if apart := sorted({*beyond} - {0}):
+        changes = found(apart)
     return [change for change in changes if not _is_foreseen(watched.daily, change, risks)]
 
 

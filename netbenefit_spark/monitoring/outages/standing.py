@@ -104,7 +104,7 @@ def _shortfalls(
 
 
 def scores_that_never_vary(totals: Totals, known: Sequence[Change]) -> Iterator[Outage]:
-    """Yield the strata most of whose rows have one score, which the model elsewhere seldom gives."""
+    """Yield the strata most of whose rows have one score, which is rare in other strata."""
     daily = totals.daily
     for model, name in enumerate(daily.models):
         spread = totals.spread[:, model]

@@ -14,7 +14,7 @@ import numpy as np
 
 from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.monitoring.daily.table import Daily, Stratum
-from netbenefit_spark.monitoring.series.sequential import Design, changes_in
+from netbenefit_spark.monitoring.series.sequential import Design, changes_in, evidence, wander_of
 from netbenefit_spark.monitoring.series.watched import Series
 
 _NOTABLE = 0.05  # of a stratum's rows, or of a change's size
@@ -87,6 +87,17 @@ class Tester:
         ]
         exposures[np.arange(len(daily.days)) < restart[:, None]] = 0
         found, named = scan(np.ones(len(known), bool)), list[Change]()
+        older = [*accepted, *(change for change in found if known[change.stratum] >= 0)]
+
+        def is_the_rest_chance(change: Change) -> bool:
+            """A site's long fault takes all rows part of the way to an alarm."""
+            explained = max((part for _, part in self._shares_of(change, older)), default=0)
+            expected = change.expected + explained * (change.seen - change.expected)
+            effect, wander = series.design_effects[change.stratum], wander_of(series.design)
+            return (
+                explained > 0 and evidence(change.seen / effect, expected / effect, wander) < limit
+            )
+
         for depth in np.unique(daily.depths).tolist():
             here = [
                 change
@@ -97,6 +108,7 @@ class Tester:
                     or not (
                         self._lies_elsewhere(change, [*found, *accepted])
                         or self._follows_from(change, faults, 2 * series.design.longest)
+                        or is_the_rest_chance(change)
                     )
                 )
             ]
@@ -150,6 +162,14 @@ class Tester:
 
     def _lies_elsewhere(self, change: Change, found: Iterable[Change]) -> bool:
         """Whether sharper changes in the strata of one other grouping account for this one."""
+        # Were the change spread evenly, their share of it would be their share of the rows.
+        return any(
+            explained > (1 + _NOTABLE) * share and explained >= min((1 + share) / 2, 1 - _NOTABLE)
+            for share, explained in self._shares_of(change, found)
+        )
+
+    def _shares_of(self, change: Change, found: Iterable[Change]) -> Iterable[Floats]:
+        """Return, by grouping, the others' shares of this change's expected count and size."""
         daily, size = self._daily, change.seen - change.expected
         shares = daily.sharing_rows(change.stratum)
         sums: dict[int, Floats] = {}
@@ -165,11 +185,7 @@ class Tester:
                 )
                 grouping = int(daily.groupings[other.stratum])
                 sums[grouping] = sums.get(grouping, 0) + part / (change.expected, size)
-        # Were the change spread evenly, their share of it would be their share of the rows.
-        return any(
-            explained > (1 + _NOTABLE) * share and explained >= min((1 + share) / 2, 1 - _NOTABLE)
-            for share, explained in sums.values()
-        )
+        return sums.values()
 
     def _follows_from(self, change: Change, faults: Iterable[Change], reach: int) -> bool:
         """Whether a fault in some of a stratum's rows has lately changed its mix of patients."""

@@ -16,6 +16,7 @@ from netbenefit_spark.compiled import compiled
 
 DOWN, EITHER, UP = -1, 0, 1
 _SPREADS_THAT_MATTER = 5  # a healthy rate wanders, with this fraction of `matters` as its SD
+_FALSE_RECOVERY = 0.05  # the most years in which a change that goes on is taken to be over
 _LOCAL_HOLIDAYS = 2  # days at the start of a run that may be as quiet as the quietest weekday
 _IRREGULAR = 0.15  # the share of open days with nothing, past which such days are ordinary
 _WEEKDAY_PRIOR = 30.0  # a count of this size pulls each weekday's rate towards that of all days
@@ -102,7 +103,7 @@ def _scan(
             for day in _reference(usual, start, design):
                 _count_in(usual, day, 1)
             expected = _expected(usual, start, days, design)
-            stop = _recovery(usual, expected, start, alarm, design, limit / 2)
+            stop = _recovery(usual, expected, start, alarm, design)
             seen = count[start:stop][expected[start:stop] > 0].sum()
             change = at, start, stop
             found.append((*_as_floats(change), seen * effect, expected[start:stop].sum() * effect))
@@ -200,7 +201,7 @@ def _test_run(
 ) -> tuple[int, float]:
     """Return the first day on which the run from `start` alarms, or -1, and its evidence."""
     counts, days_seen = usual.sums[0], usual.sums[2]
-    wander, may_be_off = _wander(design), design.has_days_off and design.direction == DOWN
+    wander, may_be_off = wander_of(design), design.has_days_off and design.direction == DOWN
     if days_seen[start % 7] and not rates[start % 7]:
         return -1, 0.0
     # Until a whole week has been seen, any other weekday may be one on which a site is closed.
@@ -243,7 +244,7 @@ def _test_run(
 
 
 @compiled
-def _wander(design: Design) -> float:
+def wander_of(design: Design) -> float:
     """Return the variance of a healthy rate's logarithm, between a run and its reference."""
     return (math.log(design.matters) / _SPREADS_THAT_MATTER) ** 2
 
@@ -256,16 +257,14 @@ def _variation(usual: _Usual, rates: Floats, start: int, design: Design) -> tupl
     count, expected = usual.counts[days][expected > 0], expected[expected > 0]
     fitted = np.count_nonzero(rates) if design.has_days_off else 1
     if len(count) <= fitted:
-        return _wander(design), np.mean(count == 0)
+        return wander_of(design), np.mean(count == 0)
     squares = ((count - expected) ** 2).sum() * len(count) / (len(count) - fitted)
     variance = (squares - expected.sum()) / (expected**2).sum()
-    return max(variance, _wander(design)), np.mean(count == 0)
+    return max(variance, wander_of(design)), np.mean(count == 0)
 
 
 @compiled
-def _recovery(
-    usual: _Usual, expected: Floats, start: int, alarm: int, design: Design, limit: float
-) -> int:
+def _recovery(usual: _Usual, expected: Floats, start: int, alarm: int, design: Design) -> int:
     """Return the day from which the rate is usual again, or else the number of days.
 
     The latest days must be near the usual rate, and credibly better than the changed one.
@@ -274,9 +273,9 @@ def _recovery(
     expected_by, matters = np.cumsum(expected), math.log(design.matters)
     before = seen_by[start] - usual.counts[start] * (expected[start] > 0)
     side = 1 if seen_by[alarm] - before > expected_by[alarm] else -1
-    uncertainty = _wander(design) + 1 / (usual.sums[0].sum() + 0.5)
+    uncertainty = wander_of(design) + 1 / (usual.sums[0].sum() + 0.5)
     for day in range(alarm + 1, len(expected)):
-        stop, best = -1, limit
+        stop, best = -1, math.log(design.tests_a_year / _FALSE_RECOVERY)
         for first in range(max(alarm + 1, day + 1 - design.longest), day + 1):
             seen = seen_by[day] - seen_by[first - 1]
             due = expected_by[day] - expected_by[first - 1]

@@ -1,6 +1,6 @@
 """The series that are watched. Each is a daily count, beside the exposure that it should follow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ _MOST_HOLIDAYS = 5, 10  # in so many days
 _ON_A_HOLIDAY = 0.5  # of the quietest weekday's rows
 _FEWEST_ACTIVE_DAYS = 3  # with rows, before a stratum can be missed
 _HEAVY = 1.4  # times a weekday's usual rows
-_SEASON_DAYS, _SEASON_PRIOR, _MOST_SEASON = 14, 100, 1.18  # the prior is in events
+_SEASON_DAYS, _SEASON_PRIOR, MOST_SEASON = 14, 100, 1.18  # the prior is in events
 _CENSORED_MATTERS = 1.5  # the latest rows have had less time, and hazards change with time
 
 
@@ -58,19 +58,21 @@ def _series(
     return Series(measure, DESIGNS[measure], model, counts, exposures, design_effects, days_off)
 
 
-def _season(events: Floats, exposures: Floats, design_effect: float) -> Floats:
+def _season(daily: Daily, events: Floats, exposures: Floats, apart: Sequence[int]) -> Floats:
     """Return how the event rate of the other strata has lately stood against their usual one.
 
-    It is bounded, so that a fault in one large stratum does not become a change in the rest.
+    The strata `apart` show no season. The bound keeps a fault that is not yet known from doing so.
     """
-    others, their_rows = (
-        _lately(totals[0] - totals, _SEASON_DAYS) for totals in (events, exposures)
-    )
-    expected = (
-        their_rows * np.nan_to_num(ratio(others.sum(axis=1), their_rows.sum(axis=1)))[:, None]
-    )
-    steadying = _SEASON_PRIOR * design_effect
-    return np.clip((others + steadying) / (expected + steadying), 1 / _MOST_SEASON, _MOST_SEASON)
+    totals = np.nan_to_num([events, exposures])
+    rest = totals[:, :1] - totals
+    for at in apart:
+        rest[:, daily.groupings == daily.groupings[at]] -= totals[:, [at]]
+        rest[:, at] += totals[:, at]
+    others, their_rows = (_lately(values.clip(0), _SEASON_DAYS) for values in rest)
+    usual = np.nan_to_num(ratio(others.sum(axis=1), their_rows.sum(axis=1)))
+    steadying = _SEASON_PRIOR * daily.rows_per_event[0]
+    season = (others + steadying) / (their_rows * usual[:, None] + steadying)
+    return np.asarray(season.clip(1 / MOST_SEASON, MOST_SEASON))
 
 
 def _lately(values: Array, days: int) -> Array:
@@ -111,7 +113,7 @@ class Watched:
         return _series("copies", None, rows * copies.clip(1), self._plain * rows, effects)
 
     def scores(self) -> Iterator[Series]:
-        """In long format, a model may score a share of the rows that varies, so only its own count."""
+        """In long format, only a model's own rows count, since its share of all may vary."""
         for at, model in enumerate(self.daily.models):
             scored = self.daily["scored"][:, at]
             share = np.nan_to_num(ratio(scored, self.daily["rows"][:, at]))
@@ -131,7 +133,7 @@ class Watched:
             yield _series("distinct scores", model, varied, self._plain * (scored - 1), effects)
 
     def flagged(self, lines: Daily) -> Iterator[Series]:
-        """`lines` is the totals `with_predecessors`. A holiday has other patients than other days."""
+        """`lines` has the totals `with_predecessors`. A holiday has unusual patients."""
         for at, model in enumerate(lines.models):
             exposures = self._plain * lines["scored"][:, at] * ~self._holidays
             yield _series(
@@ -143,12 +145,10 @@ class Watched:
         exposures = self._plain * self._due * (labelled + pending)
         return _series("labels", None, labelled, exposures, self.daily.rows_per_patient)
 
-    def events(self, measure: str, is_censored: bool) -> Series:
+    def events(self, measure: str, is_censored: bool, apart: Sequence[int] = ()) -> Series:
         events, follow_up = map(self.daily.of_strata, ("events", "follow_up"))
         exposures = (self.daily.depths < 2)[:, None] * self._due * follow_up
-        exposures *= _season(
-            np.nan_to_num(events), np.nan_to_num(exposures), self.daily.rows_per_event[0]
-        )
+        exposures *= _season(self.daily, events, exposures, apart)
         series = _series(measure, None, events, exposures, self.daily.rows_per_event)
         matters = max(series.design.matters, _CENSORED_MATTERS * is_censored)
         return series._replace(design=series.design._replace(matters=float(matters)))
@@ -156,9 +156,9 @@ class Watched:
     def costs(self, lines: Daily, silenced: bool) -> Iterator[Series]:
         """Yield the cost of a model's errors, beside the events.
 
-        Per event, the cost is 1 - sensitivity + weight × (1 - specificity), where the weight is the odds of the
-        threshold over the stratum's usual odds of the event. It rises as net benefit falls, and
-        the event rate of the day has no part in it.
+        Per event, the cost is 1 - sensitivity + weight × (1 - specificity). The weight is the odds
+        of the threshold over the stratum's usual odds of the event. So the cost rises as net
+        benefit falls, and the event rate of the day has no part in the cost.
         """
         for at, model in enumerate(lines.models):
             if model not in lines.rules:

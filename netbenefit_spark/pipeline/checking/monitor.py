@@ -59,7 +59,7 @@ class Monitor:
         return Monitored(self._as_of, memory.question, records, tables)
 
     def _rules(self, counts: Counts, models: list[str]) -> dict[str, Rule]:
-        """A marker's cut-off is fitted anew each night, so the monitor keeps the one that it began with."""
+        """A marker's cut-off is fitted anew each night, so the monitor keeps the first."""
         options, study, latest = self._settings.options, counts.study, self._memory.latest
         if (threshold := options.threshold) is None:
             return {}

@@ -38,7 +38,7 @@ class Results:
     def of(
         cls, folder: str | None, root: str | None, name: str | None, night: date
     ) -> "Results | None":
-        """Without a `root`, take the folders beside this night's that differ from it only in the date."""
+        """Without a `root`, take the folders beside this night's that differ only in the date."""
         own = Location.of(folder) if folder else None
         spelling = re.search(f"{night:%Y-?%m-?%d}", own.name if own else "")
         if root:
