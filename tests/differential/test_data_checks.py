@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+import netbenefit_spark as nb
 from benchmarks.network import Network, scored_often
 from netbenefit_spark.engines.spark.frames import dataframe_feed
 from tests.jobs import counted
@@ -79,3 +80,39 @@ def test_events_that_no_prediction_came_before(count, store, recurring):
     for _ in range(2 if store else 1):
         (origin,) = count(labels="events", **keys).origins
         assert origin.checks.labels[:2] == (len(events), len(events) - met.nunique())
+
+
+@pytest.mark.parametrize("store", [None, "store"])
+@pytest.mark.parametrize("long", [False, True])
+def test_the_daily_totals_are_those_that_pandas_finds(request, count, store, long):
+    rows = patients()[::7]
+    rows = rows.assign(risk=rows.risk.mask(rows.id % 11 == 0), y=rows.y.mask(rows.id % 13 == 0))
+    write(rows.assign(name="risk"), "rows")
+    feed = request.node.callspec.params["count"]
+    engine = {"engine": "local"} if feed == "local" else {"engine": "spark", "feed": feed}
+    job = {"outcome": "y", "models": "risk", "by": "hospital,sex", "cost_ratio": 9, "store": store}
+    job |= NIGHT | engine | {"model_column": "name" if long else None}
+    for _ in range(2 if store else 1):
+        daily = nb.run("rows", **job).daily
+    flagged, unflagged = rows.risk >= 0.1, rows.risk < 0.1
+    expected = rows.assign(
+        day=rows.day.dt.date,
+        rows=1,
+        scored=rows.risk.notna(),
+        score_sum=rows.risk,
+        flagged=flagged,
+        pending=rows.y.isna(),
+        events=rows.y,
+        tp=flagged & (rows.y == 1),
+        fp=flagged & (rows.y == 0),
+        fn=unflagged & (rows.y == 1),
+        tn=unflagged & (rows.y == 0),
+    )
+    for totals, days in [
+        (["rows", "scored", "score_sum", "flagged"], on(rows, "2024-01-18")),
+        (["pending", "events", "tp", "fp", "fn", "tn"], on(rows, "2024-01-23", "2024-02-05")),
+    ]:
+        for by in (["hospital"], ["hospital", "sex"]):
+            ours = daily[daily.by == ",".join(by)].set_index([*by, "day"])[totals]
+            theirs = expected[days].groupby([*by, "day"])[totals].sum()
+            pd.testing.assert_frame_equal(ours.loc[theirs.index], theirs, check_dtype=False)

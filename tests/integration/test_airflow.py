@@ -14,7 +14,7 @@ from tests.jobs import write_warehouse
 from tests.outages import patients
 
 
-def test_a_night_passes_and_each_breach_calls_whom_it_is_for(tmp_path):
+def test_a_night_passes_and_each_breach_calls_once_whom_it_is_for(tmp_path):
     rows = patients()
     table = write_warehouse(tmp_path, rows.assign(day=rows.day.astype(str)))
     (tmp_path / "dags").mkdir()
@@ -22,7 +22,7 @@ def test_a_night_passes_and_each_breach_calls_whom_it_is_for(tmp_path):
     config = (
         (ROOT / "conf/labels.toml").read_text().replace('"warehouse/', f'"{tmp_path}/warehouse/')
     )
-    config = config.replace('"28d"', '"7d"')
+    (tmp_path / "nightly.toml").write_text(config.replace('"28d"', '"21d"'))
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "AIRFLOW_HOME": str(tmp_path),
@@ -45,9 +45,8 @@ def test_a_night_passes_and_each_breach_calls_whom_it_is_for(tmp_path):
             timeout=400,
         )
 
-    def night(day, setting=""):
+    def night(day):
         """Gives the tasks that failed."""
-        (tmp_path / "nightly.toml").write_text(f"{setting}\n{config}")
         ran = airflow("dags", "test", "netbenefit_nightly", f"{day}T12:00:00+00:00")
         with closing(sqlite3.connect(tmp_path / "airflow.db")) as database:
             states = database.execute(
@@ -62,20 +61,26 @@ def test_a_night_passes_and_each_breach_calls_whom_it_is_for(tmp_path):
     assert airflow("db", "migrate").returncode == 0
     assert night("2024-01-29")[0] == set()
     manifest = json.loads((tmp_path / "the results/2024-01-29/manifest.json").read_text())
-    assert manifest["rows_used"] == table.day.between("2024-01-16", "2024-01-22").sum()
+    assert manifest["rows_used"] == table.day.between("2024-01-02", "2024-01-22").sum()
 
-    # From here the model's scores are another patient's, so it falls against that night.
+    def load(rows):
+        shutil.rmtree(tmp_path / "warehouse")
+        write_warehouse(tmp_path, rows)
+
+    # From here the model's scores are another patient's.
     late = table.day > "2024-01-22"
-    shutil.rmtree(tmp_path / "warehouse")
-    write_warehouse(tmp_path, table.assign(risk=table.risk.mask(late, table.risk[::-1].to_numpy())))
-    failed, said = night("2024-02-08")
-    assert (failed, "has fallen against the baseline" in said) == ({"call_the_clinicians"}, True)
-    assert night("2024-02-10")[0] == {"call_the_clinicians", "call_the_engineer"}
+    broken = table.assign(risk=table.risk.mask(late, table.risk[::-1].to_numpy()))
+    load(broken)
+    failed, said = night("2024-02-03")
+    assert (failed, "risk has fallen since 2024-01-23" in said) == ({"call_the_clinicians"}, True)
+    assert night("2024-02-03")[0] == {"call_the_clinicians"}  # a retry
+    failed, said = night("2024-02-04")
+    assert (failed, '"status": "ongoing"' in said) == (set(), True)
 
-    shutil.rmtree(tmp_path / "warehouse")
-    write_warehouse(tmp_path, table)
-    failed, said = night("2024-02-11")  # the table ends on 2024-02-07
-    assert (failed, "No rows arrived from 2024-02-08" in said) == ({"call_the_engineer"}, True)
+    load(broken[(table.day != "2024-02-05") | (table.hospital != "H3")])
+    failed, said = night("2024-02-07")  # two nights were missed
+    assert (failed, "hospital H3 on 2024-02-05" in said) == ({"call_the_engineer"}, True)
+    assert night("2024-02-08")[0] == set()
 
 
 def test_a_scheduled_run_is_for_its_own_day_and_yesterday_is_over(tmp_path):

@@ -16,6 +16,7 @@ import netbenefit_spark as nb
 from netbenefit_spark.pipeline import hourly_demo
 from netbenefit_spark.pipeline.demo import admissions
 from netbenefit_spark.report import html
+from tests import nights
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -409,3 +410,17 @@ def test_the_chosen_cut_off_of_silenced_alerts_follows_the_slider(show):
         assert ring["x"] + ring["y"] == pytest.approx(expected, abs=1e-3)
     days = table(page, "#group-1-table")["Patient-days"].map(numbers).str[0]
     assert days.sum() == curves["n"].iloc[0]
+
+
+def test_the_trend_marks_the_day_on_which_an_open_breach_began(show, tmp_path):
+    rows = nights.patients(70, 3)
+    rows = rows.assign(risk=rows.risk.mask(nights.on(rows, 52, hospital="H1"), rows.risk / 3))
+    page = show(nights.Nights(tmp_path, rows, period="week").run(65))
+    said = "hospital H1: the share of patients that risk flags changed suddenly, since 2024-02-22"
+    assert said in page.inner_text("#breaches")
+    for hospital, marks in (("H1", ["2024-02-22"]), ("H2", [])):
+        page.select_option("#trends select.stratum", label=hospital)
+        assert settled(page).locator("#stratum-trend .annotation").all_text_contents() == marks
+    # It is a Thursday, so the line stands near the middle of the third of five weeks.
+    line = page.evaluate("document.getElementById('trend').layout.shapes[0].x0")
+    assert line == pytest.approx(2, abs=0.1)

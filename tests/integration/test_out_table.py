@@ -140,3 +140,23 @@ def test_analyses_share_no_table_on_s3_under_the_default_log_store(lake):
     nb.run(ROWS, **job, name="a", out_table="s3://lake/curves")
     with pytest.raises(nb.UsageError, match="logStore.s3a.impl"):
         nb.run(ROWS, **job, name="b", out_table="s3://lake/curves")
+
+
+@pytest.mark.parametrize("place", ["./{}", "ice.db.nightly_{}"])
+def test_the_summary_and_the_decisions_have_tables_of_their_own(lake, tmp_path, monkeypatch, place):
+    monkeypatch.chdir(tmp_path)
+    names = {content: place.format(content) for content in ("curves", "summary", "decisions")}
+    job = outages.STUDY | outages.NIGHT | {"data": outages.patients(), "cost_ratio": 9, "name": "a"}
+    for _ in range(2):  # a retry
+        result = nb.run(**job, out_table=["=".join(pair) for pair in names.items()])
+    for content, name in names.items():
+        table = lake.table(f"delta.`{tmp_path / name}`" if "/" in name else name).toPandas()
+        assert set(table.run_id) == {result.manifest["run_id"]}
+        expected = result.table(content)
+        order = [c for c in ("by", "hospital", "sex", "model") if c in expected]
+        ours, theirs = (
+            f[list(expected)].sort_values(order, ignore_index=True) for f in (table, expected)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False)
+    with pytest.raises(nb.UsageError, match="table of decisions"):
+        nb.run(**job, out_table=f"decisions={names['curves']}")

@@ -99,6 +99,14 @@ def test_another_analysis_in_the_same_folder_shares_no_history(nights):
     assert fall_of(nights.play(75)[75])["status"] == "ongoing"
 
 
+@pytest.mark.slow
+def test_folders_with_no_date_in_their_names_are_found_by_their_manifests(played, tmp_path):
+    nights = Nights(tmp_path, BROKEN, period="week")
+    nights.folder = lambda day: tmp_path / f"run-{997 * day % 101}"
+    for day, answer in nights.play(*played[1]).items():
+        assert answer["breaches"] == played[1][day]["breaches"]
+
+
 def test_a_damaged_night_is_passed_over(nights):
     (nights.folder(73) / "daily.parquet").write_text("cut short")
     answer = nights.play(74)[74]

@@ -111,8 +111,8 @@ class OutTable:
 
     def _of_something_else(self) -> UsageError:
         return UsageError(
-            f"--out-table {self._given} exists, and is not a Delta or Iceberg table of {self.content}. "
-            "Name a new table, and it will be created."
+            f"--out-table {self._given} exists, and is not a Delta or Iceberg table of "
+            f"{self.content}. Name a new table, and it will be created."
         )
 
     def _check_rows(self) -> None:

@@ -74,8 +74,8 @@ class Feeds:
 
     @cached_property
     def _missing_scores(self) -> list[Change]:
-        found = (self._tester.changes(series, FALSE_OUTAGES) for series in self._watched.scores())
-        return [change for changes in found for change in changes]
+        every = self._watched.scores(bool(self._study.model_column))
+        return [c for series in every for c in self._tester.changes(series, FALSE_OUTAGES)]
 
     @cached_property
     def _constant_scores(self) -> list[Change]:

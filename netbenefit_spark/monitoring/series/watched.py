@@ -86,7 +86,8 @@ class Watched:
         """By day: all rows have arrived on the `complete` days, and all labels on the `due`."""
         self.daily, self._due = daily, due
         self._rows = daily.of_strata("rows")
-        self._plain = (daily.depths < 2)[:, None] * complete * 1.0
+        self._uncrossed = (daily.depths < 2)[:, None] * 1.0
+        self._plain = self._uncrossed * complete
         self._holidays = self._quiet_days(complete)
 
     def rows(self) -> Series:
@@ -112,12 +113,13 @@ class Watched:
         effects = self.daily.rows_per_patient
         return _series("copies", None, rows * copies.clip(1), self._plain * rows, effects)
 
-    def scores(self) -> Iterator[Series]:
+    def scores(self, is_long: bool) -> Iterator[Series]:
         """In long format, only a model's own rows count, since its share of all may vary."""
+        judged = self._plain if is_long else self._uncrossed  # a model's rows may come later
         for at, model in enumerate(self.daily.models):
             scored = self.daily["scored"][:, at]
             share = np.nan_to_num(ratio(scored, self.daily["rows"][:, at]))
-            exposures = self._plain * self._rows * ((scored > 0).cumsum(axis=1) > 0)
+            exposures = judged * self._rows * ((scored > 0).cumsum(axis=1) > 0)
             yield _series(
                 "scores", model, share * self._rows, exposures, self.daily.rows_per_patient
             )
@@ -126,11 +128,9 @@ class Watched:
         """The scores that differ from the day's commonest."""
         for at, model in enumerate(self.daily.models):
             scored = self.daily["scored"][:, at]
-            varied, effects = (
-                scored - self.daily["at_commonest_score"][:, at],
-                self.daily.rows_per_patient,
-            )
-            yield _series("distinct scores", model, varied, self._plain * (scored - 1), effects)
+            varied = scored - self.daily["at_commonest_score"][:, at]
+            exposures = self._uncrossed * (scored - 1)
+            yield _series("distinct scores", model, varied, exposures, self.daily.rows_per_patient)
 
     def flagged(self, lines: Daily) -> Iterator[Series]:
         """`lines` has the totals `with_predecessors`. A holiday has unusual patients."""
@@ -147,7 +147,7 @@ class Watched:
 
     def events(self, measure: str, is_censored: bool, apart: Sequence[int] = ()) -> Series:
         events, follow_up = map(self.daily.of_strata, ("events", "follow_up"))
-        exposures = (self.daily.depths < 2)[:, None] * self._due * follow_up
+        exposures = self._uncrossed * self._due * follow_up
         exposures *= _season(self.daily, events, exposures, apart)
         series = _series(measure, None, events, exposures, self.daily.rows_per_event)
         matters = max(series.design.matters, _CENSORED_MATTERS * is_censored)
