@@ -38,6 +38,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.many_models
 	$(BIN)/python -m benchmarks.events
 	$(BIN)/python -m benchmarks.data_checks
+	$(BIN)/python -m benchmarks.monitor speed
 	$(BIN)/python -m benchmarks.remedies
 
 simulate: $(READY)

@@ -2,6 +2,7 @@
 
 python -m benchmarks.monitor years [FIRST_SEED]   healthy networks
 python -m benchmarks.monitor faults               nights to each alarm
+python -m benchmarks.monitor speed                `check` with a month and a year of results
 
 `faults` uses only `run` and `check`, so another release can play the same nights: put its checkout
 first on PYTHONPATH.
@@ -10,11 +11,13 @@ first on PYTHONPATH.
 import contextlib
 import io
 import json
+import subprocess
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +26,7 @@ import pandas as pd
 
 import netbenefit_spark as nb
 from benchmarks.network import FIRST, Network, scored_often
+from benchmarks.workload import medians, target
 from netbenefit_spark.cli import main as netbenefit
 
 DAY = pd.Timedelta("1d")
@@ -207,10 +211,26 @@ def faults(pool: ProcessPoolExecutor, names: list[str]) -> None:
         print(f"| {name} | {np.median(delays):g} | {max(delays):g} |", flush=True)
 
 
+def speed() -> None:
+    job = Job(Network.of_equals(50, 60))
+    tables, checks = job.tables(job.network.patients(400)), {}
+    with tempfile.TemporaryDirectory() as root:
+        for nights in (30, 365):
+            for day in range(400 - nights, 400):
+                out = Path(root, str(nights), str((FIRST + day * DAY).date()))
+                nb.run(**job.settings(*tables, day), out=out)
+            command = [sys.executable, "-m", "netbenefit_spark", "check", out]
+            checks[f"With {nights} results"] = partial(subprocess.run, command, capture_output=True)
+        month, year = medians(checks).values()
+    target("A year / a month", year / month, at_most=1.05)
+
+
 def main(part: str, *more: str) -> None:
     warnings.simplefilter("ignore", nb.Caution)
     with ProcessPoolExecutor(2) as pool:
-        if part == "years":
+        if part == "speed":
+            speed()
+        elif part == "years":
             years(pool, int(more[0]) if more else 1000)
         else:
             faults(pool, [name for name in FAULTS if any(word in name for word in more)])

@@ -33,9 +33,13 @@ class Warehouse:
         for partition in (f"{name}/day={self.today}" for name in ("logs", "events")):
             shutil.copytree(self._log / partition, self.folder / partition)
 
+    @property
+    def out(self) -> Path:
+        return self.folder / "results" / str(self.today)
+
     def run(self, *more: str | Path, days: int = 90) -> float:
         """Return the peak resident gigabytes of the command."""
-        logs, events, out = (self.folder / name for name in ("logs", "events", "out"))
+        logs, events, out = self.folder / "logs", self.folder / "events", self.out
         command = [sys.executable, "-m", "netbenefit_spark", "run", logs, "--labels", events]
         command += [*FLAGS, "--as-of", str(self.today), "--window", f"{days}d", "--out", out, *more]
         return peak_of(command)
@@ -45,13 +49,15 @@ class Warehouse:
 
     def published(self) -> tuple[int, int]:
         """Return the rows and the events of the last run, added over the models."""
-        overall = pd.read_parquet(self.folder / "out/summary.parquet").query("by == 'overall'")
+        overall = pd.read_parquet(self.out / "summary.parquet").query("by == 'overall'")
         return overall.n.sum(), overall.events.sum()
 
-    def show_timings(self) -> None:
-        manifest = json.loads((self.folder / "out/manifest.json").read_text())
+    def timings(self) -> dict[str, float]:
+        """Print and return the steps of the last run."""
+        manifest = json.loads((self.out / "manifest.json").read_text())
         steps = ", ".join(f"{step} {seconds:.1f}" for step, seconds in manifest["timings"].items())
         print(f"  the last run, on the {manifest['engine']} engine: {steps}", flush=True)
+        return manifest["timings"]
 
 
 def _histogram(folder: Path, last: date) -> str:
@@ -86,9 +92,11 @@ def measure(warehouse: Warehouse, store: Path) -> None:
     ):
         ours, peer = medians({name: job, "  DuckDB": warehouse.in_duckdb}).values()
         assert warehouse.published() == warehouse.in_duckdb()
-        warehouse.show_timings()
+        timings = warehouse.timings()
         if at_least:
             target("  DuckDB / the whole command", peer / ours, at_least=at_least)
+    checks = sum(timings[step] for step in ("data_checks", "history", "breaches"))
+    target("  The checks / the rest of a night", checks / (ours - checks), at_most=0.1)
     print(f"The store has {sum(file.stat().st_size for file in store.rglob('*')) / 1e6:.0f} MB")
 
 

@@ -58,11 +58,11 @@ def nights(warehouse: Warehouse, store: Path) -> None:
 
     run("--store", store)
     ours, peer = medians({"A night": night, "  DuckDB": warehouse.in_duckdb}).values()
-    warehouse.show_timings()
+    warehouse.timings()
     target("  DuckDB / the whole command", peer / ours, at_least=1)
-    from_the_store = nb.Counts.load(warehouse.folder / "out/counts.parquet")
+    from_the_store = nb.Counts.load(warehouse.out / "counts.parquet")
     many = run(days=90)
-    assert from_the_store == nb.Counts.load(warehouse.folder / "out/counts.parquet")
+    assert from_the_store == nb.Counts.load(warehouse.out / "counts.parquet")
     print(f"With no store, windows of 9 and 90 days peak at {run(days=9):.2f} and {many:.2f} GB")
 
 

@@ -122,10 +122,8 @@ def find_breaches(
             elif plain < 0 and (is_open or (new.stopped_ranking and not new.harmed)):
                 breaches.append(Breach(kind, *where, getattr(new, kind), plain))
         if old := before.get((stratum, model)):
-            change, margin = (
-                new.gain - old.gain,
-                np.hypot(new.gain_high - new.gain, old.gain - old.gain_low),
-            )
+            change = new.gain - old.gain
+            margin = np.hypot(new.gain_high - new.gain, old.gain - old.gain_low)
             if (
                 change + margin < 0
                 and not _at_the_old_event_rate(new, old, threshold) + margin >= 0

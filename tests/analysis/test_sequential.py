@@ -8,6 +8,7 @@ from scipy import stats
 
 from netbenefit_spark.monitoring.series.changes import limit_for
 from netbenefit_spark.monitoring.series.sequential import DOWN, EITHER, Design, changes_in, evidence
+from netbenefit_spark.monitoring.series.watched import DESIGNS
 
 DESIGN = Design(EITHER, 1.2, 28, 7)
 
@@ -16,7 +17,7 @@ def found(counts, exposures=None, design=DESIGN, effect=1.0, false_alarm=0.05):
     counts = np.atleast_2d(counts).astype(float)
     exposures = np.ones(counts.shape) * (1 if exposures is None else exposures)
     effects, known = np.full(len(counts), effect), np.full(len(counts), -1)
-    limit = limit_for(1, design, false_alarm)
+    limit = limit_for(1, false_alarm)
     return changes_in(counts, exposures, effects, 0 * counts, known, design, limit)
 
 
@@ -47,14 +48,21 @@ def test_later_days_never_move_or_remove_an_alarm(seed):
     assert starts == [[]] * first + [starts[-1]] * (80 - first)
 
 
-@pytest.mark.parametrize(("mean", "effect"), [(0.2, 1), (20, 1), (20, 12), (2000, 1)])
-def test_healthy_series_alarm_in_few_years(mean, effect):
-    """Each has weekends, and a rate that varies by day. A patient has `effect` rows."""
-    rng, exposures = np.random.default_rng(0), np.where(np.arange(400) % 7 < 5, 1, 0.5)
-    counts = effect * rng.poisson(mean * exposures * rng.lognormal(0, 0.05, (400, 400)))
-    assert len({*found(counts, exposures, effect=float(effect)).series}) <= 0.05 * 400
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize(("events", "effect"), [(25, 1), (0.3, 1), (25, 12), (2000, 1)])
+def test_a_steady_model_falls_in_under_5_years_in_100(events, effect):
+    """It misses half of the events, which is the noisiest share. A patient has `effect` rows."""
+    rng, years = np.random.default_rng(0), 3000
+    cases = rng.poisson(events * np.where(np.arange(379) % 7 < 5, 1, 0.5), (years, 379))
+    missed, variance_over_mean = rng.binomial(cases, 0.5), 0.5
+
+    def years_with_a_fall(assumed):
+        series = effect * missed, effect * cases, DESIGNS["cost"], assumed * variance_over_mean
+        return len({*found(*series).series})
+
+    assert years_with_a_fall(effect) <= 0.05 * years
     if effect > 1:
-        assert len({*found(counts, exposures).series}) > 0.05 * 400
+        assert years_with_a_fall(1) > 0.5 * years
 
 
 def test_a_day_off_is_no_change_and_a_dead_working_day_is():

@@ -43,10 +43,8 @@ def rows_per_patient(counts: Counts, strata: Sequence[Stratum]) -> tuple[Floats,
 def _patient_sizes(rows: Floats) -> tuple[Floats, float]:
     """Return each stratum's estimate, and that from all of them. `rows` is by (stratum, group)."""
     variances, means = rows.var(axis=1, ddof=1), rows.mean(axis=1)
-    spread, pooled = (
-        ratio(variances, means),
-        float(np.nan_to_num(ratio(variances.sum(), means.sum()))),
-    )
+    spread = ratio(variances, means)
+    pooled = float(np.nan_to_num(ratio(variances.sum(), means.sum())))
     # A small stratum's window may hold just the end of a stay, and a large one's figure may be low
     # by chance, so all strata set a floor.
     large = rows.sum(axis=1) >= PATIENT_GROUPS * np.maximum(spread, 1)

@@ -92,10 +92,8 @@ class Totals:
             "events": labels[..., LabelState.event],
             **dict.fromkeys(AT_THE_CUTOFF, np.full(labelled.shape, np.nan)),
         }
-        columns, effects = (
-            list(self._tally.columns[:-1]),
-            rows_per_patient(self.counts, self._strata),
-        )
+        columns = list(self._tally.columns[:-1])
+        effects = rows_per_patient(self.counts, self._strata)
         daily = Daily(columns, self._strata, self._models, self._days, {}, *effects, {})
         return self._with(daily, values)
 

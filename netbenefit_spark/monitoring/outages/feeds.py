@@ -98,10 +98,8 @@ class Feeds:
         return replace(outage_of(self._daily, change, kind, "rows"), began=began)
 
     def _of_extra_rows(self, change: Change) -> Outage:
-        outage, rows = (
-            outage_of(self._daily, change, "volume", "extra rows"),
-            self._total("rows", change),
-        )
+        outage = outage_of(self._daily, change, "volume", "extra rows")
+        rows = self._total("rows", change)
         is_copied = np.nanmax(self._daily["copies"][change.stratum, :, change.days]) > 1
         is_a_load = is_copied or change.stop - change.start <= _LONGEST_SPIKE
         return replace(

@@ -39,10 +39,8 @@ def with_its_edges(
     A prediction's event may lie `reach` days ahead, and a label takes `maturity` days to arrive.
     """
     seen, rows = labels.counts[change.stratum], labels.exposures[change.stratum]
-    expected, effect = (
-        rows * change.expected / rows[change.days].sum(),
-        labels.design_effects[change.stratum],
-    )
+    expected = rows * change.expected / rows[change.days].sum()
+    effect = labels.design_effects[change.stratum]
     low = (rows > 0) & (special.gammaincc(seen / effect + 1, expected / effect) < _LOW_BY_CHANCE)
     was_gradual = seen[change.start] > 0 or (change.start > 0 and low[change.start - 1])
     start = max(change.start - max(reach, max(maturity, 1) * int(was_gradual)), 0)

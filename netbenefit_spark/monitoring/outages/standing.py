@@ -85,19 +85,13 @@ def _totals(daily: Daily, series: Series, known: Sequence[Change]) -> tuple[Floa
 def _shortfalls(
     daily: Daily, series: Series, seen: Floats, expected: Floats, could_be: Bools, measure: Measure
 ) -> list[Outage]:
-    limit, effects, found = (
-        limit_for(len(seen), series.design, FALSE_OUTAGES),
-        series.design_effects,
-        [],
-    )
+    limit, effects, found = limit_for(len(seen), FALSE_OUTAGES), series.design_effects, []
     for at in np.flatnonzero(could_be & (seen < _FEW * expected)).tolist():
         if evidence(seen[at] / effects[at], _FEW * expected[at] / effects[at], 0.0) >= limit / 2:
             first, *_, last = np.flatnonzero(series.exposures[at])[[0, -1]].tolist()
             change = Change(at, None, first, last + 1, False, seen[at], expected[at])
-            outage, rows = (
-                outage_of(daily, change, "labels_missing", measure),
-                np.nansum(daily.of_strata("rows")[at, change.days]),
-            )
+            outage = outage_of(daily, change, "labels_missing", measure)
+            rows = np.nansum(daily.of_strata("rows")[at, change.days])
             found.append(replace(outage, rows=float(rows), left_out=outage.days, standing=True))
     everywhere = [outage for outage in found if not outage.stratum]
     return everywhere or found

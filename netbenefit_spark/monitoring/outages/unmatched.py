@@ -19,10 +19,8 @@ def are_predicted(totals: Totals, matched: int, unmatched: int) -> bool:
     events = matched + unmatched
     if unmatched < max(_FEWEST, _LEAST_SHARE * events) or not matched:
         return False
-    predicted, seen = (
-        totals.predicted.sum(axis=2),
-        np.nansum(totals.daily.of_strata("events"), axis=1),
-    )
+    predicted = totals.predicted.sum(axis=2)
+    seen = np.nansum(totals.daily.of_strata("events"), axis=1)
     if not (seen[0] and predicted.size and predicted[:, 0].all()):
         return False
     excess, lost = np.log(predicted[:, 0] / seen[0]), math.log(events / matched)

@@ -14,7 +14,12 @@ import numpy as np
 
 from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.monitoring.daily.table import Daily, Stratum
-from netbenefit_spark.monitoring.series.sequential import Design, changes_in, evidence, wander_of
+from netbenefit_spark.monitoring.series.sequential import (
+    TESTS_A_YEAR,
+    changes_in,
+    evidence,
+    wander_of,
+)
 from netbenefit_spark.monitoring.series.watched import Series
 
 _NOTABLE = 0.05  # of a stratum's rows, or of a change's size
@@ -53,9 +58,9 @@ class Remembered(NamedTuple):
     restart: date | None = None  # if it was accepted: the first day of the new usual rate
 
 
-def limit_for(series: int, design: Design, false_alarm: float) -> float:
+def limit_for(series: int, false_alarm: float) -> float:
     """Return the evidence at which so many healthy series alarm in that share of years."""
-    return math.log(max(series, 1) * design.tests_a_year / false_alarm)
+    return math.log(max(series, 1) * TESTS_A_YEAR / false_alarm)
 
 
 class Tester:
@@ -68,7 +73,7 @@ class Tester:
         """`faults` are changes in other series, which spoil this one where and while they last."""
         daily, exposures = self._daily, series.exposures.copy()
         tests = np.count_nonzero(exposures.any(axis=1)) * (len(daily.models) if series.model else 1)
-        limit = limit_for(int(tests), series.design, false_alarm)
+        limit = limit_for(int(tests), false_alarm)
         faults = [
             fault for fault in faults if series.model is None or fault.model in (None, series.model)
         ]
@@ -144,10 +149,7 @@ class Tester:
         at = np.flatnonzero(strata & series.exposures.any(axis=1))
         if not len(at):
             return []
-        exposures, design = (
-            series.exposures[at],
-            series.design._replace(matters=float(series.design.matters)),
-        )
+        exposures, design = series.exposures[at], series.design
         arrays = series.counts[at], exposures, series.design_effects[at], series.holidays[at]
         found, changes = changes_in(*arrays, known[at], design, limit), []
         for row, start, stop, seen, expected in zip(

@@ -15,6 +15,8 @@ from netbenefit_spark.arrays import Array, Floats, Ints
 from netbenefit_spark.compiled import compiled
 
 DOWN, EITHER, UP = -1, 0, 1
+# Runs that end on neighbouring nights are nearly one test, so a year has fewer tests than nights.
+TESTS_A_YEAR = 52
 _SPREADS_THAT_MATTER = 5  # a healthy rate wanders, with this fraction of `matters` as its SD
 _FALSE_RECOVERY = 0.05  # the most years in which a change that goes on is taken to be over
 _LOCAL_HOLIDAYS = 2  # days at the start of a run that may be as quiet as the quietest weekday
@@ -30,9 +32,6 @@ class Design(NamedTuple):
     longest: int  # run, in days. A slower change is a season's. The reference is twice as long
     fewest: int  # healthy days before a run
     has_days_off: bool = False  # a weekday or a holiday may rightly have nothing
-    # Runs that end on neighbouring nights are nearly one test. So many tests err as often as a
-    # year of nights does, in simulations.
-    tests_a_year: int = 52
 
 
 class Found(NamedTuple):
@@ -275,7 +274,7 @@ def _recovery(usual: _Usual, expected: Floats, start: int, alarm: int, design: D
     side = 1 if seen_by[alarm] - before > expected_by[alarm] else -1
     uncertainty = wander_of(design) + 1 / (usual.sums[0].sum() + 0.5)
     for day in range(alarm + 1, len(expected)):
-        stop, best = -1, math.log(design.tests_a_year / _FALSE_RECOVERY)
+        stop, best = -1, math.log(TESTS_A_YEAR / _FALSE_RECOVERY)
         for first in range(max(alarm + 1, day + 1 - design.longest), day + 1):
             seen = seen_by[day] - seen_by[first - 1]
             due = expected_by[day] - expected_by[first - 1]

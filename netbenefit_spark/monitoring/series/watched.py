@@ -11,17 +11,18 @@ from netbenefit_spark.monitoring.series.sequential import DOWN, EITHER, UP, Desi
 from netbenefit_spark.study.names import MISSING
 from netbenefit_spark.study.values.decision import odds
 
+# Each `matters` is a float, so that the test is compiled for one type.
 DESIGNS = {
-    "rows": Design(DOWN, 2, 28, 1, has_days_off=True),
+    "rows": Design(DOWN, 2.0, 28, 1, has_days_off=True),
     "extra rows": Design(UP, 1.5, 14, 7, has_days_off=True),
     "copies": Design(UP, 1.2, 14, 1),
-    "scores": Design(DOWN, 2, 28, 1, has_days_off=True),
+    "scores": Design(DOWN, 2.0, 28, 1, has_days_off=True),
     "distinct scores": Design(DOWN, 1.25, 28, 1),
     "flagged": Design(EITHER, 1.4, 14, 7),
-    "labels": Design(DOWN, 2, 28, 1),
+    "labels": Design(DOWN, 2.0, 28, 1),
     "events": Design(EITHER, 1.2, 28, 7),
     "lost events": Design(DOWN, 1.6, 42, 2),
-    "cost": Design(UP, 1.1, 63, 14, tests_a_year=16),
+    "cost": Design(UP, 1.1, 63, 14),
 }
 _QUIET = 0.85  # of a weekday's usual rows. With fewer, the network may be on holiday
 _MOST_HOLIDAYS = 5, 10  # in so many days
@@ -151,7 +152,7 @@ class Watched:
         exposures *= _season(self.daily, events, exposures, apart)
         series = _series(measure, None, events, exposures, self.daily.rows_per_event)
         matters = max(series.design.matters, _CENSORED_MATTERS * is_censored)
-        return series._replace(design=series.design._replace(matters=float(matters)))
+        return series._replace(design=series.design._replace(matters=matters))
 
     def costs(self, lines: Daily, silenced: bool) -> Iterator[Series]:
         """Yield the cost of a model's errors, beside the events.

@@ -21,6 +21,7 @@ from netbenefit_spark.monitoring.series.changes import Remembered
 from netbenefit_spark.pipeline.checking.results import Earlier, Results, read_json
 from netbenefit_spark.pipeline.publishing.folder import read_file
 from netbenefit_spark.pipeline.publishing.manifest import Manifest
+from netbenefit_spark.pipeline.publishing.published import days_of
 from netbenefit_spark.pipeline.publishing.table_files import DAILY
 from netbenefit_spark.study.dates import days_after
 from netbenefit_spark.study.study import Study
@@ -100,13 +101,15 @@ class Memory:
         first = days_after(min([last_labelled, *starts]), -HISTORY_DAYS)
         found, left = self.latest, self._earlier
         while found:
-            folder, _, earlier = found
+            folder, manifest, earlier = found
             daily = daily.after(earlier, first)
             reach = date.fromordinal(daily.days[np.argmax(daily.of_strata("labelled")[0] >= 0)])
+            if reach <= first or reach < (days_of(manifest).first or reach):
+                break  # that night has joined the nights before it
             left = left[[result.folder for result in left].index(folder) + 1 :]
             # The oldest result whose window still meets the days in hand reaches furthest.
             meeting = [result for result in left if result.night >= days_after(reach, maturity - 1)]
-            found = self._first_monitored([*meeting[::-1], *left][:1]) if reach > first else None
+            found = self._first_monitored([*meeting[::-1], *left][:1])
         return daily
 
     def accept(self, acceptances: Sequence[Record]) -> None:
