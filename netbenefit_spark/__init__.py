@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         count,
         curves,
         decisions,
+        disparities,
         pool,
         remedies,
         run,
@@ -33,7 +34,13 @@ if TYPE_CHECKING:
     )
     from netbenefit_spark.counts.counts import Counts
     from netbenefit_spark.pipeline.publishing.outputs import Result
-    from netbenefit_spark.report.figures import plot, plot_calibration, plot_difference, plot_forest
+    from netbenefit_spark.report.figures import (
+        plot,
+        plot_calibration,
+        plot_difference,
+        plot_disparities,
+        plot_forest,
+    )
 
 __all__ = [
     "Caution",
@@ -50,9 +57,11 @@ __all__ = [
     "count",
     "curves",
     "decisions",
+    "disparities",
     "plot",
     "plot_calibration",
     "plot_difference",
+    "plot_disparities",
     "plot_forest",
     "pool",
     "pool_table",

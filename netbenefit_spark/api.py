@@ -254,6 +254,27 @@ def decisions(counts: Counts, **settings: Any) -> pd.DataFrame:
 
 
 @takes(Options, without=["pool", "thresholds"])
+def disparities(counts: Counts, **settings: Any) -> pd.DataFrame:
+    """Return each stratum against the rest of its grouping, and where a score means another risk.
+
+    Parameters
+    ----------
+    counts : Counts
+        As for `curves`. Give a `cost_ratio` or a `decision_threshold` with them.
+    {settings}
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"died": [1, 0, 0, 0] * 300, "group": sorted("abc" * 400)})
+    >>> rows["risk"] = rows["group"].map({"a": 0.25, "b": 0.25, "c": 0.12})
+    >>> counts = nb.count(rows, outcome="died", models="risk", by="group")
+    >>> nb.disparities(counts, cost_ratio=4)["differs"].tolist()
+    [False, False, True]
+    """
+    return _analysed(counts, settings).table("disparities")
+
+
+@takes(Options, without=["pool", "thresholds"])
 def sample_size(
     counts: Counts | None = None,
     *,
@@ -305,14 +326,14 @@ def sample_size(
     return Grid.concat(result.grid(plan, tally) for tally in result.tallies).frame()
 
 
-@takes(Options, without=["pool", "prevalence", "risk_bands", "cost_ratio", "decision_threshold"])
+@takes(Options, without=["pool", "cost_ratio", "decision_threshold"])
 def pool(counts: Counts, by: str, **settings: Any) -> Pooling:
     """Pool net benefit across sites, with random effects.
 
     Parameters
     ----------
     counts : Counts
-        Of unweighted rows, at five or more sites.
+        Of five or more sites.
     by : text
         The stratum column that names the sites.
     {settings}

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,14 +23,16 @@ from netbenefit_spark.analysis.curves.table import curves
 from netbenefit_spark.analysis.decisions.choice import decisions
 from netbenefit_spark.analysis.decisions.remedies import remedies
 from netbenefit_spark.analysis.decisions.remedy import UNPUBLISHED
+from netbenefit_spark.analysis.disparities.table import disparities, shares
 from netbenefit_spark.analysis.estimation.clusters import with_key_as_patient
 from netbenefit_spark.analysis.estimation.unscored import check_no_alert, with_rows_in_use
 from netbenefit_spark.analysis.grid import Grid, as_arrow
 from netbenefit_spark.analysis.performance.calibration import calibration
 from netbenefit_spark.analysis.performance.summary import summary
 from netbenefit_spark.analysis.pieces import Maker, in_threads, kept_pieces, split
-from netbenefit_spark.analysis.pooling.pool import Pooling
-from netbenefit_spark.analysis.pooling.sites import pool_sites, too_few_sites_left
+from netbenefit_spark.analysis.pooling.performance import pooled_performance
+from netbenefit_spark.analysis.pooling.pool import POOLING_TABLES, Pooling
+from netbenefit_spark.analysis.pooling.sites import named_sites, pool_sites, too_few_sites_left
 from netbenefit_spark.analysis.remembered import recall, remember
 from netbenefit_spark.analysis.scales.rebinning import as_risks
 from netbenefit_spark.counts.counts import Counts
@@ -61,7 +63,7 @@ class TableSpec(NamedTuple):
     needs: str = ""  # what to say when it does not apply
 
 
-ADVICE = "remedies", "decisions"
+_AT_THE_THRESHOLD = "remedies", "decisions", "disparities"
 # Each is published as NAME.parquet, and so are the tables of a Pooling.
 TABLES = {
     "curves": TableSpec(curves, lambda study: len(study.scores) + 2),
@@ -79,10 +81,10 @@ TABLES = {
             applies=lambda study, options: options.threshold is not None,
             needs=f"{name} need a decision threshold: give --cost-ratio or --decision-threshold.",
         )
-        for name in ADVICE
+        for name in _AT_THE_THRESHOLD
     },
 }
-POOLED_TABLES = [table.name for table in fields(Pooling)]
+POOLED_TABLES = [*POOLING_TABLES, "pooled_performance"]
 
 
 def table_names(study: Study, options: Options) -> list[str]:
@@ -166,36 +168,48 @@ class Analysis:
 
     def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
         """Pool across the options' column. It takes long, so `progress` is told how far it is."""
+        if self.pooling is None:
+            self.pooling = pool_sites(self.context, self._sites, progress)
+        return self.pooling
+
+    @cached_property
+    def _sites(self) -> Tally:
         if not self.options.pool:
             raise NoSuchTable("this result has no pooled tables: give `pool`.")
-        if self.pooling is None:
-            self.pooling = pool_sites(
-                self.context, self.analysed.tally((self.options.pool,)), progress
-            )
-        return self.pooling
+        return named_sites(self.analysed.tally((self.options.pool,)))
+
+    @cached_property
+    def _performance(self) -> pd.DataFrame:
+        of_sites = self.grid(summary, self._sites, self.context.thresholds[:1].tolist())
+        return pooled_performance(self.context, self._sites, of_sites, self.overall)
 
     def work_ahead(self) -> None:
         """Work out, on all cores, the figures that both the tables and the report will need."""
         with ThreadPoolExecutor(1) as beside:  # a grouping's fit keeps only one core busy
-            advised = [beside.submit(self.table, n) for n in self.table_names if n == "remedies"]
+            whole = ("remedies", "disparities")
+            advised = [beside.submit(self.table, n) for n in self.table_names if n in whole]
             for name in self.table_names if self._kept else ():
-                if name in TABLES and name not in ADVICE:
+                if name in TABLES and name not in _AT_THE_THRESHOLD:
                     deque(self._grids(name), maxlen=0)
         for job in advised:
             job.result()
+        if advised:
             self.table("decisions")
 
     def table(self, name: str) -> pd.DataFrame:
         """Return the whole table called `name`."""
         if name in POOLED_TABLES:
-            return getattr(self.pool(), name)
+            return self._performance if name == "pooled_performance" else getattr(self.pool(), name)
         if name not in self._frames:
             self._frames[name] = Grid.concat(self._grids(name)).frame()
         return self._frames[name]
 
     def pieces(self, name: str) -> Iterator[pa.Table]:
         """Yield the table called `name` in pieces of bounded size."""
-        if name in (*POOLED_TABLES, *ADVICE):  # slow to make, and the terminal reads them too
+        if name in (
+            *POOLED_TABLES,
+            *_AT_THE_THRESHOLD,
+        ):  # slow to make, and the terminal reads them too
             return iter([as_arrow(self.table(name))])
         return map(Grid.arrow, self._grids(name))
 
@@ -243,6 +257,15 @@ class Analysis:
             return self.decisions_of(tally)
         return self._remedies_of(tally).without(UNPUBLISHED)
 
+    def _disparities(self) -> Iterator[Grid]:
+        """With no grouping, the table has its columns and no row."""
+        context = replace(self.context, thresholds=np.array([self.options.threshold]))
+        for tally in context.asked or [context.overall]:
+            grid = disparities(
+                context, tally, self.grid(shares, tally, context.thresholds.tolist())
+            )
+            yield replace(grid, present=np.full(grid.shape, bool(tally.columns)))
+
     def _rows_of(self, name: str) -> int:
         per_threshold = TABLES[name].rows_per_threshold(self.study) if name in TABLES else 0
         strata = sum(len(tally.keys) for tally in self.tallies)
@@ -258,6 +281,9 @@ class Analysis:
             )
         if not (table := TABLES[name]).applies(self.study, self.options):
             raise NoSuchTable(table.needs)
+        if name == "disparities":
+            yield from self._disparities()
+            return
         if table.make is None:
             yield from (self._advice(name, tally) for tally in self._advised)
             return

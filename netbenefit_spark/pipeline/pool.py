@@ -5,10 +5,9 @@ import warnings
 import pandas as pd
 import pyarrow as pa
 
-from netbenefit_spark.analysis.analysis import POOLED_TABLES
 from netbenefit_spark.analysis.curves.one_site import is_one_site, table_curves
 from netbenefit_spark.analysis.grid import as_arrow
-from netbenefit_spark.analysis.pooling.pool import pool_rows
+from netbenefit_spark.analysis.pooling.pool import POOLING_TABLES, pool_rows
 from netbenefit_spark.analysis.pooling.tables import CELLS, number_named, read_table
 from netbenefit_spark.errors import Caution, InputError, without_secrets
 from netbenefit_spark.locations import Location
@@ -26,7 +25,7 @@ from netbenefit_spark.tables.csv.file import CsvFile
 
 def pool(settings: PoolSettings, steps: Steps) -> str:
     out = Location.of(settings.out)
-    check_writable(out, [f"{name}.parquet" for name in POOLED_TABLES])
+    check_writable(out, [f"{name}.parquet" for name in POOLING_TABLES])
     file = CsvFile(
         Location.of(settings.input),
         Reading(
@@ -52,7 +51,7 @@ def pool(settings: PoolSettings, steps: Steps) -> str:
         pooling = pool_rows(rows, options, advance)
     cautions = [str(warning.message) for warning in warned or () if warning.category is Caution]
     with drafting() as drafts:
-        for name in POOLED_TABLES:
+        for name in POOLING_TABLES:
             write_pieces(iter([as_arrow(getattr(pooling, name))]), drafts.new(f"{name}.parquet"))
         if is_one_site(rows):
             _draft_curves(table_curves(rows, options), drafts)

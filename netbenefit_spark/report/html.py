@@ -27,7 +27,7 @@ from netbenefit_spark.report.page_data import page_data
 from netbenefit_spark.report.theme import PALETTE, VERDICTS
 from netbenefit_spark.report.views import View, views_of
 from netbenefit_spark.report.words import findings
-from netbenefit_spark.report.words.breaches import open_breaches
+from netbenefit_spark.report.words.breaches import fall_notices, open_breaches
 from netbenefit_spark.report.words.comparison import comparison_data
 from netbenefit_spark.report.words.sentences import Wording, percent
 from netbenefit_spark.study.dates import shown_length
@@ -99,7 +99,11 @@ def render_report(
     picture = picture if groupings[0].tally is analysis.context.overall else None
     return templates.get_template("report.html").render(
         common | _facts(analysis, overall, fewest),
-        notices=[*common["notices"], *analysis.mistakes],
+        notices=[
+            *common["notices"],
+            *analysis.mistakes,
+            *fall_notices(analysis, breaches, min_patients),
+        ],
         data=data,
         packed=packed,
         words=words,
@@ -107,7 +111,8 @@ def render_report(
         padded=groupings[0].padded_models * (analysis.options.missing_score != "no-alert"),
         positions=[view.position(threshold) for view in views],
         worst=partial(findings.worst_strata, threshold=threshold, words=words),
-        advised=analysis.options.threshold is not None and instructions(analysis, groupings, words),
+        advised=analysis.options.threshold is not None
+        and instructions(analysis, groupings, words, min_patients),
         picture=_picture(curves, analysis.options.threshold, picture),
         pool=analysis.options.pool,
         sites=analysis.options.pool and int(analysis.pool().pooled["sites"].max()),

@@ -5,9 +5,11 @@ import pandas as pd
 
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.decisions.actions import CHANGES
+from netbenefit_spark.counts.tables import model_table
 from netbenefit_spark.report.disclosure.shown import Shown
 from netbenefit_spark.report.packing import Json
 from netbenefit_spark.report.words import advice
+from netbenefit_spark.report.words.disparities import findings
 from netbenefit_spark.report.words.sentences import Row, Wording, capitalized
 from netbenefit_spark.study.names import label_of
 
@@ -16,7 +18,7 @@ _FIGURES = [f"{gain}{end}" for gain in ("gain", "new_gain") for end in ("", "_lo
 _FIGURES += ["rows_needed", "tipping_point"]
 
 
-def instructions(analysis: Analysis, groupings: list[Shown], words: Wording) -> Json:
+def instructions(analysis: Analysis, groupings: list[Shown], words: Wording, fewest: int) -> Json:
     """Return the decisions of the grouping that can act on them, and findings for the others."""
     study = analysis.study
     overall, *asked = groupings[: 1 + len(study.asked_groupings)]
@@ -29,7 +31,11 @@ def instructions(analysis: Analysis, groupings: list[Shown], words: Wording) -> 
         "overall": capitalized(advice.advice(everyone, words)) if everyone else "",
         "caution": advice.before_switching(strata if len(strata) else of_all),
         "none_in_use": not analysis.options.model_in_use(study),
-        "findings": [one for shown in asked for one in _findings(analysis, shown, shown is acting)],
+        "findings": [
+            one
+            for shown in asked
+            for one in _findings(analysis, shown, shown is acting, words, fewest)
+        ],
     }
 
 
@@ -56,14 +62,34 @@ def _decisions(analysis: Analysis, shown: Shown) -> pd.DataFrame:
     return table[(shown.judged | ~named).all(axis=1) & shown.judged.any(axis=1)]
 
 
-def _findings(analysis: Analysis, shown: Shown, instructed: bool) -> list[Json]:
+def _findings(
+    analysis: Analysis, shown: Shown, instructed: bool, words: Wording, fewest: int
+) -> list[Json]:
     remedies, found = _own_rows(analysis, "remedies", shown), []
     for model, name in enumerate(analysis.study.model_names):
         own = remedies[remedies["model"] == name].iloc[shown.leads.clip(0)].assign(name=shown.names)
         judged = own[shown.judged[:, model]]
-        if said := " ".join(advice.findings(judged, instructed, analysis.study.silenced)):
+        compared = _disparities(analysis, shown, model, fewest)
+        if said := " ".join(
+            findings(judged, compared, shown.own.columns, instructed, words, fewest)
+        ):
             found.append({"model": name, "by": " and ".join(shown.own.columns), "text": said})
     return found
+
+
+def _disparities(analysis: Analysis, shown: Shown, model: int, fewest: int) -> pd.DataFrame:
+    """Only a large stratum is named. Its figures are given if it stands alone, with many events."""
+    rows, own = _own_rows(analysis, "disparities", shown), shown.own
+    rows = rows[rows["model"] == analysis.study.model_names[model]]
+    events = own.event_rows(model_table(model))
+    parents = own.parents(own.columns[:1] if len(own.columns) > 1 else ())
+    many = np.minimum(events, np.bincount(parents, events)[parents] - events) >= fewest
+    strata = (
+        rows.assign(parent=parents, exact=many).iloc[shown.leads.clip(0)].reset_index(drop=True)
+    )
+    strata["exact"] &= ~(shown.joined | shown.withheld[:, model])
+    strata["differs"] &= shown.judged[:, model]
+    return strata.assign(name=shown.names)
 
 
 def _table(shown: Shown, strata: pd.DataFrame, everyone: Row, words: Wording) -> Json:

@@ -19,6 +19,8 @@ from netbenefit_spark.analysis.performance.summary import summary
 from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.monitoring.alerts import named_as_harmed
 from netbenefit_spark.report.words import advice, alerts, rules, sentences
+from netbenefit_spark.report.words.breaches import fall_notices
+from netbenefit_spark.report.words.disparities import findings
 from netbenefit_spark.study.dates import shown_length
 from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.study import Grouping
@@ -32,7 +34,8 @@ _VERDICTS = {
 
 
 def closing_summary(analysis: Analysis, events: str, manifest: dict[str, Any]) -> str:
-    lines = [line for notice in analysis.notices for line in (notice, "")]
+    falls = fall_notices(analysis, (manifest.get("monitor") or {}).get("breaches", ()), 0)
+    lines = [line for notice in (*analysis.notices, *falls) for line in (notice, "")]
     lines += _rows_and_labels(analysis, manifest)
     words = sentences.Wording.of(analysis, events)
     if analysis.study.date:
@@ -125,7 +128,7 @@ def _ranges(row: SimpleNamespace) -> str:
     if not (useful or harmful or row.uncertain_thresholds):
         return "No verdict at any threshold: the reason column of curves.csv says why."
     if row.reason in MISTAKES and not (useful or harmful):
-        return "No verdict, since its input is likely a mistake."
+        return "No verdict, until the doubt about its input is settled."
     said = (
         f"Useful at thresholds of {useful}."
         if useful
@@ -133,7 +136,7 @@ def _ranges(row: SimpleNamespace) -> str:
     )
     said += f" Harmful at {harmful}." * bool(harmful)
     if row.reason in UNSETTLED:
-        awaited = WAITS_FOR.get(row.reason, "the likely mistake to be settled")
+        awaited = WAITS_FOR.get(row.reason, "the doubt about its input to be settled")
         said += f" At some thresholds the verdict waits for {awaited}."
     return said
 
@@ -154,7 +157,7 @@ def _at_threshold(
         yield from _alerts(analysis, model, words) if words.silenced else ()
     for grouping in analysis.study.asked_groupings:
         yield from _by_stratum(strata[grouping], grouping)
-        yield from _findings(analysis, model, grouping)
+        yield from _findings(analysis, model, grouping, words)
     yield from rules.where_the_limit_binds(strata, words)
     if analysis.options.pool:
         pooled = analysis.pool().pooled.set_index(["model", "threshold"]).loc[model, threshold]
@@ -182,19 +185,23 @@ def _alerts(analysis: Analysis, model: str, words: sentences.Wording) -> Iterato
     yield alerts.against_both_defaults(curve, words)
 
 
-def _findings(analysis: Analysis, model: str, grouping: Grouping) -> Iterator[str]:
+def _findings(
+    analysis: Analysis, model: str, grouping: Grouping, words: sentences.Wording
+) -> Iterator[str]:
     strata = _strata(analysis, "remedies", grouping)
     instructed = grouping == analysis.options.instructed(analysis.study)
-    found = advice.findings(strata[strata["model"] == model], instructed, analysis.study.silenced)
-    return (f"  {said}" for said in found)
+    compared = _strata(analysis, "disparities", grouping).assign(exact=True)
+    own, compared = (table[table["model"] == model] for table in (strata, compared))
+    return (f"  {said}" for said in findings(own, compared, grouping, instructed, words))
 
 
 def _strata(analysis: Analysis, table: str, grouping: Grouping) -> pd.DataFrame:
     """Return a grouping's rows of a table, with each stratum's `name` in place of its columns."""
     rows = analysis.table(table)
     rows = rows[rows["by"] == label_of(grouping)]
-    names = ["/".join(key) for key in rows[list(grouping)].to_numpy().tolist()]
-    return rows.drop(columns=list(analysis.study.stratum_names)).assign(name=names)
+    keys = rows[list(grouping)].to_numpy().tolist()
+    names = {"name": list(map("/".join, keys)), "parent": ["".join(key[:1]) for key in keys]}
+    return rows.drop(columns=list(analysis.study.stratum_names)).assign(**names)
 
 
 def _instructions(analysis: Analysis, words: sentences.Wording) -> Iterator[str]:
@@ -236,7 +243,7 @@ def _by_stratum(strata: list[SimpleNamespace], grouping: Grouping) -> Iterator[s
     if suspects := [stratum for stratum in others if stratum.verdict == "harmful"]:
         yield f"  Worth a look, though among so many strata it may be chance: {named(suspects)}."
     if mistaken := [stratum for stratum in others if stratum.reason in MISTAKES]:
-        yield f"  Uncertain until the likely mistake is settled: {named(mistaken)}."
+        yield f"  Uncertain until the doubt about the input is settled: {named(mistaken)}."
     if moved := [stratum for stratum in others if stratum.reason == MOVED]:
         yield f"  Uncertain, since alerts in one catch the events of another: {named(moved)}."
     for reason, flag in WAITS_FOR.items():

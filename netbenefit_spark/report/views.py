@@ -104,5 +104,5 @@ def _judged(analysis: Analysis, tally: Tally, thresholds: Floats) -> tuple[Grid,
     for doubt, rows in _DOUBTS.items():
         note[curves["reason"] == doubt] = f"uncertain: it depends on those who {rows}"
     for reason in MISTAKES if analysis.context.mistakes else ():
-        note[curves["reason"] == reason] = "uncertain: the input is likely a mistake"
+        note[curves["reason"] == reason] = "uncertain: the input is in doubt"
     return curves, verdict, note

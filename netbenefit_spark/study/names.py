@@ -43,6 +43,11 @@ OUTPUT_COLUMNS = frozenset(
     rows_needed more_rows evsi in_use
     alerts alerts_difference lead_time lead_time_q1 lead_time_q3
     analysis as_of run_id
+    sensitivity_low sensitivity_high specificity_low specificity_high
+    ppv_low ppv_high npv_low npv_high differs cases_missed needless_interventions
+    observed_expected_ratio observed_expected_ratio_low observed_expected_ratio_high
+    sensitivity_difference sensitivity_difference_low sensitivity_difference_high
+    specificity_difference specificity_difference_low specificity_difference_high
     """.split()  # noqa: SIM905
 )
 

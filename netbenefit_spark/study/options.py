@@ -136,17 +136,11 @@ class Options(Estimation):
                 yield f"--silence cannot go with {why}."
         if self.risk_bands and not study.time:
             yield "--risk-bands needs --time and --horizon."
-        if self.pool is None:
-            return
-        if not any(self.pool in grouping for grouping in study.groupings):
+        if self.pool is not None and not any(self.pool in grouping for grouping in study.groupings):
             yield (
                 f'--pool "{self.pool}" needs counts made --by "{self.pool}", or counts named as '
                 "sites: north=a.parquet south=b.parquet, or as_site in Python."
             )
-        unsound = {"--weight": study.weight, "--prevalence": self.prevalence, "--time": study.time}
-        for flag, given in unsound.items():
-            if given:
-                yield f"--pool cannot go with {flag}: its model needs plain counts of patients."
 
 
 @dataclass(frozen=True, kw_only=True)

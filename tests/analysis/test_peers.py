@@ -7,12 +7,15 @@ import pytest
 import statsmodels.api as sm
 from dcurves import dca
 from lifelines import AalenJohansenFitter, KaplanMeierFitter
+from pymare.estimators import VarianceBasedLikelihoodEstimator
+from scipy import stats
 from scipy.special import logit
 from sklearn.isotonic import IsotonicRegression
-from sksurv.metrics import cumulative_dynamic_auc
+from sksurv.metrics import brier_score, cumulative_dynamic_auc
 from sksurv.util import Surv
 
 import netbenefit_spark as nb
+from tests.analysis.test_pooled_performance import pooled
 from tests.tables import patient_group, random_table, row_at
 
 THRESHOLDS = [percent / 100 for percent in range(1, 100)]
@@ -60,7 +63,7 @@ def test_lifelines_with_competing_risks(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_scikit_survival_gives_the_auroc_at_the_horizon(seed):
+def test_scikit_survival_gives_the_auroc_and_the_brier_score_at_the_horizon(seed):
     table = random_table(seed, 600)
     table["days"] += np.random.default_rng(seed).uniform(
         0, 0.5, len(table)
@@ -72,6 +75,10 @@ def test_scikit_survival_gives_the_auroc_at_the_horizon(seed):
         outcome = Surv.from_arrays(own.y == 1, own.days)
         (theirs,), _ = cumulative_dynamic_auc(outcome, outcome, own[row.model], [6])
         assert row.auroc == pytest.approx(theirs, abs=1e-9)
+        if row.model == "p":
+            _, (brier,) = brier_score(outcome, outcome, 1 - own.p, [6])
+            assert row.brier == pytest.approx(brier, abs=1e-4)
+            assert row.brier_low < brier < row.brier_high
 
 
 @pytest.mark.filterwarnings("ignore:cov_type not fully supported")
@@ -104,3 +111,37 @@ def test_scikit_learn_gives_the_cutoffs_of_a_marker(seed):
     risk = IsotonicRegression().fit_transform(table.lab, table.y, sample_weight=table.w)
     theirs = [table.lab[risk >= t - 1e-12].min() for t in THRESHOLDS]
     np.testing.assert_array_equal(curves.cutoff, theirs)
+
+
+def _reml(estimates, errors):
+    """PyMARE's τ. Weighted least squares then has Hartung and Knapp's limits."""
+    y, v = np.asarray(estimates)[:, None], np.asarray(errors)[:, None] ** 2
+    scale = y.std()  # its optimiser stops early on small numbers
+    found = VarianceBasedLikelihoodEstimator("REML").fit(y / scale, v / scale**2, 1 + 0 * y)
+    tau = scale * np.sqrt(found.params_["tau2"].item())
+    fit = sm.WLS(y, 1 + 0 * y, 1 / (v[:, 0] + tau**2)).fit()
+    width = stats.t.ppf(0.975, len(y) - 2) * np.hypot(tau, fit.bse[0])
+    return tau, [fit.params[0], *fit.conf_int()[0], fit.params[0] - width, fit.params[0] + width]
+
+
+def test_pymare_and_statsmodels_pool_the_sites_alike():
+    result = pooled("censored")
+    sites, ours = (
+        result.summary.query("by == 'site'"),
+        result.pooled_performance.set_index("measure"),
+    )
+    for name, link, slope in [
+        ("auroc", logit, sites.auroc * (1 - sites.auroc)),
+        ("observed_expected", np.log, sites.observed_expected),
+        ("calibration_intercept", np.positive, 1),
+        ("calibration_slope", np.positive, 1),
+    ]:
+        tau, figures = _reml(link(sites[name]), sites[f"{name}_se"] / slope)
+        own = ours.loc[name, ["estimate", "low", "high", "new_site_low", "new_site_high"]]
+        assert [ours.tau[name], *link(own.to_numpy(float))] == pytest.approx(
+            [tau, *figures], abs=5e-3
+        )
+    curves = result.curves.query("by == 'site' and model == 'risk'")
+    ends = ["net_benefit", "net_benefit_low", "net_benefit_high", "new_site_low", "new_site_high"]
+    figures = _reml(curves.net_benefit, curves.net_benefit_se)[1]
+    assert result.pooled[ends].iloc[0].tolist() == pytest.approx(figures, abs=5e-4)

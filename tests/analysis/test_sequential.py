@@ -18,7 +18,16 @@ def found(counts, exposures=None, design=DESIGN, effect=1.0, false_alarm=0.05):
     exposures = np.ones(counts.shape) * (1 if exposures is None else exposures)
     effects, known = np.full(len(counts), effect), np.full(len(counts), -1)
     limit = limit_for(1, false_alarm)
-    return changes_in(counts, exposures, effects, 0 * counts, known, design, limit)
+    return changes_in(
+        counts,
+        exposures,
+        effects,
+        0 * counts,
+        known,
+        np.full(len(counts), design.matters),
+        design,
+        limit,
+    )
 
 
 @given(st.integers(1, 2000), st.floats(0.1, 2000), st.floats(1e-4, 2))

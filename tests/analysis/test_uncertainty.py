@@ -222,9 +222,3 @@ def test_pooling_counts_equals_pooling_their_table():
     by_hand = pd.crosstab(table.site, kinds).loc[pooling.sites.site].reset_index().assign(model="p")
     pd.testing.assert_frame_equal(pooling.pooled, nb.pool_table(by_hand, threshold=T).pooled)
     assert list(pooling.sites)[:5] == ["by", "site", "sex", "model", "threshold"]
-
-
-@pytest.mark.parametrize("unsound", [{"weight": "w"}, {"time": "days", "horizon": 5}])
-def test_pooling_without_a_sound_method_is_refused(unsound):
-    with pytest.raises(nb.UsageError, match="`pool` cannot go with"):
-        nb.pool(nb.count(random_table(0), **BINARY, **unsound), "site")

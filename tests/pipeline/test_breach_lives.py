@@ -153,3 +153,25 @@ def test_the_queries_in_the_docs(played, nights, monkeypatch):
     for name in ("curves", "summary", "decisions", "daily", "breaches"):
         marks = nights.table(73, name)[["analysis", "as_of", "run_id"]].drop_duplicates()
         assert marks.astype(str).to_numpy().tolist() == [["sepsis", date_of(73), run_id]]
+
+
+def test_another_threshold_does_not_resolve_a_fall(nights):
+    nights.settings |= {"thresholds": 0.12, "decision_threshold": 0.12}
+    for answer in nights.play(94, 95).values():
+        assert fall_of(answer)["status"] == "ongoing"
+        assert fall_of(answer)["text"].count("at another threshold") == 1
+    nights.check(95, "--accept", fall_of(answer)["id"])
+    assert "fallen" not in {kind for kind, _, _ in named(nights.play(96)[96])}
+    assert nights.table(96, "breaches", kind="fallen").status.tolist() == ["resolved"]
+
+
+def test_an_open_fall_leads_the_summary_and_the_report(nights):
+    said = "Fallen: hospital H3: risk does worse than before"
+    assert str(nights.run(74)).startswith(said)
+    page = (nights.folder(74) / "report.html").read_text()
+    assert page.index(said) < page.index("Should we use")
+
+
+def test_a_site_s_own_outage_does_not_bring_back_one_of_all_rows(tmp_path):
+    answers = Nights(tmp_path, T[~(on(T, 45, 45, None) | on(T, 50, 50))]).play(46, 47, 51, 52)
+    assert pages(answers) == [(46, "stale", ""), (51, "stratum_missing", "H3")]

@@ -6,15 +6,18 @@ treat-all. So its leads over both defaults have the same formulas as they have f
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from netbenefit_spark.analysis.alerts.lead_times import lead_time_columns
 from netbenefit_spark.analysis.alerts.rates import by_group, rates
-from netbenefit_spark.analysis.curves.strategies import FN, FP, TP, Strategy
+from netbenefit_spark.analysis.curves.strategies import FN, SHARES, TN, TP, Strategy
 from netbenefit_spark.analysis.estimation.blocks import Block, RowSums
 from netbenefit_spark.analysis.estimation.limits.intervals import Estimate, Intervals
+from netbenefit_spark.analysis.estimation.proportions import Proportions
+from netbenefit_spark.analysis.estimation.shares import as_share, share_of
 from netbenefit_spark.analysis.estimation.unscored import no_alert_table
 from netbenefit_spark.arrays import Floats, Ints, ratio
 from netbenefit_spark.counts.tables import (
@@ -57,12 +60,26 @@ class AlertStrategy(Strategy):
         return np.asarray(perfect - np.nan_to_num(self.treat_all()).clip(0))
 
     def standardized(self, intervals: Intervals) -> Estimate:
-        """The share is of all events, and treat-all too misses some."""
+        return super().standardized(
+            Intervals(self._of_all_events, self.block.context.options.level)
+        )
+
+    def share(self, name: str) -> Proportions:
+        if TN in SHARES[name]:  # there are no true negatives
+            unknown = np.nan * self.proportions.totals[TP]
+            return as_share(self.proportions, unknown, unknown, unknown, unknown)
+        return share_of(self._of_all_events, *SHARES[name])
+
+    @cached_property
+    def _of_all_events(self) -> Proportions:
+        """TP, FP, and an FN that also has the events that treat-all misses."""
         tp, fp = (by_group(self.flagged, status) for status in (1, 0))
         days, events = (by_group(self.exposure, status) for status in (0, 1))
         cells = rates([tp, fp, events - tp], [events, by_group(self.everyone, 0), events], days)
-        cells = replace(cells, step=cells.step * (self.proportions.step[[TP, FP, FN]] > 0))
-        return super().standardized(Intervals(cells, self.block.context.options.level))
+        # Treat-all misses events by chance, and only treat-none's cells are empty by rule.
+        step = cells.step.copy()
+        step[:FN] *= self.proportions.step[:FN] > 0
+        return replace(cells, step=step)
 
     def credited_to_the_alerts(self) -> "AlertStrategy":
         """Return the strategy with each catch in the stratum of its alert, and not of its event."""

@@ -35,7 +35,7 @@ TWO_SIDED = (
 )
 IN_A_PART = f"{_LEAD}these rows mix in strata that show one. Leave those out with --where{_OR}"
 IN_AN_OUTAGE = (
-    f"{_LEAD}some of these rows have an event rate that changed suddenly, or one score for many. "
+    "some of these rows are in doubt, for a sudden change in the event rate or one score for many. "
     "Mend the data or, if they are right, accept the breach with netbenefit check --accept"
 )
 MISTAKES = (

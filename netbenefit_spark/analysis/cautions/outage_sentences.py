@@ -38,6 +38,8 @@ def outage_in_words(outage: Outage, numbers: bool = True) -> str:
         said = _too_few_or_many(outage, scope, numbers)
     if outage.began:
         return f"{said} Rows for {outage.began} began then: was it renamed?"
+    if not outage.left_out and outage.measure == "events" and not outage.seen:
+        return f"{said} Labels seem to be missing."
     if not outage.left_out:
         return f"{said} {_IF_KEPT.get(outage.measure, '')}".rstrip()
     days = "" if outage.left_out == outage.days else _on(outage.left_out)

@@ -11,11 +11,14 @@ from netbenefit_spark.analysis.estimation.blocks import Block, RowSums
 from netbenefit_spark.analysis.estimation.limits.intervals import Coefficients, Estimate, Intervals
 from netbenefit_spark.analysis.estimation.proportions import Parts, Proportions, proportions
 from netbenefit_spark.analysis.estimation.reasons import MOVED
+from netbenefit_spark.analysis.estimation.shares import share_of
 from netbenefit_spark.analysis.estimation.survival import censoring_weight
 from netbenefit_spark.arrays import Bools, Floats, ratio
 
 TP, FP, FN, TN = range(4)
 OF_EVENTS = (True, False, True, False)
+# Each is its first cell, as a share of both.
+SHARES = {"sensitivity": (TP, FN), "specificity": (TN, FP), "ppv": (TP, FP), "npv": (TN, FN)}
 _NOTABLE = 0.1
 
 
@@ -86,6 +89,11 @@ class Strategy:
             return apparent
         honest = intervals.ratio(self._contrasts[0], self.harm + self.optimism, {TP: 1, FN: 1})
         return replace(honest, high=apparent.high)
+
+    def share(self, name: str) -> Proportions:
+        """Return one of the SHARES. A random part of the rows has the event rate of them all."""
+        is_random = self.acted < 1 and name == "npv"
+        return share_of(self.proportions, *((FP, TP) if is_random else SHARES[name]))
 
     @property
     def shares_its_catches(self) -> Bools:

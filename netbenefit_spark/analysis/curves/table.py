@@ -13,12 +13,15 @@ from netbenefit_spark.analysis.curves.information import information
 from netbenefit_spark.analysis.curves.models import default_beside, model_strategy
 from netbenefit_spark.analysis.curves.strategies import (
     FP,
+    SHARES,
     TP,
     Strategy,
     confusion,
 )
 from netbenefit_spark.analysis.curves.verdicts import judge, why_unsettled
 from netbenefit_spark.analysis.estimation.blocks import Block, blocks
+from netbenefit_spark.analysis.estimation.limits.intervals import Estimate
+from netbenefit_spark.analysis.estimation.shares import estimate_of
 from netbenefit_spark.analysis.estimation.unscored import judged_table, unscored_columns
 from netbenefit_spark.analysis.grid import (
     Grid,
@@ -40,7 +43,17 @@ Columns = Callable[[Strategy, int], dict[str, Any]]
 _UNPUBLISHED = "flags_nobody", "estimator", "at_risk"
 _ESTIMATES = (
     *(name + end for name in ("net_benefit", "gain") for end in ("", "_se", "_low", "_high")),
-    *("treat_all", "n", "events", "rows", "verdict", "reason", "cutoff", "alert_when"),
+    *(
+        "treat_all",
+        "n",
+        "events",
+        "rows",
+        "event_rows",
+        "verdict",
+        "reason",
+        "cutoff",
+        "alert_when",
+    ),
     *("capacity_binds", "capacity_cost", *_UNPUBLISHED),
 )
 
@@ -79,6 +92,7 @@ def _estimates(strategy: Strategy, model: int) -> dict[str, Any]:
         "n": strategy.proportions.n.astype(kind),
         "events": events.astype(kind),
         "rows": strategy.sample.sum(axis=-1).astype(np.int64),
+        "event_rows": np.rint(strategy.sample[..., 1]).astype(np.int64),
         "verdict": judged.verdict,
         "reason": first_of(why_unsettled(strategy, judged)),
         **cutoff_columns(strategy, model),
@@ -210,9 +224,9 @@ def limit_columns(strategy: Strategy) -> dict[str, Array]:
 
 def _confusion(strategy: Strategy, events: Floats) -> dict[str, Array]:
     context, n = strategy.block.context, strategy.proportions.n
-    tp, fp, fn, tn = map(_valid, strategy.cells)
+    tp, fp, fn, tn = cells = list(map(_valid, strategy.cells))
     kind = _count_type(context)
-    return {
+    columns = {
         "n": n.astype(kind),
         "events": events.astype(kind),
         "prevalence": ratio(events, n),
@@ -222,11 +236,13 @@ def _confusion(strategy: Strategy, events: Floats) -> dict[str, Array]:
             else np.nan_to_num(cell).astype(kind)
             for name, cell in {"tp": tp, "fp": fp, "fn": fn, "tn": tn}.items()
         },
-        "sensitivity": ratio(tp, tp + fn),
-        "specificity": ratio(tn, tn + fp),
-        "ppv": ratio(tp, tp + fp),
-        "npv": ratio(tn, tn + fn),
     }
+    for name, (part, other) in SHARES.items():
+        value = ratio(cells[part], cells[part] + cells[other])
+        share = estimate_of(strategy.share(name), context.options.level)
+        moved = value - share.value  # under a capacity, treat-all's sensitivity is that share
+        columns |= Estimate(value, share.se, share.low + moved, share.high + moved).limits(name)
+    return columns
 
 
 def _valid(cell: Floats) -> Floats:

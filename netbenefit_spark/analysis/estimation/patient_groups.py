@@ -36,7 +36,9 @@ def jackknife(
         for group in range(groups):
             held[group] = sizes[s, group] > _ROUNDING * n[s]
             filled += held[group]
-        if filled < FEWEST_GROUPS:
+        if (
+            filled < FEWEST_GROUPS or n[s] <= sizes[s].max()
+        ):  # a difference of sizes can be negative
             continue
         degrees_of_freedom[s] = filled - 1
         for group in range(groups):

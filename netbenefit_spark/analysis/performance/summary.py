@@ -92,7 +92,6 @@ def _why_null(context: Context, measures: Mapping[str, Array]) -> dict[str, Bool
             null["calibration_slope"]
         ),
         "no intervals: too few events, non-events or patients": no_interval,
-        "the Brier score is not computed for a time-to-event outcome": bool(study.time),
         "O:E has no interval with a given prevalence": bool(context.reweighting),
     }
 

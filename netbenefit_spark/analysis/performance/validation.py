@@ -45,8 +45,7 @@ def validation_columns(context: Context, tally: Tally, model: int) -> dict[str, 
             observed = replace(brier, value=observed.value)
         observed_expected = Estimate(*(ratio(rate, expected) for rate in vars(observed).values()))
         intercept, slope = _calibration(context, binary, scores)
-        if not context.study.time:
-            brier = _brier(context, tally, model, binary, scores)
+        brier = _brier(context, tally, model, binary, scores)
     return {
         **concordant.columns("auroc"),
         "auroc_bound": ranking.bound,
@@ -65,6 +64,8 @@ def _brier(context: Context, tally: Tally, model: int, binary: Binary, scores: F
     value = ratio(squares - 2 * among_events + events, n).clip(0)
     errors = (_OUTCOMES - scores[:, None]) ** 2
     mean = ratio((weight * errors).sum(axis=(1, 2)), n)
+    if context.study.time:  # the exact sums of scores cannot take the censoring weights
+        value = mean
     se = standard_error(context, binary, ratio(errors - mean[:, None, None], n[:, None, None]))
     return on_logit_scale(wald(context, binary, value, se))
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from netbenefit_spark.analysis.pooling.outliers import Outliers
 from netbenefit_spark.analysis.pooling.sampler import sample
 from netbenefit_spark.analysis.pooling.tables import SiteCounts, by_model_and_threshold, read_table
 from netbenefit_spark.arguments import checked
-from netbenefit_spark.arrays import Floats
+from netbenefit_spark.arrays import Array, Floats
 from netbenefit_spark.errors import UsageError
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 from netbenefit_spark.study.options import Options
@@ -46,6 +46,9 @@ class Pooling:
 
     pooled: pd.DataFrame
     sites: pd.DataFrame
+
+
+POOLING_TABLES = [table.name for table in fields(Pooling)]
 
 
 @dataclass(frozen=True)
@@ -148,8 +151,11 @@ def pool_counts(
 
     pairs = [(c, results[i]) for i, c in enumerate(counts)]
     return Pooling(
-        pd.DataFrame([_pooled_row(*pair) for pair in pairs]),
-        pd.concat([_site_rows(*pair) for pair in pairs], ignore_index=True),
+        pd.DataFrame([pooled_row(c.model, c.threshold, c.sites, result) for c, result in pairs]),
+        pd.concat(
+            [site_rows(c.model, c.threshold, c.sites, c.sizes, result) for c, result in pairs],
+            ignore_index=True,
+        ),
     )
 
 
@@ -186,17 +192,16 @@ def _run(
             yield i, estimate(counts[i], draws, fit.outliers, level, rng)
 
 
-def _pooled_row(counts: SiteCounts, result: Estimates) -> dict[str, object]:
+def pooled_row(model: str, threshold: float, sites: Array, result: Estimates) -> dict[str, object]:
     figures = {name: float(result.pooled.get(name, np.nan)) for name in POOLED_FIGURES}
-    keys = {"model": counts.model, "threshold": counts.threshold, "sites": len(counts.sites)}
+    keys = {"model": model, "threshold": threshold, "sites": len(sites)}
     return {**keys, **figures, "reason": result.reason}
 
 
-def _site_rows(counts: SiteCounts, result: Estimates) -> pd.DataFrame:
+def site_rows(
+    model: str, threshold: float, sites: Array, sizes: Floats, result: Estimates
+) -> pd.DataFrame:
     figures = {name: result.sites.get(name, np.nan) for name in SITE_FIGURES}
-    keys = {"site": counts.sites, "model": counts.model, "threshold": counts.threshold}
-    n = np.rint(
-        counts.cells.sum(axis=0) / (1 if counts.per_day is None else counts.per_day)
-    ).astype(np.int64)
+    keys = {"site": sites, "model": model, "threshold": threshold}
     reason = result.sites.get("reason", result.reason)
-    return pd.DataFrame({**keys, "n": n, **figures, "reason": reason})
+    return pd.DataFrame({**keys, "n": np.rint(sizes).astype(np.int64), **figures, "reason": reason})

@@ -16,6 +16,7 @@ from netbenefit_spark.analysis.estimation.blocks import blocks
 from netbenefit_spark.analysis.estimation.clusters import design_effects
 from netbenefit_spark.analysis.estimation.unscored import judged_table, with_no_alerts
 from netbenefit_spark.analysis.performance.accuracy import weight_by_bucket
+from netbenefit_spark.analysis.pooling.by_estimates import pool_estimates
 from netbenefit_spark.analysis.pooling.pool import Pooling, pool_counts
 from netbenefit_spark.analysis.pooling.tables import MIN_SITES, SiteCounts, check_sites
 from netbenefit_spark.arrays import Floats
@@ -31,7 +32,7 @@ def too_few_sites_left(counts: Counts, column: str | None) -> list[str]:
     """Return a caution if an outage has left too few sites to pool, which must not fail the run."""
     if not (column and outages_in_the_figures(counts)):
         return []
-    tally, models = _named_sites(counts.tally((column,))), range(len(counts.study.scores))
+    tally, models = named_sites(counts.tally((column,))), range(len(counts.study.scores))
     sites = max(np.count_nonzero(tally.rows(model_table(model))) for model in models)
     caution = f"Sites were not pooled, since an outage has left only {sites}."
     return [caution] if sites < MIN_SITES else []
@@ -40,15 +41,17 @@ def too_few_sites_left(counts: Counts, column: str | None) -> list[str]:
 def pool_sites(
     context: Context, tally: Tally, progress: Callable[[int, int], None] | None
 ) -> Pooling:
-    study, options, tally = context.study, context.options, _named_sites(tally)
+    """`tally` has the `named_sites`."""
+    study, options = context.study, context.options
     (column,), models = tally.columns, range(len(study.scores))
-    judged, of_model = (
-        with_no_alerts(context, tally),
-        _site_alerts if study.silenced else _site_counts,
-    )
-    counts = list(chain(*(of_model(context, judged, model) for model in models)))
-    check_sites(max(len(at_threshold.sites) for at_threshold in counts), f'in "{column}"')
-    pooling = pool_counts(counts, options.level, options.seed, progress)
+    if study.time or study.weight or context.reweighting:
+        pooling = pool_estimates(context, tally, progress)
+    else:
+        judged = with_no_alerts(context, tally)
+        of_model = _site_alerts if study.silenced else _site_counts
+        counts = list(chain(*(of_model(context, judged, model) for model in models)))
+        check_sites(max(len(at_threshold.sites) for at_threshold in counts), f'in "{column}"')
+        pooling = pool_counts(counts, options.level, options.seed, progress)
     if (
         context.outages
         or context.mistakes
@@ -65,7 +68,7 @@ def pool_sites(
     return Pooling(pooling.pooled, shrunken)
 
 
-def _named_sites(tally: Tally) -> Tally:
+def named_sites(tally: Tally) -> Tally:
     """Rows with no site are a mixture of sites, and so no site."""
     return tally.only(np.array([key != (MISSING,) for key in tally.keys], bool))
 

@@ -40,6 +40,11 @@ class SiteCounts:
     per_day: Floats | None = None  # by site: the sum of the cells, for each patient-day
     reviewed: float = 1  # the share of all events that treat-all catches
 
+    @property
+    def sizes(self) -> Floats:
+        """Each site's patients, or its patient-days."""
+        return np.asarray(self.cells.sum(axis=0) / (1 if self.per_day is None else self.per_day))
+
 
 def read_table(
     table: pd.DataFrame,

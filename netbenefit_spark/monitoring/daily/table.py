@@ -164,6 +164,7 @@ class Daily:
         """Return a row for each day from the first on which a stratum had a row of the model."""
         rows = self["rows"]
         present = (np.nan_to_num(rows).cumsum(axis=2) > 0) & ~np.isnan(rows)
+        present[..., -1] &= np.nansum(rows[0, :, -1]) > 0  # the day of --as-of may not have begun
         stratum, model, day = np.nonzero(present)
 
         def texts(values: list[str | None], positions: Ints) -> pa.Array:

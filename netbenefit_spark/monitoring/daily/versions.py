@@ -11,13 +11,14 @@ _FEWEST_SCORES = 10  # on each side of a handover
 
 
 def with_predecessors(daily: Daily) -> Daily:
-    """Give each model the days of those that it replaced, and leave a replaced model none."""
+    """Give each model the days of those that it replaced, and leave a replaced model none.
+
+    The new total `source` has the position of the model that each day is of, or -1.
+    """
     scored = np.nan_to_num(daily["scored"])
     source = np.broadcast_to(np.arange(len(daily.models))[:, None], scored.shape).copy()
     last = np.where(scored > 0, np.arange(len(daily.days)), -1).max(axis=2)
     stopped = (last >= 0) & (last < last.max(axis=1, keepdims=True))
-    if not stopped.any():
-        return daily
     for stratum, model in sorted(np.argwhere(stopped).tolist(), key=lambda at: last[tuple(at)]):
         own, line = scored[stratum], source[stratum]
         if (heir := heir_of(daily.models, own, model, last[stratum, model] + 1)) is not None:
@@ -25,7 +26,7 @@ def with_predecessors(daily: Daily) -> Daily:
             line[heir] = np.where(in_line & (line[model] >= 0), line[model], line[heir])
             line[model] = -1
     inherited = {name: _taken(daily[name], source) for name in ("scored", *AT_THE_CUTOFF)}
-    return replace(daily, values={**daily.values, **inherited})
+    return replace(daily, values={**daily.values, **inherited, "source": source * 1.0})
 
 
 def heir_of(models: list[str], scored: Floats, model: int, day: int) -> int | None:

@@ -92,7 +92,12 @@ class Tester:
         ]
         exposures[np.arange(len(daily.days)) < restart[:, None]] = 0
         found, named = scan(np.ones(len(known), bool)), list[Change]()
-        older = [*accepted, *(change for change in found if known[change.stratum] >= 0)]
+        # A part's open change stays its own, also on the days when the whole has one.
+        is_own = (known[:, None] >= 0) & (np.arange(len(daily.days)) >= known[:, None])
+        older = [
+            *accepted,
+            *(change for change in found if 0 <= known[change.stratum] < change.stop),
+        ]
 
         def is_the_rest_chance(change: Change) -> bool:
             """A site's long fault takes all rows part of the way to an alarm."""
@@ -109,7 +114,7 @@ class Tester:
                 for change in found
                 if daily.depths[change.stratum] == depth
                 and (
-                    known[change.stratum] >= 0
+                    0 <= known[change.stratum] < change.stop
                     or not (
                         self._lies_elsewhere(change, [*found, *accepted])
                         or self._follows_from(change, faults, 2 * series.design.longest)
@@ -119,8 +124,8 @@ class Tester:
             ]
             parts = np.zeros(len(known), bool)
             for change in here:
-                inside = daily.inside(change.stratum) & (daily.depths > depth) & (known < 0)
-                exposures[inside, change.days] = 0
+                inside = daily.inside(change.stratum) & (daily.depths > depth)
+                exposures[inside, change.days] *= is_own[inside, change.days]
                 parts |= inside
             named += here
             found = [change for change in found if not parts[change.stratum]] + scan(parts)
@@ -150,8 +155,9 @@ class Tester:
         if not len(at):
             return []
         exposures, design = series.exposures[at], series.design
+        matters = np.where(at == 0, max(design.matters, series.matters_overall), design.matters)
         arrays = series.counts[at], exposures, series.design_effects[at], series.holidays[at]
-        found, changes = changes_in(*arrays, known[at], design, limit), []
+        found, changes = changes_in(*arrays, known[at], matters, design, limit), []
         for row, start, stop, seen, expected in zip(
             *(values.tolist() for values in found), strict=True
         ):

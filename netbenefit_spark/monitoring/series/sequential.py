@@ -50,6 +50,7 @@ def changes_in(
     design_effects: Floats,
     holidays: Floats,
     known: Ints,
+    matters: Floats,
     design: Design,
     limit: float,
 ) -> Found:
@@ -57,10 +58,11 @@ def changes_in(
 
     A count is expected in proportion to its exposure, and a day with no exposure is passed over.
     `holidays` is 0, or else the share of the quietest weekday's count that the day must still have.
-    `design_effects` and `known` are by series. `known` is the first day of a change that is open
-    already, or -1: half the evidence keeps it open, so that no breach comes and goes by chance.
+    `design_effects`, `known` and `matters`, which replaces the design's, are by series. `known` is
+    the first day of a change that is open already, or -1: half the evidence keeps it open, so that
+    no breach comes and goes by chance.
     """
-    rows = _scan(counts, exposures, design_effects, holidays, known, design, limit)
+    rows = _scan(counts, exposures, design_effects, holidays, known, matters, design, limit)
     series, start, stop, seen, expected = np.array(rows).reshape(-1, len(Found._fields)).T
     return Found(
         series.astype(np.int64), start.astype(np.int64), stop.astype(np.int64), seen, expected
@@ -85,12 +87,14 @@ def _scan(
     design_effects: Floats,
     holidays: Floats,
     known: Ints,
-    design: Design,
+    matters: Floats,
+    common: Design,
     limit: float,
 ) -> list[tuple[float, float, float, float, float]]:
     found, days = [], counts.shape[1]
     for at in range(len(counts)):
         effect, holiday = design_effects[at], holidays[at]
+        design = Design(common[0], matters[at], common[2], common[3], common[4])
         count, exposure = counts[at] / effect, exposures[at] / effect
         healthy, begin = (exposure > 0) & (holiday == 0), 0
         while begin < days:
@@ -266,7 +270,8 @@ def _variation(usual: _Usual, rates: Floats, start: int, design: Design) -> tupl
 def _recovery(usual: _Usual, expected: Floats, start: int, alarm: int, design: Design) -> int:
     """Return the day from which the rate is usual again, or else the number of days.
 
-    The latest days must be near the usual rate, and credibly better than the changed one.
+    The latest days must be near the usual rate, and credibly better than the changed one or,
+    after a large change, than the halfway one.
     """
     seen_by = np.cumsum(usual.counts * (expected > 0))
     expected_by, matters = np.cumsum(expected), math.log(design.matters)
@@ -281,7 +286,7 @@ def _recovery(usual: _Usual, expected: Floats, start: int, alarm: int, design: D
             if not expected[first] or side * (seen - due * design.matters ** (side / 2)) > 0:
                 continue
             change = side * math.log((seen_by[first - 1] - before + 0.5) / expected_by[first - 1])
-            changed = due * math.exp(side * min(max(change, matters), 2 * matters))
+            changed = due * math.exp(side * max(min(change, 2 * matters), change / 2, matters))
             strength = evidence(seen, changed, uncertainty)
             if strength >= best:
                 stop, best = first, strength

@@ -11,7 +11,7 @@ from netbenefit_spark.monitoring.series.sequential import DOWN, EITHER, UP, Desi
 from netbenefit_spark.study.names import MISSING
 from netbenefit_spark.study.values.decision import odds
 
-# Each `matters` is a float, so that the test is compiled for one type.
+# Each `matters` is a float, so that the test is compiled only once.
 DESIGNS = {
     "rows": Design(DOWN, 2.0, 28, 1, has_days_off=True),
     "extra rows": Design(UP, 1.5, 14, 7, has_days_off=True),
@@ -30,6 +30,7 @@ _ON_A_HOLIDAY = 0.5  # of the quietest weekday's rows
 _FEWEST_ACTIVE_DAYS = 3  # with rows, before a stratum can be missed
 _HEAVY = 1.4  # times a weekday's usual rows
 _SEASON_DAYS, _SEASON_PRIOR, MOST_SEASON = 14, 100, 1.18  # the prior is in events
+_WITH_A_SEASON = 1.3  # matters in the events of all rows, which have no others to show the season
 _CENSORED_MATTERS = 1.5  # the latest rows have had less time, and hazards change with time
 
 
@@ -43,6 +44,7 @@ class Series(NamedTuple):
     exposures: Floats
     design_effects: Floats
     holidays: Floats
+    matters_overall: float = 1  # for all rows, if that is more than the design has
 
 
 def _series(
@@ -152,7 +154,9 @@ class Watched:
         exposures *= _season(self.daily, events, exposures, apart)
         series = _series(measure, None, events, exposures, self.daily.rows_per_event)
         matters = max(series.design.matters, _CENSORED_MATTERS * is_censored)
-        return series._replace(design=series.design._replace(matters=matters))
+        return series._replace(
+            design=series.design._replace(matters=matters), matters_overall=_WITH_A_SEASON
+        )
 
     def costs(self, lines: Daily, silenced: bool) -> Iterator[Series]:
         """Yield the cost of a model's errors, beside the events.

@@ -11,8 +11,9 @@ from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions.mistaken import IN_AN_OUTAGE
 from netbenefit_spark.monitoring.alerts import Breach
 from netbenefit_spark.monitoring.daily.table import stored_name
-from netbenefit_spark.monitoring.lives import OPEN, Finding, Record
+from netbenefit_spark.monitoring.lives import OPEN, Finding, Record, topic_of
 from netbenefit_spark.monitoring.night import Fall
+from netbenefit_spark.pipeline.checking.memory import Memory
 from netbenefit_spark.pipeline.publishing.record import days_record, outage_record
 from netbenefit_spark.pipeline.settings import LIKELY_MISTAKE
 from netbenefit_spark.report.words.sentences import per_100, percent
@@ -21,16 +22,19 @@ from netbenefit_spark.study.names import label_of
 from netbenefit_spark.study.outages import Outage
 from netbenefit_spark.study.study import Study
 
+_STRANDED = (
+    ". That was at another threshold, so no recovery can be seen: accept it once it is mended"
+)
 _RECENT_DAYS = 14  # what ended this long before the window's end calls nobody, unless it is news
 
 
 def findings_of(
     result: Analysis,
-    outages: Iterable[Outage],
+    outages: Sequence[Outage],
     falls: Iterable[Fall],
     breaches: Iterable[Breach],
     models: Sequence[str],
-    has_history: bool,
+    memory: Memory,
 ) -> Iterator[Finding]:
     """With a history, an outage that nobody was told of is news, however old its days are."""
     ends = (o.window.last for o in result.counts.origins if o.checks and o.checks.as_of)
@@ -42,18 +46,33 @@ def findings_of(
         return Finding(record, "ended" if ended else "open")
 
     for outage in outages:
-        is_news = has_history and bool(outage.left_out or not outage.ended)
+        is_news = bool(memory.latest) and bool(outage.left_out or not outage.ended)
         yield dated(outage_record(outage), outage.days, outage.ended, is_news)
-    for fall in falls:
-        yield dated(_fall_record(fall), fall.days, fall.ended, not fall.ended)
+    threshold = result.options.threshold
+    records = [(_fall_record(fall) | {"threshold": threshold}, fall) for fall in falls]
+    yield from (dated(record, fall.days, fall.ended, not fall.ended) for record, fall in records)
+    found = {topic_of(record) for record, _ in records}
+    for record in memory.told:
+        is_stranded = record.get("threshold", threshold) != threshold and record["status"] in OPEN
+        if is_stranded and topic_of(record) not in found:
+            kept = {key: v for key, v in record.items() if key not in ("id", "status", "since")}
+            yield Finding(kept | {"text": record["text"].removesuffix(_STRANDED) + _STRANDED})
     for breach in breaches:
         yield Finding(asdict(breach) | {"text": _described(breach, result.study)})
-    yield from map(Finding, _mistakes(result, models))
+    # A site whose events have stopped has been named for that, and needs no second call.
+    bare = [o.where.items() for o in outages if o.kind == "labels_missing" and not o.ended]
+    for mistake in _mistakes(result, models):
+        if not any(where <= mistake["stratum"].items() for where in bare):
+            yield Finding(mistake)
 
 
-def breaches_table(records: Iterable[Record], study: Study) -> pa.Table:
-    """Return breaches.parquet: the open breaches, and those that were resolved on this night."""
+def breaches_table(records: Iterable[Record], last_run: Iterable[Record], study: Study) -> pa.Table:
+    """Return breaches.parquet: the open breaches, and those resolved since the `last_run`."""
     shown = [record for record in records if record["status"] in (*OPEN, "resolved")]
+    ids = {record["id"] for record in shown}
+    shown += [
+        r | {"status": "resolved"} for r in last_run if r["status"] in OPEN and r["id"] not in ids
+    ]
     texts = {
         "by": [record["by"] for record in shown],
         **{stored_name(c): [r["stratum"].get(c) for r in shown] for c in study.stratum_names},

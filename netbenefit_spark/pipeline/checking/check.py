@@ -147,9 +147,7 @@ class _Check:
             limits.max_excluded,
             still_open([*memory.known, *memory.told]),
         )
-        findings = findings_of(
-            result, outages, falls, found.breaches, self._models, bool(memory.latest)
-        )
+        findings = findings_of(result, outages, falls, found.breaches, self._models, memory)
         accepted = {acceptance["id"] for acceptance in memory.acceptances}
         return found, with_lives(findings, memory.known, memory.told, accepted, self._night)
 

@@ -45,16 +45,14 @@ class Monitor:
                 result, None, models, threshold, limits.false_alarm, limits.max_excluded, opened
             )
             breaches = found.breaches
-        findings = findings_of(
-            result, self._outages, self._falls, breaches, models, bool(memory.latest)
-        )
+        findings = findings_of(result, self._outages, self._falls, breaches, models, memory)
         accepted = {acceptance["id"] for acceptance in memory.acceptances}
         records: list[Record] = with_lives(
             findings, memory.known, memory.told, accepted, self._as_of
         )
         tables = {
             "daily": self._daily.arrow,
-            "breaches": lambda: breaches_table(records, result.study),
+            "breaches": lambda: breaches_table(records, memory.known, result.study),
         }
         return Monitored(self._as_of, memory.question, records, tables)
 

@@ -13,6 +13,7 @@ from netbenefit_spark.analysis.analysis import POOLED_TABLES, TABLES, Analysis, 
 from netbenefit_spark.analysis.curves.table import curves
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.counts.counts import Counts
+from netbenefit_spark.errors import UsageError
 from netbenefit_spark.locations import Location
 from netbenefit_spark.monitoring.lives import Record
 from netbenefit_spark.pipeline.console import Steps
@@ -20,13 +21,15 @@ from netbenefit_spark.pipeline.publishing.drafts import drafting
 from netbenefit_spark.pipeline.publishing.folder import check_writable, publish
 from netbenefit_spark.pipeline.publishing.manifest import Manifest
 from netbenefit_spark.pipeline.publishing.record import record
-from netbenefit_spark.pipeline.publishing.table_files import COUNTS, CSV, TableWriter
+from netbenefit_spark.pipeline.publishing.table_files import COUNTS, CSV, TableWriter, as_sheet
 from netbenefit_spark.pipeline.settings import AnalysisSettings
 from netbenefit_spark.report.about import how_it_was_made
 from netbenefit_spark.report.terminal import closing_summary
+from netbenefit_spark.report.validation_table import chosen_thresholds, validation_table
 from netbenefit_spark.study.study import Study
+from netbenefit_spark.study.values.thresholds import ThresholdSpec, parse_thresholds
 
-REPORT, PICTURE = "report.html", "curves.png"
+REPORT, PICTURE, PAPER = "report.html", "curves.png", "validation_table.csv"
 MONITORED_TABLES = "daily", "breaches"
 
 
@@ -50,9 +53,9 @@ class Result(Analysis):
         Always there.
     comparisons
         With two or more models.
-    remedies, decisions
+    remedies, decisions, disparities
         With a `cost_ratio` or a `decision_threshold`.
-    pooled, sites
+    pooled, sites, pooled_performance
         With `pool`.
     daily, breaches
         From `run` with `as_of`.
@@ -142,6 +145,28 @@ class Result(Analysis):
         """
         Location.of(path).save(self._page(), "the report")
 
+    @checked
+    def validation_table(self, thresholds: ThresholdSpec | None = None) -> pd.DataFrame:
+        """Return the table for a paper: a row for each stratum and model, with figures as text.
+
+        Parameters
+        ----------
+        thresholds : a number, a list or text, optional
+            Those at which to give net benefit. By default those analysed, if they are five or
+            fewer, or else the decision threshold.
+
+        Examples
+        --------
+        >>> rows = pd.DataFrame({"died": [1, 0, 0] * 20, "risk": [0.8, 0.3, 0.1] * 20})
+        >>> table = nb.run(rows, outcome="died", models="risk", cost_ratio=4).validation_table()
+        >>> table["Net benefit at 20% (95% CI)"][0][:5]
+        '0.250'
+        """
+        chosen = chosen_thresholds(self) if thresholds is None else parse_thresholds(thresholds)
+        for threshold in sorted({*chosen} - {*self.context.thresholds.tolist()}):
+            raise UsageError(f"the result has no threshold {threshold:g}: add it to `thresholds`.")
+        return validation_table(self, chosen)
+
     def _page(self, picture: bytes | None = None) -> bytes:
         from netbenefit_spark.report.html import render_report
 
@@ -155,7 +180,7 @@ def check_out(study: Study, settings: AnalysisSettings) -> None:
         names = table_names(study, settings.options)
         names += MONITORED_TABLES * bool(settings.given.get("as_of"))
         tables = [f"{name}.parquet" for name in names]
-        check_writable(Location.of(settings.out), [COUNTS, REPORT, CSV, PICTURE, *tables])
+        check_writable(Location.of(settings.out), [COUNTS, REPORT, CSV, PICTURE, PAPER, *tables])
 
 
 def analyse_and_publish(
@@ -190,6 +215,9 @@ def analyse_and_publish(
             picture = picture_of(overall, result.options.threshold)
             drafts.new(PICTURE).write(picture)
             drafts.new(REPORT).write(result._page(picture))
+            drafts.new(PAPER).write(
+                as_sheet(result.validation_table(), ["Grouping", "Stratum", "Model"])
+            )
         with steps.step("writing", "Writing the tables") as advance:
             tables.wait(lambda done: advance(min(done, rows), rows))
         also_publish(result)

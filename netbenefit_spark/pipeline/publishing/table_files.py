@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO, Self
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -18,7 +19,11 @@ from netbenefit_spark.pipeline.publishing.drafts import Drafts
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
-
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# What a spreadsheet would turn into a number, a date or a truth value: 007, 10-19, 1E5, Sep 1.
+_CONVERTED = re.compile(
+    rf"(?![1-9][0-9]{{0,10}}$|0$)(?=.*[0-9])([-0-9\s.,:/%()$€£+e]|{_MONTH}|[ap]m)+|true|false", re.I
+)
 
 COUNTS, CSV, DAILY = "counts.parquet", "curves.csv", "daily.parquet"
 _BUFFER_BYTES = 1 << 22
@@ -116,6 +121,16 @@ def _for_a_spreadsheet(piece: pa.Table, header: pa.Schema) -> pa.Table:
 def as_cell(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def as_sheet(table: pd.DataFrame, names: list[str]) -> bytes:
+    """Return a CSV file for people to open in a spreadsheet. Excel needs the byte-order mark."""
+
+    def as_name(text: str) -> str:
+        return f"'{text}" if _CONVERTED.fullmatch(text) or _FORMULA.match(text) else text
+
+    sheet = table.assign(**{column: table[column].map(as_name) for column in names})
+    return sheet.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
 
 
 def _as_cells(column: pa.ChunkedArray) -> pa.Array:

@@ -4,6 +4,6 @@ from netbenefit_spark.report.figures.calibration import plot_calibration
 from netbenefit_spark.report.figures.canvas import png
 from netbenefit_spark.report.figures.decision import plot
 from netbenefit_spark.report.figures.difference import plot_difference
-from netbenefit_spark.report.figures.forest import plot_forest
+from netbenefit_spark.report.figures.forest import plot_disparities, plot_forest
 
-__all__ = ["plot", "plot_calibration", "plot_difference", "plot_forest", "png"]
+__all__ = ["plot", "plot_calibration", "plot_difference", "plot_disparities", "plot_forest", "png"]

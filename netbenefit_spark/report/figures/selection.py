@@ -58,8 +58,8 @@ def select(table: pd.DataFrame, by: By, strata: Strata, limit: int | None) -> Se
         chosen = _named(strata, chosen, label)
     elif limit is not None and len(chosen) > limit:
         which, total = "first", len(chosen)
-        if "rows" in rows:
-            sizes = rows["rows"].groupby(names.to_numpy(), sort=False).sum()
+        if size := next((column for column in ("rows", "rows_used") if column in rows), None):
+            sizes = rows[size].groupby(names.to_numpy(), sort=False).sum()
             which, chosen = "largest", list(sizes.sort_values(ascending=False, kind="stable").index)
         chosen = chosen[:limit]
         note = f"The {limit} {which} of {total:,} strata: choose others with strata= or limit=."

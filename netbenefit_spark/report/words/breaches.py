@@ -9,6 +9,7 @@ from netbenefit_spark.monitoring.lives import OPEN, Record, topic_of
 from netbenefit_spark.study.dates import period_of
 from netbenefit_spark.study.names import PERIOD
 
+_MOST_LEADING = 5
 _WHAT = {
     "stale": "{of}data have stopped arriving",
     "stratum_missing": "data have stopped arriving",
@@ -52,6 +53,17 @@ def open_breaches(
                 "place": _place(since, period) if period and "to" in record else None,
             }
     return sorted(listed.values(), key=lambda breach: str(breach["since"]))
+
+
+def fall_notices(analysis: Analysis, records: Sequence[Record], fewest: int) -> list[str]:
+    """A window that holds the days before a fall can still say that the model is useful."""
+    falls = open_breaches(analysis, [r for r in records if r["kind"] == "fallen"], fewest)
+    said = [
+        f"{fall['where']}: {fall['what']}, since {fall['since']}." for fall in falls[:_MOST_LEADING]
+    ]
+    more = f" So do {len(falls) - len(said):,} more." * (len(falls) > len(said))
+    caution = "Figures and advice that include earlier days are too kind."
+    return [f"Fallen: {' '.join(said)}{more} {caution}"] * bool(falls)
 
 
 def _place(since: str, period: str) -> tuple[str, float]:

@@ -123,7 +123,7 @@ def _ranking(
             "each at its best cut-off, and may choose another."
         )
     if any(row.reason in MISTAKES for row in rows):
-        headline = "No model is called best while an input is likely a mistake."
+        headline = "No model is called best while an input is in doubt."
     return {
         "best": headline,
         "ranking": [{"model": model, "text": text} for model, text in said.items()],

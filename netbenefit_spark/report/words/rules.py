@@ -36,7 +36,7 @@ def limit_columns(words: Wording) -> list[str]:
 
 def alert_rule(row: Row, words: Wording) -> str:
     if row.reason in MISTAKES:
-        return "none, until the likely mistake is settled"
+        return "none, until the doubt about the input is settled"
     if is_limited(row):  # the lowest score that is reached would flag too many, as a cut-off
         return "alert for the worst scores that capacity allows"
     if math.isnan(row.cutoff):

@@ -27,7 +27,7 @@ def ranges(summary: Row, words: Wording) -> str:
             f" By the estimate alone, it beats {both} at {ahead}." if ahead else ""
         )
     if summary.reason in MISTAKES and not (useful or harmful):
-        return "There is no verdict, since its input is likely a mistake."
+        return "There is no verdict, until the doubt about its input is settled."
     good = (
         f"It beats both {both} at {_thresholds(useful)}."
         if useful

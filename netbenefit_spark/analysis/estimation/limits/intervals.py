@@ -34,6 +34,10 @@ class Estimate:
         move = value - self.value
         return Estimate(value, self.se, self.low + move.clip(max=0), self.high + move.clip(0))
 
+    def limits(self, name: str) -> dict[str, Floats]:
+        """Return the columns, without the standard error."""
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
     def columns(self, name: str) -> dict[str, Floats]:
         return {
             name: self.value,

@@ -1,0 +1,1 @@
+"""Each stratum against the rest of its grouping."""

@@ -1,0 +1,76 @@
+"""The strata in which a score means another risk, in words."""
+
+import math
+from collections.abc import Iterator
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from netbenefit_spark.analysis.decisions.actions import CREDIBLY_BETTER
+from netbenefit_spark.report.words import advice
+from netbenefit_spark.report.words.sentences import Row, Wording
+from netbenefit_spark.study.study import Grouping
+
+_MOST_NAMED = 3
+
+
+def findings(
+    remedies: pd.DataFrame,
+    compared: pd.DataFrame,
+    grouping: Grouping,
+    instructed: bool,
+    words: Wording,
+    fewest: int = 0,
+) -> Iterator[str]:
+    """Say what one model's disparities and remedies show of a grouping's strata.
+
+    Each row has its `name`. A row of the disparities, `compared`, also has its `parent`. It gets
+    no numbers unless it is `exact`. A number under `fewest` is "a few".
+    """
+    yield from _disparities(compared, grouping, words, fewest)
+    is_said = remedies["name"].isin(compared["name"][compared["differs"]])
+    unsaid = remedies[~is_said | (remedies["reason"] != CREDIBLY_BETTER)]
+    yield from advice.findings(unsaid, instructed, words.silenced)
+
+
+def _disparities(
+    strata: pd.DataFrame, grouping: Grouping, words: Wording, fewest: int
+) -> Iterator[str]:
+    if not strata["differs"].any():
+        return
+    rest = f"the rest of that {grouping[0]}" if len(grouping) > 1 else "the rest"
+    parents = strata["parent"] if len(grouping) > 1 else pd.Series("", strata.index)
+    worst_first = np.log(strata["observed_expected"].clip(1e-9)).abs().sort_values(ascending=False)
+    found = worst_first.index[strata["differs"][worst_first.index]]
+    # Of two strata, each differs from the other. The one that is worse calibrated is named.
+    is_second = parents[found].duplicated() & (parents[found].map(parents.value_counts()) == 2)
+    named = strata.loc[found[~is_second]].sort_values(
+        "cases_missed", ascending=False, kind="stable"
+    )
+    for row in named.head(_MOST_NAMED).to_dict("records"):
+        yield _sentence(SimpleNamespace(**row), rest, words, fewest)
+    if (more := len(named) - _MOST_NAMED) > 0:
+        yield f"A score also means another risk in {more:,} more, which the disparities table has."
+
+
+def _sentence(row: Row, rest: str, words: Wording, fewest: int) -> str:
+    too_low = not row.observed_expected_ratio < 1
+    side = "higher" if too_low else "lower"
+    said = f"For {row.name}, the same score means a {side} risk than in {rest}"
+    if not row.exact:
+        return f"{said}."
+    if not math.isnan(row.observed_expected_ratio):
+        said += f" ({row.observed_expected_ratio:.2g} times)"
+    said += "."
+    if not math.isnan(row.sensitivity_difference):
+        usual = row.sensitivity - row.sensitivity_difference
+        said += f" Sensitivity there is {row.sensitivity:.0%}, against {usual:.0%}."
+    number = row.cases_missed if too_low else row.needless_interventions
+    if number >= 1:
+        about = f"about {float(f'{number:.2g}'):,.0f}" if number >= max(fewest, 2) else "a few"
+        harm = (
+            f"{words.events} were missed" if too_low else "needless interventions were called for"
+        )
+        said += f" Because of that, {about} {harm}."
+    return said
