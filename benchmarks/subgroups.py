@@ -65,9 +65,13 @@ def coverage_in_strata(design: str, size: int, logit: float, sites: int = 500) -
     threshold = round(float(special.expit(logit + 0.8)), 2)
     job = {"by": ["site,group", "group"], "thresholds": threshold, "decision_threshold": threshold}
     result, shares = nb.run(**observed_as(design, rows, rng), **job, as_meant="risk"), {}
-    for table in (result.curves.query("model == 'risk'"), result.disparities):
+    for table in (
+        result.curves.query("model == 'risk'"),
+        result.disparities,
+        *[result.summary] * (design == "censored"),
+    ):
         own, truth = table[table.by == "site,group"], table[table.by == "group"].set_index("group")
-        for name in ("sensitivity", "specificity", "ppv", "npv", *_DIFFERENCES):
+        for name in ("sensitivity", "specificity", "ppv", "npv", "brier", *_DIFFERENCES):
             if f"{name}_low" in own and own[f"{name}_low"].notna().any():
                 true = own.group.map(truth[name])
                 missed = (own[f"{name}_low"] > true) | (own[f"{name}_high"] < true)

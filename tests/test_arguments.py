@@ -21,6 +21,8 @@ CALLS = {
     nb.run: {"data": TABLE, **BINARY},
     nb.calibration: {"counts": COUNTS},
     nb.decisions: {"counts": COUNTS, "cost_ratio": 9},
+    nb.disparities: {"counts": COUNTS, "cost_ratio": 9},
+    nb.plot_disparities: {"disparities": nb.disparities(COUNTS, cost_ratio=9)},
     nb.remedies: {"counts": COUNTS, "cost_ratio": 9},
     nb.sample_size: {"counts": COUNTS, "threshold": 0.1},
     nb.pool: {"counts": COUNTS, "by": "site"},

@@ -55,6 +55,7 @@ def test_run_publishes_what_the_command_does(netbenefit):
         "comparisons",
         "remedies",
         "decisions",
+        "disparities",
     ]
     for name, table in ran.tables.items():
         pd.testing.assert_frame_equal(table, pd.read_parquet(f"a/{name}.parquet"))

@@ -169,19 +169,17 @@ class Analysis:
     def pool(self, progress: Callable[[int, int], None] | None = None) -> Pooling:
         """Pool across the options' column. It takes long, so `progress` is told how far it is."""
         if self.pooling is None:
-            self.pooling = pool_sites(self.context, self._sites, progress)
+            self.pooling = pool_sites(self.context, self._sites(), progress)
         return self.pooling
 
-    @cached_property
     def _sites(self) -> Tally:
         if not self.options.pool:
             raise NoSuchTable("this result has no pooled tables: give `pool`.")
         return named_sites(self.analysed.tally((self.options.pool,)))
 
-    @cached_property
-    def _performance(self) -> pd.DataFrame:
-        of_sites = self.grid(summary, self._sites, self.context.thresholds[:1].tolist())
-        return pooled_performance(self.context, self._sites, of_sites, self.overall)
+    def _pooled_performance(self) -> pd.DataFrame:
+        of_sites = self.grid(summary, sites := self._sites(), self.context.thresholds[:1].tolist())
+        return pooled_performance(self.context, sites, of_sites, self.overall)
 
     def work_ahead(self) -> None:
         """Work out, on all cores, the figures that both the tables and the report will need."""
@@ -198,10 +196,13 @@ class Analysis:
 
     def table(self, name: str) -> pd.DataFrame:
         """Return the whole table called `name`."""
-        if name in POOLED_TABLES:
-            return self._performance if name == "pooled_performance" else getattr(self.pool(), name)
+        if name in POOLING_TABLES:
+            return getattr(self.pool(), name)
         if name not in self._frames:
-            self._frames[name] = Grid.concat(self._grids(name)).frame()
+            is_pooled = name in POOLED_TABLES
+            self._frames[name] = (
+                self._pooled_performance() if is_pooled else Grid.concat(self._grids(name)).frame()
+            )
         return self._frames[name]
 
     def pieces(self, name: str) -> Iterator[pa.Table]:

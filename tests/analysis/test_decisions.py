@@ -262,7 +262,7 @@ def test_only_one_grouping_gets_instructions(by, pool, tmp_path):
         '<section id="remedies">.*?</section>', (tmp_path / "report.html").read_text(), re.S
     )
     for text in (said(result), page[0]):
-        assert text.count("young") == text.count("Scores run too high for young.") == 1
+        assert text.count("young") == text.count("For young, the same score means a lower") == 1
     assert re.findall("What to do[^:]*", said(result)) == ["What to do by site"]
 
 

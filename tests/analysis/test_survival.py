@@ -198,10 +198,10 @@ def test_with_no_censoring_it_is_the_binary_outcome(design):
         pd.testing.assert_frame_equal(result(timed), result(binary), check_dtype=False, atol=1e-7)
 
 
-def test_figures_that_censoring_spoils_are_null_or_adjusted():
+def test_figures_that_censoring_spoils_are_adjusted():
     table = random_table(3)
     row = nb.summary(nb.count(table, **TIMED), risk_bands=False).iloc[0]
-    assert row[["auroc", "brier"]].isna().tolist() == [False, True]
+    assert row[["auroc", "brier"]].isna().tolist() == [False, False]
     assert row.observed_expected == pytest.approx(
         aalen_johansen(table, table.w * 0 + 1)[0] / table.p.mean()
     )

@@ -37,7 +37,7 @@ def test_the_intervals_cover_the_truth(study, options):
     summary = nb.summary(counts, **options)
     overall, sites = summary.iloc[0], summary[1:]
     assert overall[FIGURES[:2]].tolist() == pytest.approx([-0.5, 1], abs=0.04)
-    absent = {"brier": "time" in study, "observed_expected": "prevalence" in options}
+    absent = {"observed_expected": "prevalence" in options}
     for name in (*FIGURES, "brier", "observed_expected"):
         low, high = sites[f"{name}_low"], sites[f"{name}_high"]
         if absent.get(name):

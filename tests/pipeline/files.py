@@ -11,6 +11,7 @@ ALWAYS = {
     "counts.parquet",
     "curves.parquet",
     "curves.csv",
+    "validation_table.csv",
     "curves.png",
     "summary.parquet",
     "calibration.parquet",

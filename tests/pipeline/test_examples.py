@@ -40,6 +40,7 @@ def test_the_stroke_trial(spark, netbenefit, data):
     assert {*files, "manifest.json"} == ALWAYS | {
         "comparisons.parquet",
         "remedies.parquet",
+        "disparities.parquet",
         "decisions.parquet",
     }
     assert {name: file["sha256"] for name, file in manifest["files"].items()} == {

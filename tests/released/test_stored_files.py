@@ -85,6 +85,8 @@ def assert_same_table(release, found, expected):
     if release == "fa86adb":
         assert_holds_but_for_the_changes_in_0_2(found, expected)
         return
+    if "estimator" in found and "brier" in found:  # since 0.3.0, time to event has a Brier score
+        expected = expected.drop(columns=[*expected.filter(like="brier"), "reason"])
     assert_holds(found, expected.drop(columns="evpi", errors="ignore"))
     if "evpi" in expected:  # a mean of random draws, which may be taken in single precision
         assert list(found.evpi) == pytest.approx(list(expected.evpi), abs=1e-7, nan_ok=True)
@@ -122,8 +124,8 @@ def test_old_counts_give_the_tables_that_they_gave(release, name):
             # These rows have no variance, and 0.1.0 took their limits from rounding noise.
             kept = (expected["by"] != "overall") | ~expected["model"].str.startswith("treat_")
             found, expected = found[kept], expected[kept]
-        if counts.study.time:  # 0.1.0 had no AUROC at the horizon
-            expected = expected.drop(columns=expected.filter(like="auroc"))
+        if counts.study.time:  # 0.1.0 had no AUROC or Brier score at the horizon
+            expected = expected.drop(columns=expected.filter(regex="auroc|brier"))
         assert_holds_but_for_the_changes_in_0_2(found, expected)
 
 

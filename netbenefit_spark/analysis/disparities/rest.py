@@ -66,7 +66,7 @@ class Rest:
             ratio(rest.sum(own.whole**2 * within) + between.clip(0), whole**2),
             ratio(rest.sum(sizes), whole**2),
             np.full(len(p), finite.max() if len(finite) else np.inf),
-            rest.sum(1.0 - own.plain) == 0,
+            rest.sum(np.where(own.plain, 0.0, 1.0)) == 0,
         )
 
     def _of_stronger(self, values: Floats) -> Floats:
@@ -75,7 +75,7 @@ class Rest:
         order, signs = np.argsort(-np.abs(self.strengths), kind="stable"), np.sign(self.strengths)
         by_sign = pd.DataFrame({sign: values * (signs == sign) for sign in (-1, 1)}).iloc[order]
         below, above = by_sign.groupby(self.parents[order]).cumsum().sort_index().to_numpy().T
-        return np.select([signs > 0, signs < 0], [below, above], 0.0)
+        return np.asarray(np.select([signs > 0, signs < 0], [below, above], 0.0))
 
 
 def difference(own: Estimate, rest: Estimate) -> Estimate:

@@ -26,7 +26,7 @@ def with_predecessors(daily: Daily) -> Daily:
             line[heir] = np.where(in_line & (line[model] >= 0), line[model], line[heir])
             line[model] = -1
     inherited = {name: _taken(daily[name], source) for name in ("scored", *AT_THE_CUTOFF)}
-    return replace(daily, values={**daily.values, **inherited, "source": source * 1.0})
+    return replace(daily, values={**daily.values, **inherited, "source": source.astype(np.float64)})
 
 
 def heir_of(models: list[str], scored: Floats, model: int, day: int) -> int | None:

@@ -130,7 +130,7 @@ def as_sheet(table: pd.DataFrame, names: list[str]) -> bytes:
         return f"'{text}" if _CONVERTED.fullmatch(text) or _FORMULA.match(text) else text
 
     sheet = table.assign(**{column: table[column].map(as_name) for column in names})
-    return sheet.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+    return str(sheet.to_csv(index=False, lineterminator="\r\n")).encode("utf-8-sig")
 
 
 def _as_cells(column: pa.ChunkedArray) -> pa.Array:

@@ -153,10 +153,16 @@ def plot_disparities(
     ----------
     disparities : a Result or a DataFrame
         What `disparities` returns, or some of its rows.
-    by, model, strata, ax
-        As for `plot_forest`.
+    by : text or a list, optional
+        The grouping, unless the table has only one.
+    model : text, optional
+        The model to show. By default, all.
+    strata : a list, optional
+        The strata to draw, by name and in this order.
     limit : a whole number or None, default 30
         Of more strata than this, those that differ are drawn first.
+    ax : matplotlib Axes, optional
+        Where to draw.
 
     Returns
     -------

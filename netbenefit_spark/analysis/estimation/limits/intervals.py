@@ -182,7 +182,7 @@ def _below_few(count: Floats, n: Floats, tail: float) -> Floats:
     binomial, poisson = _exact_limits(min(_WIDER_TAIL * tail, 0.5))
     # With more rows than the table has, Bolshev's approximation from the Poisson limit serves.
     approximate = ratio(poisson[few], n - (few - 1 - poisson[few]) / 2)
-    listed = binomial[few, np.minimum(n, 2 * _FEW).astype(np.intp)]
+    listed = binomial[few, np.fmin(n, 2 * _FEW).astype(np.intp)]
     return ratio(few, n) - np.where(n > 2 * _FEW, approximate, listed)
 
 
