@@ -52,6 +52,7 @@ simulate: $(READY)
 	$(BIN)/python -m benchmarks.markers
 	$(BIN)/python -m benchmarks.new_site
 	$(BIN)/python -m benchmarks.alerts
+	$(BIN)/python -m benchmarks.subgroups
 
 # For a platform that brings its own pyspark, and forbids installing another.
 serverless-wheel:
