@@ -52,7 +52,7 @@ class _Layout:
         analysis, study = self._analysis, self._analysis.study
         counted = self._thresholds or analysis.context.thresholds[:1].tolist()
         figures, curves = (analysis.grid(make, tally, counted) for make in (summary, estimates))
-        names = [", ".join(key) or "All" for key in tally.keys]
+        names = [", ".join(key) or "All together" for key in tally.keys]
         columns = {
             "Grouping": ", ".join(tally.columns),
             "Stratum": np.repeat(names, len(study.scores)),

@@ -144,3 +144,9 @@ def test_the_report_names_the_group_and_gives_no_numbers_where_events_are_few(tm
         page = (tmp_path / "report.html").read_text()
         assert "the same score means a higher risk than in the rest" in page
         assert ("Sensitivity there is" in page) == has_numbers
+
+
+def test_a_few_patients_are_never_named():
+    rows = pd.DataFrame({"y": 1, "group": ["a"] * 200 + ["b"], "risk": [0.2] * 200 + [0.6]})
+    table = nb.run(rows, **JOB, as_meant="risk").disparities
+    assert (table.differs[1], table.reason[1]) == (False, "too few patients or events to be named")

@@ -89,7 +89,7 @@ def test_a_marker_has_only_its_auroc_pooled():
 
 def test_the_validation_table(weighted):
     table = weighted.validation_table().set_index("Stratum")
-    assert [*table.index[:9]] == [*"01234567", "All"]
+    assert [*table.index[:9]] == [*"01234567", "All together"]
     summary, performance = weighted.summary.set_index("site"), weighted.pooled_performance
     own, auroc = summary.loc["3"], performance.iloc[0]
     assert table.loc["3", "Patients"] == f"{own.rows_used:,}"
@@ -113,7 +113,7 @@ def test_the_sheet_keeps_names_as_text(tmp_path):
     content = (tmp_path / "validation_table.csv").read_bytes()
     assert content.startswith(b"\xef\xbb\xbf")
     sheet = pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False)
-    assert {*sheet.Stratum} == {"All", *kept, *(f"'{name}" for name in converted)}
+    assert {*sheet.Stratum} == {"All together", *kept, *(f"'{name}" for name in converted)}
     assert not any(cell.startswith(("-", "=", "+", "@")) for cell in sheet.to_numpy().ravel())
 
 
@@ -139,3 +139,25 @@ def test_the_figure_of_the_disparities(weighted):
     bold = [name.get_fontweight() == "bold" for name in axes.get_yticklabels()]
     assert any(bold)
     assert bold == table.differs.tolist()
+
+
+@pytest.mark.parametrize(("size", "risk", "events"), [(120, 0.55, 0.55), (24, 0.2, 1)])
+def test_one_small_unusual_site_does_not_move_the_typical_one(size, risk, events):
+    rng, rows = np.random.default_rng(1), centres(3000, 6)
+    rows["y"] = (rng.random(len(rows)) < rows.risk).astype(int)
+    odd = pd.DataFrame(
+        {"site": 6, "risk": risk, "y": (np.arange(size) < events * size).astype(int)}
+    )
+    without, result = (
+        pooled("weights", each) for each in (rows, pd.concat([rows, odd], ignore_index=True))
+    )
+    assert result.pooled.gain[0] == pytest.approx(without.pooled.gain[0])
+    assert result.pooled.new_site_high[0] > 0.4 > without.pooled.new_site_high[0]
+    own = result.curves.query("site == '6' and model == 'risk'")
+    assert result.sites.net_benefit_low[6] == own.net_benefit_low.item()
+
+
+def test_a_site_whose_labels_seem_lost_is_not_pooled():
+    rows = centres()
+    lost = pooled("weights", rows.assign(y=rows.y * (rows.site > 0))).pooled_performance
+    assert (lost.sites.tolist(), lost.reason.str.contains("left out").all()) == ([7] * 4, True)

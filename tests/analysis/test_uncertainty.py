@@ -7,6 +7,7 @@ from scipy import stats
 
 import netbenefit_spark as nb
 from benchmarks import coverage
+from netbenefit_spark.analysis.estimation.patient_groups import jackknife
 from tests.tables import BINARY, cells, patient_group, random_table, row_at, worth
 
 T = 0.2
@@ -222,3 +223,10 @@ def test_pooling_counts_equals_pooling_their_table():
     by_hand = pd.crosstab(table.site, kinds).loc[pooling.sites.site].reset_index().assign(model="p")
     pd.testing.assert_frame_equal(pooling.pooled, nb.pool_table(by_hand, threshold=T).pooled)
     assert list(pooling.sites)[:5] == ["by", "site", "sex", "model", "threshold"]
+
+
+def test_groups_whose_sizes_cancel_give_no_variance():
+    """The patient-days that two models share are a difference of two tables."""
+    sizes = np.array([[1.0] * 12 + [-11.0]])
+    covariance, _ = jackknife(np.ones((1, 1, 1, 13)), np.ones((1, 1, 1, 1)), sizes, sizes.sum(1))
+    assert np.isnan(covariance).all()

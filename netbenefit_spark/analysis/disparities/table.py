@@ -11,6 +11,7 @@ from netbenefit_spark.analysis.curves.strategies import Strategy, default_strate
 from netbenefit_spark.analysis.curves.table import strategy_grid
 from netbenefit_spark.analysis.disparities.rest import Rest, Share, difference, quotient
 from netbenefit_spark.analysis.estimation import reasons
+from netbenefit_spark.analysis.estimation.limits.influence import FEWEST_EVENTS
 from netbenefit_spark.analysis.estimation.limits.intervals import Estimate
 from netbenefit_spark.analysis.grid import Grid, first_of
 from netbenefit_spark.analysis.performance.accuracy import score_sums, weight_by_bucket
@@ -25,6 +26,7 @@ from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.study.options import FALSE_ALARM
 
 MATTERS = 1.2  # the ratio of a stratum's O:E to the rest's, either way
+_FEWEST_PATIENTS = 10
 _ALONE = "there is no other stratum to compare with"
 _IN_THE_REST = "the difference comes from another stratum, which differs by more"
 _COMPARED = "sensitivity", "specificity"
@@ -88,21 +90,29 @@ def _columns(
     # Each grouping has an equal part of the false alarms, so that many sites hide no subgroup.
     tests = len(context.asked) * len(context.study.scores) * len(tally.keys)
     strict, found = 1 - FALSE_ALARM / max(tests, 1), ratio_to(rest, level)
-    differs = suspect = is_off(ratio_to(rest, strict))
+    usual, patients = ratio(rest.sum(risk.part), rest.sum(expected)), ratio(1, risk.step)
+    events = ratio(np.fmax(risk.part, usual * expected), risk.whole) * patients
+    is_large = (patients >= _FEWEST_PATIENTS) & (events >= FEWEST_EVENTS)
+    differs = suspect = is_large & is_off(ratio_to(rest, strict))
     if suspect.sum() > 1:  # one badly scored stratum shifts the rest of every other
         strengths = np.log(np.nan_to_num(found.value, nan=np.inf).clip(1e-9, 1e9)) * suspect
         without_stronger = replace(rest, strengths=strengths)
         is_alone = without_stronger.sum(risk.whole) == 0
         differs = suspect & (is_alone | is_off(ratio_to(without_stronger, strict)))
     observed_expected = ratio(risk.part, expected)
-    usual = ratio(rest.sum(risk.part), rest.sum(expected))
     why = {
         _ALONE: rest.sum(risk.whole) == 0,
         "with --silence a marker has no risk for each row, so no O:E": np.isnan(expected),
         "O:E has no interval with a given prevalence": bool(context.reweighting),
         "the rest has no event, or a score predicts none": np.isnan(found.value),
         _IN_THE_REST: suspect & ~differs,
+        "too few patients or events to be named": ~is_large,
+        "this stratum or its rest has only one outcome": np.logical_or(
+            *(np.isin(ratio(side.part, side.whole), (0, 1)) for side in (risk, rest.share(risk)))
+        ),
         "alerts have no specificity": context.study.silenced,
+        "under a capacity, a shift of all scores would flag the same patients": differs
+        & (context.capacity.limit is not None),
     }
     reason = np.where(own["no_interval"].astype(bool), own["no_interval"], first_of(why))
     columns = {"observed_expected": observed_expected, **found.limits("observed_expected_ratio")}

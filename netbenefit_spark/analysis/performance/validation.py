@@ -25,6 +25,7 @@ from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.counts.tables import SCORE_SQUARED
 from netbenefit_spark.counts.tally import Tally
 
+_MANY_EVENTS = 20
 _OUTCOMES = np.array([[0], [1]])  # by status
 
 
@@ -46,6 +47,8 @@ def validation_columns(context: Context, tally: Tally, model: int) -> dict[str, 
         observed_expected = Estimate(*(ratio(rate, expected) for rate in vars(observed).values()))
         intercept, slope = _calibration(context, binary, scores)
         brier = _brier(context, tally, model, binary, scores)
+        if context.study.time:
+            brier = _with_few_events(brier, observed, binary)
     return {
         **concordant.columns("auroc"),
         "auroc_bound": ranking.bound,
@@ -68,6 +71,14 @@ def _brier(context: Context, tally: Tally, model: int, binary: Binary, scores: F
         value = mean
     se = standard_error(context, binary, ratio(errors - mean[:, None, None], n[:, None, None]))
     return on_logit_scale(wald(context, binary, value, se))
+
+
+def _with_few_events(brier: Estimate, risk: Estimate, binary: Binary) -> Estimate:
+    """Few events with censoring weights are far from normal. Each moves the score by at most 1."""
+    few = binary.rarer_rows < _MANY_EVENTS
+    low, high = ((brier.value + end - risk.value).clip(0, 1) for end in (risk.low, risk.high))
+    low, high = np.fmin(low, brier.low), np.fmax(high, brier.high)
+    return replace(brier, low=np.where(few, low, brier.low), high=np.where(few, high, brier.high))
 
 
 def _calibration(context: Context, binary: Binary, scores: Floats) -> tuple[Estimate, Estimate]:

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from netbenefit_spark.analysis.cautions.mistaken import MISTAKES
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.estimation import reasons
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.pooling.random_effects import RandomEffects, is_large
 from netbenefit_spark.analysis.pooling.small_sites import Moments, Sites, working_values
 from netbenefit_spark.analysis.pooling.tables import MIN_SITES
-from netbenefit_spark.arrays import Array, Floats, ratio
+from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.counts.tally import Tally
 
 _FIGURES = "estimate", "low", "high", "tau", "new_site_low", "new_site_high"
@@ -45,12 +46,18 @@ def pooled_performance(
     for model, name in enumerate(context.study.model_names):
         sites, network = (Sites.of(context, each, model) for each in (tally, context.overall))
         own, whole = ({c: v[:, model] for c, v in g.columns.items()} for g in (summary, overall))
-        mistaken = context.mistaken(tally, model, context.thresholds)
+        in_doubt = np.isin(own["reason"], MISTAKES)
+        shown = np.zeros(len(tally.keys), bool)
+        for mistake in (mistake for mistake in context.mistakes if mistake.model == model):
+            shown |= mistake.holds_in(tally)
+        # A doubt that holds everywhere leaves nothing better to pool.
+        left_out = shown & (not shown.all())
+        note = "the input is in doubt: see the summary's reason" if in_doubt.any() else None
+        if left_out.any():
+            note = f"left out, since their input is in doubt: {left_out.sum():,} of the sites"
         for measure in MEASURES:
-            found = _pooled(context, model, measure, (sites, own), (network, whole))
-            rows.append({"model": name, "measure": measure, "sites": 0, "reason": None} | found)
-            if mistaken and not rows[-1]["reason"]:
-                rows[-1]["reason"] = "the input of some sites is in doubt: see the summary's reason"
+            found = _pooled(context, model, measure, (sites, own), (network, whole), ~left_out)
+            rows.append({"model": name, "measure": measure, "sites": 0, "reason": note} | found)
     return pd.DataFrame(rows).reindex(columns=["model", "measure", "sites", *_FIGURES, "reason"])
 
 
@@ -58,7 +65,7 @@ _Rows = tuple[Sites, dict[str, Array]]  # with their columns of the summary
 
 
 def _pooled(
-    context: Context, model: int, name: str, of_sites: _Rows, of_all: _Rows
+    context: Context, model: int, name: str, of_sites: _Rows, of_all: _Rows, sound: Bools
 ) -> dict[str, Any]:
     measure, scale, (sites, own) = MEASURES[name], context.scales[model], of_sites
     if not (scale.is_risk or name == "auroc"):
@@ -74,7 +81,7 @@ def _pooled(
     estimates, variances = _on_its_scale(name, own)
     centre, spread = np.full(len(estimates), start[0]), np.zeros(len(estimates))
     used = np.isfinite(working_values(measure.moments, sites, centre, spread)).all(axis=0)
-    used &= ~np.isin(own["reason"], [reasons.NO_FOLLOW_UP, reasons.NO_BAND_FOLLOW_UP])
+    used &= sound & ~np.isin(own["reason"], [reasons.NO_FOLLOW_UP, reasons.NO_BAND_FOLLOW_UP])
     if used.sum() < MIN_SITES:
         return {"sites": used.sum(), "reason": f"fewer than {MIN_SITES} sites can show it"}
     large = np.isfinite(estimates + variances)
@@ -85,12 +92,12 @@ def _pooled(
             np.where(large, estimates, working)[used],
             np.where(large, variances, its_variance)[used],
         )
-        shrunken, spread[used] = fit.shrunken(as_fitted=True)
+        shrunken, spread[used] = fit.shrunken(fit.estimates, fit.variances, as_fitted=True)
         step = (shrunken - centre[used]).clip(-1, 1)
         centre[used] += step / 2  # a whole step can swing to and fro
         if large[used].all() or np.abs(step).max() < _SETTLED:
             break
-    level = context.options.level
+    fit, level = replace(fit, small=1 - large[used].mean()), context.options.level
     figures = measure.inverse(np.array([fit.mean, *fit.limits(level), *fit.new_site_limits(level)]))
     named = zip((figure for figure in _FIGURES if figure != "tau"), figures, strict=True)
     return {"sites": used.sum(), "tau": np.sqrt(fit.tau_squared), **dict(named)}

@@ -18,6 +18,7 @@ class RandomEffects:
     estimates: Floats  # by site
     variances: Floats
     tau_squared: float
+    small: float = 0  # the share of the sites that are not `is_large`, and so far from normal
 
     @classmethod
     def fit(cls, estimates: Floats, variances: Floats) -> "RandomEffects":
@@ -48,7 +49,8 @@ class RandomEffects:
     def se(self) -> float:
         """Hartung and Knapp's. That can be tiny by chance, so the plain error is a floor."""
         spread = self._weights @ (self.estimates - self.mean) ** 2 / (len(self.estimates) - 1)
-        weights = 1 / (self.variances + max(self.tau_squared, self._error_at_0))
+        unseen = (1 + (_UNSEEN - 1) * self.small) * self._error_at_0
+        weights = 1 / (self.variances + max(self.tau_squared, unseen))
         return float(np.sqrt(max(spread / self._weights.sum(), 1 / weights.sum())))
 
     def limits(self, level: float) -> tuple[float, float]:
@@ -63,20 +65,17 @@ class RandomEffects:
         chance = special.stdtr(len(self.estimates) - 2, self.mean / self._new_site_sd)
         return float(self.mean > 1e-12 if is_known else chance)
 
-    def shrunken(self, as_fitted: bool = False) -> tuple[Floats, Floats]:
-        """Return each site's estimate, drawn towards the mean, and its standard error.
+    def shrunken(
+        self, estimates: Floats, variances: Floats, as_fitted: bool = False
+    ) -> tuple[Floats, Floats]:
+        """Return some sites' estimates, drawn towards the mean, and their standard errors.
 
         `as_fitted` takes τ² and the mean as known.
         """
         between = self.tau_squared if as_fitted else self._between
-        own = between / (between + self.variances)
-        se = np.sqrt(own * self.variances + (1 - own) ** 2 * self.se**2 * (not as_fitted))
-        return self.mean + own * (self.estimates - self.mean), se
-
-    def outliers(self, false_alarm: float) -> Bools:
-        """Return the sites that lie further from the mean than the others' spread allows."""
-        scores = np.abs(self.estimates - self.mean) * np.sqrt(self._weights)
-        return np.asarray(scores > -special.ndtri(false_alarm / 2 / len(scores)))
+        own = between / (between + np.maximum(variances, _LEAST_VARIANCE))
+        se = np.sqrt(own * variances + (1 - own) ** 2 * self.se**2 * (not as_fitted))
+        return self.mean + own * (estimates - self.mean), se
 
     @property
     def _weights(self) -> Floats:

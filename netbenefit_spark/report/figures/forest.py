@@ -212,11 +212,14 @@ def _forest(
     every, models, keys = [*lines, *pooled], _models(table, model), dict[str, Artist]()
     canvas = Canvas(1, ax, (7.5, 1.7 + len(every) * (0.14 + 0.1 * len(models))))
     (axes,) = canvas.axes
-    if axis.is_a_ratio:
+    figures = {name: _figures(every, name, measure) for name in models}
+    if axis.is_a_ratio:  # a ratio of 0 is drawn at the axis's end
         axes.set_xscale("log")
+        least = min(each[each > 0].min(initial=1) for each in figures.values())
+        figures = {name: each.clip(least / 1.5) for name, each in figures.items()}
     for at, name in enumerate(models):
         series = models_of(table).index(name)
-        value, low, high = _figures(every, name, measure)
+        value, low, high = figures[name]
         y = np.arange(len(every)) + 0.6 * (at - (len(models) - 1) / 2) / len(models)
         own, marker = slice(len(lines)), _MARKERS[series % len(_MARKERS)]
         axes.hlines(y[own], low[own], high[own], color=colour(series), linewidth=1.5)
@@ -238,7 +241,9 @@ def _forest(
         axes.xaxis.set_minor_locator(NullLocator())
     axes.set_yticks(range(len(every)), [literal(name, 36) for name, _ in every])
     axes.set_ylim(len(every) - 0.5, -0.5)
-    return canvas, keys
+    return canvas, {
+        name: key for name, key in keys.items() if not np.isnan(figures[name]).all()
+    } or keys
 
 
 def _pooled_lines(
@@ -251,10 +256,11 @@ def _pooled_lines(
         typical, new = ["estimate", "low", "high"], _ends("new_site")
     if not {key, *typical, *new[1:]} <= {*pooled}:
         raise UsageError(f"for this measure, pooled is the result's table {name}.")
-    rows = pooled[pooled[key] == wanted]
+    rows = pooled[(pooled[key] == wanted) & pooled[typical[0]].notna()]
     return [
         (line, rows.reindex(columns=["model", *ends]).set_axis(["model", *_ends(measure)], axis=1))
         for line, ends in (("Pooled", typical), ("A new site", new))
+        if len(rows)
     ]
 
 

@@ -99,22 +99,20 @@ def before_switching(decisions: pd.DataFrame) -> str:
     return ""
 
 
-def findings(remedies: pd.DataFrame, instructed: bool, silenced: bool = False) -> Iterator[str]:
+def findings(remedies: pd.DataFrame, instructed: bool) -> Iterator[str]:
     """Say what one model's remedies show of some strata, which each have a `name`.
 
     Where strata are `instructed`, the instructions already say what to do about the cut-off.
-    For `silenced` alerts the best cut-off is not the threshold, even if every risk is right.
     """
     off, logit = (
         (remedies["reason"] == CREDIBLY_BETTER) & (not instructed),
         special.logit(remedies["threshold"]),
     )
     true_logit = remedies["intercept"] + remedies["slope"] * logit
-    other = "Another cut-off would do better for" if silenced else "A score means another risk for"
     kinds = {
         "Scores run too high for": off & (true_logit < logit),
         "Scores run too low for": off & (true_logit > logit),
-        other: off & true_logit.isna(),
+        "Another cut-off would do better for": off & true_logit.isna(),
         "It ranks patients far worse for": remedies["reason"] == RANKS_WORSE,
     }
     for finding, where in kinds.items():

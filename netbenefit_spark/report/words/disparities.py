@@ -31,7 +31,7 @@ def findings(
     yield from _disparities(compared, grouping, words, fewest)
     is_said = remedies["name"].isin(compared["name"][compared["differs"]])
     unsaid = remedies[~is_said | (remedies["reason"] != CREDIBLY_BETTER)]
-    yield from advice.findings(unsaid, instructed, words.silenced)
+    yield from advice.findings(unsaid, instructed)
 
 
 def _disparities(
@@ -60,6 +60,8 @@ def _sentence(row: Row, rest: str, words: Wording, fewest: int) -> str:
     said = f"For {row.name}, the same score means a {side} risk than in {rest}"
     if not row.exact:
         return f"{said}."
+    if not row.observed_expected:
+        return f"{said}. No event at all was recorded there, so check its labels first."
     if not math.isnan(row.observed_expected_ratio):
         said += f" ({row.observed_expected_ratio:.2g} times)"
     said += "."
