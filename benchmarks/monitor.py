@@ -231,7 +231,7 @@ def main(part: str, *more: str) -> None:
         if part == "speed":
             speed()
         elif part == "years":
-            years(pool, int(more[0]) if more else 1000)
+            years(pool, int(more[0]) if more else 2000)
         else:
             faults(pool, [name for name in FAULTS if any(word in name for word in more)])
 

@@ -19,7 +19,7 @@ from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.signatures import from_arguments
 from netbenefit_spark.study.options import Options
 
-FIRST_SEED = 1000
+FIRST_SEED = 5000
 DESIGNS = "plain", "weights", "patients", "censored", "prevalence", "alerts"
 
 

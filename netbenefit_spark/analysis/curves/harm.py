@@ -10,6 +10,7 @@ from netbenefit_spark.analysis.curves.strategies import Strategy
 from netbenefit_spark.analysis.curves.table import strategy_grid
 from netbenefit_spark.analysis.curves.verdicts import judge
 from netbenefit_spark.analysis.estimation.binary import Binary
+from netbenefit_spark.analysis.estimation.clusters import design_effects
 from netbenefit_spark.analysis.estimation.limits.clopper_pearson import ExactIntervals, OuterBounds
 from netbenefit_spark.analysis.estimation.limits.intervals import Intervals
 from netbenefit_spark.analysis.grid import Grid
@@ -78,7 +79,10 @@ def is_no_chance(
     if not (tally.columns and suspects.any()):
         return harmful
     (usual,), _ = ranking_with_error(context, context.binary(context.overall, model))
-    own, se = ranking_with_error(context, context.binary(tally.only(suspects), model))
+    own, se = ranking_with_error(context, binary := context.binary(tally.only(suspects), model))
+    if context.study.clustered:  # so far out, an error from a few groups of patients is too noisy
+        effects = design_effects(binary.rows[..., 1], binary.rows.sum(axis=-1))
+        se = np.maximum(se, binary.chance_error * np.sqrt(effects))
     z, strict_z = special.ndtri(
         (1 + np.array([context.options.level, level or harm_level(context)])) / 2
     )

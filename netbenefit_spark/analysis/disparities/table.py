@@ -157,7 +157,8 @@ def _consequences(
         as_usual = np.stack([weight.sum(axis=1) - events, events], axis=1)
         shift = fit_logistic(as_usual, bucket_logits(risks, weight), np.inf)[0]
         cutoff = special.expit(special.logit(threshold) - shift)
-        cutoff = np.where(events.any(axis=1), cutoff, np.inf)[:, None]
+        has_none, has_only = as_usual.sum(axis=-1).T[::-1] <= 1e-9  # no shift gives either
+        cutoff = np.select([has_none, has_only], [np.inf, 0], cutoff)[:, None]
         flagged = tally.binnings[model_table(model)].edges_below([threshold]) > 0
         others, cases = context.yields(strata, model).weight.swapaxes(0, 1)
         unknown = 0 * np.minimum(cutoff[:, 0], 1)
