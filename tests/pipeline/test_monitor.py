@@ -224,3 +224,9 @@ def test_a_version_that_was_rolled_back_takes_the_blame_once(tmp_path, played):
     assert [page[1:] for page in pages(answers)] == [("alert_rate", ""), ("fallen", "")]
     assert {breach["model"] for a in answers.values() for breach in a["breaches"]} == {"2"}
     assert answers[85]["breaches"] == []
+
+
+@pytest.mark.parametrize("days", [1, 5])
+def test_a_feed_that_dies_in_its_first_week_is_missed_within_another(tmp_path, days):
+    answer = Nights(tmp_path, T[on(T, 14, 13 + days, None)]).play(21 + days)[21 + days]
+    assert named(answer) == {("stale", "", "new")}

@@ -118,7 +118,7 @@ def _outliers(sites: dict[str, Floats], level: float) -> Bools:
             fit = RandomEffects.fit(value[~suspects], _variances(sites, lead)[~suspects])
             spread = fit.new_site_limits(strict)[1] - fit.mean
             apart |= suspects & (np.abs(value - fit.mean) > np.hypot(noise, spread))
-    return apart & ((~apart).sum() >= MIN_SITES - 1)
+    return np.asarray(apart & ((~apart).sum() >= MIN_SITES - 1))
 
 
 def _variances(sites: dict[str, Floats], lead: str) -> Floats:

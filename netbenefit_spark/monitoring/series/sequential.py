@@ -20,6 +20,7 @@ TESTS_A_YEAR = 52
 _SPREADS_THAT_MATTER = 5  # a healthy rate wanders, with this fraction of `matters` as its SD
 _FALSE_RECOVERY = 0.05  # the most years in which a change that goes on is taken to be over
 _LOCAL_HOLIDAYS = 2  # days at the start of a run that may be as quiet as the quietest weekday
+_LONG_WEEKEND = 4  # days
 _IRREGULAR = 0.15  # the share of open days with nothing, past which such days are ordinary
 _WEEKDAY_PRIOR = 30.0  # a count of this size pulls each weekday's rate towards that of all days
 
@@ -207,8 +208,9 @@ def _test_run(
     wander, may_be_off = wander_of(design), design.has_days_off and design.direction == DOWN
     if days_seen[start % 7] and not rates[start % 7]:
         return -1, 0.0
-    # Until a whole week has been seen, any other weekday may be one on which a site is closed.
-    quietest = rates[days_seen > 0].min() * (days_seen.sum() >= 7) if may_be_off else 0.0
+    quietest = rates[days_seen > 0].min() if may_be_off else 0.0
+    # Until a whole week has been seen, a site may be one that closes at weekends and on holidays.
+    closed_until = start + _LONG_WEEKEND * (days_seen.sum() < 7)
     seen = expected = squares = open_days = 0.0
     forgiven, variation, silence = 0, np.nan, np.nan
     for day in range(start, stop):
@@ -221,7 +223,7 @@ def _test_run(
             continue
         seen += usual.counts[day]
         if may_be_off and (holiday[day] or forgiven < _LOCAL_HOLIDAYS):
-            rate = min(rate, quietest * (holiday[day] or 1))
+            rate = min(rate, quietest * (holiday[day] or 1) * (day >= closed_until))
             forgiven += not holiday[day]
         due = rate * usual.exposure[day]
         expected, squares, open_days = expected + due, squares + due**2, open_days + (due > 0)
