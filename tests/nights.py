@@ -62,7 +62,7 @@ class Nights:
 
     def table(self, day, name, **where):
         table = pd.read_parquet(self.folder(day) / f"{name}.parquet")
-        return table[(table[list(where)] == pd.Series(where)).all(axis=1)]
+        return table[(table[list(where)] == pd.Series(where, dtype=object)).all(axis=1)]
 
 
 def named(answer, key="breaches"):

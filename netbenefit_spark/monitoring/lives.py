@@ -88,8 +88,9 @@ def _id_of(record: Record, since: str | None) -> str:
 
 
 def still_open(records: Iterable[Record]) -> set[tuple[object, ...]]:
-    """Return the topic and the model of each open breach."""
-    return {(*topic_of(record), record["model"]) for record in records if record["status"] in OPEN}
+    """Return the topic and the model of each breach that is open, or accepted and not over."""
+    going_on = (record for record in records if record["status"] in (*OPEN, "accepted"))
+    return {(*topic_of(record), record["model"]) for record in going_on}
 
 
 def acceptance_of(record: Record, night: date) -> Record:

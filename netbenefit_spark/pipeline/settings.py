@@ -237,8 +237,6 @@ class CheckSettings(Command):
         return kind in (self.fail_on or [kind]) and kind not in self.ignore
 
     def faults(self) -> Iterator[str]:
-        if self.baseline and self.monitoring.baseline_root:
-            yield "give either --baseline or --baseline-root."
         for kind in (*self.fail_on, *self.ignore):
             if kind not in _BREACHES:
                 yield f'no breach is of the kind "{kind}". {suggestion(kind, _BREACHES)}'

@@ -200,7 +200,10 @@ def _strata(analysis: Analysis, table: str, grouping: Grouping) -> pd.DataFrame:
     rows = analysis.table(table)
     rows = rows[rows["by"] == label_of(grouping)]
     keys = rows[list(grouping)].to_numpy().tolist()
-    names = {"name": list(map("/".join, keys)), "parent": ["".join(key[:1]) for key in keys]}
+    names = {
+        "name": list(map("/".join, keys)),
+        "parent": [key[0] if len(key) > 1 else "" for key in keys],
+    }
     return rows.drop(columns=list(analysis.study.stratum_names)).assign(**names)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import netbenefit_spark as nb
 from tests.nights import H3, Nights, date_of, named, on, pages, patients
 
 pytestmark = pytest.mark.filterwarnings("ignore::netbenefit_spark.Caution")
@@ -175,3 +176,35 @@ def test_an_open_fall_leads_the_summary_and_the_report(nights):
 def test_a_site_s_own_outage_does_not_bring_back_one_of_all_rows(tmp_path):
     answers = Nights(tmp_path, T[~(on(T, 45, 45, None) | on(T, 50, 50))]).play(46, 47, 51, 52)
     assert pages(answers) == [(46, "stale", ""), (51, "stratum_missing", "H3")]
+
+
+def test_an_outage_between_checks_that_are_weeks_apart_calls(tmp_path):
+    assert pages(Nights(tmp_path, T[~on(T, 50, 50)]).play(49, 72)) == [
+        (72, "stratum_missing", "H3")
+    ]
+
+
+def test_a_job_that_is_not_checked_lists_a_breach_as_resolved_once(tmp_path):
+    nights = Nights(tmp_path, T[~on(T, 50, 50)])
+    nights.play(51)
+    assert [nights.run(day).breaches.status.tolist() for day in (52, 53)] == [["resolved"], []]
+
+
+def test_an_acceptance_is_for_its_own_question(tmp_path):
+    rows = T.assign(death=T.y)[~on(T, 50)]
+    own_outcome = {"outcome": "death", "labels": None, "labels_on": None, "unmatched": None}
+    first, other = (Nights(tmp_path, rows, name=None, **job) for job in ({}, own_outcome))
+    other.folder = lambda day: tmp_path / f"death-{date_of(day)}"
+    (breach,) = first.play(52)[52]["breaches"]
+    assert first.check(52, "--accept", breach["id"])["breaches"] == []
+    assert named(other.play(52)[52]) == {("stratum_missing", "H3", "new")}
+
+
+def test_an_outage_with_no_dates_can_be_ignored(netbenefit, tmp_path):
+    labels = T[T.y == 1].assign(id=lambda rows: "a" + rows.id.astype(str))[["id", "y"]]
+    labels["id"] = labels.id.mask(labels.index % 2 == 0, labels.id.str.upper())
+    rows = T.assign(id="a" + T.id.astype(str))[["id", "risk"]]
+    job = {"outcome": "y", "models": "risk", "labels_on": "id", "unmatched": "non-event"}
+    nb.run(rows, labels=labels, **job, cost_ratio=9, out=tmp_path)
+    ran = netbenefit("check", tmp_path, "--ignore", "labels_missing")
+    assert (ran.status, "Ignored: " in ran.out) == (0, True)

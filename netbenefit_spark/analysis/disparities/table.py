@@ -157,11 +157,11 @@ def _consequences(
         as_usual = np.stack([weight.sum(axis=1) - events, events], axis=1)
         shift = fit_logistic(as_usual, bucket_logits(risks, weight), np.inf)[0]
         cutoff = special.expit(special.logit(threshold) - shift)
-        has_none, has_only = as_usual.sum(axis=-1).T[::-1] <= 1e-9  # no shift gives either
+        has_none, has_only = as_usual.sum(axis=-1).T[::-1] <= 1e-9  # no finite shift gives those
         cutoff = np.select([has_none, has_only], [np.inf, 0], cutoff)[:, None]
         flagged = tally.binnings[model_table(model)].edges_below([threshold]) > 0
         others, cases = context.yields(strata, model).weight.swapaxes(0, 1)
-        unknown = 0 * np.minimum(cutoff[:, 0], 1)
+        unknown = np.where(np.isnan(cutoff[:, 0]), np.nan, 0)
         missed[chosen] = (cases * (~flagged & (risks >= cutoff))).sum(axis=1) + unknown
         needless[chosen] = (others * (flagged & (risks < cutoff))).sum(axis=1) + unknown
     return {"cases_missed": missed, "needless_interventions": needless}

@@ -25,7 +25,7 @@ from netbenefit_spark.study.study import Study
 _STRANDED = (
     ". That was at another threshold, so no recovery can be seen: accept it once it is mended"
 )
-_RECENT_DAYS = 14  # what ended this long before the window's end calls nobody, unless it is news
+_RECENT_DAYS = 14  # a change that had been over for so long at the last check calls nobody
 
 
 def findings_of(
@@ -36,25 +36,26 @@ def findings_of(
     models: Sequence[str],
     memory: Memory,
 ) -> Iterator[Finding]:
-    """With a history, an outage that nobody was told of is news, however old its days are."""
-    ends = (o.window.last for o in result.counts.origins if o.checks and o.checks.as_of)
+    """An old change still calls if it goes on, or if a night with a history leaves out its rows."""
+    ends = [o.window.last for o in result.counts.origins if o.checks and o.checks.as_of]
     last = max(filter(None, ends), default=None)
+    last = last and min(last, memory.told_on or last)
 
-    def dated(record: Record, days: Window, ended: bool, is_news: bool) -> Finding:
-        if last and days.last and (last - days.last).days >= _RECENT_DAYS and not is_news:
+    def dated(record: Record, days: Window, ended: bool, calls_anyway: bool) -> Finding:
+        if last and days.last and (last - days.last).days >= _RECENT_DAYS and not calls_anyway:
             return Finding(record, "old")
         return Finding(record, "ended" if ended else "open")
 
     for outage in outages:
-        is_news = bool(memory.latest) and bool(outage.left_out or not outage.ended)
-        yield dated(outage_record(outage), outage.days, outage.ended, is_news)
+        calls_anyway = bool(memory.latest and (outage.left_out or not outage.ended))
+        yield dated(outage_record(outage), outage.days, outage.ended, calls_anyway)
     threshold = result.options.threshold
     records = [(_fall_record(fall) | {"threshold": threshold}, fall) for fall in falls]
     yield from (dated(record, fall.days, fall.ended, not fall.ended) for record, fall in records)
-    found = {topic_of(record) for record, _ in records}
+    found = {(topic_of(record), record["model"]) for record, _ in records}
     for record in memory.told:
         is_stranded = record.get("threshold", threshold) != threshold and record["status"] in OPEN
-        if is_stranded and topic_of(record) not in found:
+        if is_stranded and (topic_of(record), record["model"]) not in found:
             kept = {key: v for key, v in record.items() if key not in ("id", "status", "since")}
             yield Finding(kept | {"text": record["text"].removesuffix(_STRANDED) + _STRANDED})
     for breach in breaches:
@@ -68,11 +69,10 @@ def findings_of(
 
 def breaches_table(records: Iterable[Record], last_run: Iterable[Record], study: Study) -> pa.Table:
     """Return breaches.parquet: the open breaches, and those resolved since the `last_run`."""
-    shown = [record for record in records if record["status"] in (*OPEN, "resolved")]
+    shown = [record for record in records if record["status"] in OPEN]
     ids = {record["id"] for record in shown}
-    shown += [
-        r | {"status": "resolved"} for r in last_run if r["status"] in OPEN and r["id"] not in ids
-    ]
+    over = (record for record in last_run if record["status"] in OPEN and record["id"] not in ids)
+    shown += [record | {"status": "resolved"} for record in over]
     texts = {
         "by": [record["by"] for record in shown],
         **{stored_name(c): [r["stratum"].get(c) for r in shown] for c in study.stratum_names},

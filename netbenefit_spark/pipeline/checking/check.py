@@ -108,7 +108,7 @@ class _Check:
                 record["kind"]
             )
             lead = "Ignored" if is_ignored else _NOTED.get(record["status"])
-            if lead and record.get("to", "9") >= str(self._current.days.first or ""):
+            if lead and (record.get("to") or str(date.max)) >= str(self._current.days.first or ""):
                 notes.append(
                     Note(record["kind"], f"{lead}: {record['text']}", (record["stratum"],))
                 )
@@ -180,7 +180,8 @@ class _Check:
         night = Night(
             self._daily, counts.study, self._current.days, checks, self._night, remembered
         )
-        return night.outages(), list(night.falls(self._settings.monitoring.false_alarm))
+        falls = night.falls(self._settings.monitoring.false_alarm)
+        return night.outages(), list(falls) if self._is_at_the_runs_threshold else []
 
     @cached_property
     def _baseline(self) -> Published | None:

@@ -18,7 +18,7 @@ from netbenefit_spark.monitoring.daily.table import Daily
 from netbenefit_spark.monitoring.lives import Record, to_remember
 from netbenefit_spark.monitoring.night import HISTORY_DAYS
 from netbenefit_spark.monitoring.series.changes import Remembered
-from netbenefit_spark.pipeline.checking.results import Earlier, Results, read_json
+from netbenefit_spark.pipeline.checking.results import Earlier, Results, night_of, read_json
 from netbenefit_spark.pipeline.publishing.folder import read_file
 from netbenefit_spark.pipeline.publishing.manifest import Manifest
 from netbenefit_spark.pipeline.publishing.published import days_of
@@ -28,6 +28,7 @@ from netbenefit_spark.study.study import Study
 from netbenefit_spark.tables.source import digest
 
 _ACCEPTED = "accepted.json"
+_MOST_UNCHECKED = 60  # results, so that a job that is never checked does not slow down
 
 
 def question_of(study: Study) -> dict[str, Any]:
@@ -60,18 +61,26 @@ class Memory:
         """The last night that was monitored, and whose totals are whole."""
         return self._first_monitored(self._earlier)
 
-    @cached_property
+    @property
     def told(self) -> list[Record]:
         """The breaches of the last night that was checked, or else of the last that was run."""
-        for result in self._earlier:
+        return self._last_check[1] if self._last_check else self.known
+
+    @property
+    def told_on(self) -> date | None:
+        """The night of the breaches that were `told`."""
+        if self._last_check:
+            return self._last_check[0]
+        return self.latest and night_of(self.latest[1])
+
+    @cached_property
+    def _last_check(self) -> tuple[date, list[Record]] | None:
+        for result in self._earlier[:_MOST_UNCHECKED]:
             with suppress(InputError):
                 receipt = read_json(result.folder / self._receipt)
-                if receipt and (receipt["name"], receipt["question"]) == (
-                    self._name,
-                    self.question,
-                ):
-                    return list(receipt["breaches"])
-        return self.known
+                if receipt and self._is_ours(receipt):
+                    return result.night, list(receipt["breaches"])
+        return None
 
     @cached_property
     def known(self) -> list[Record]:
@@ -84,9 +93,7 @@ class Memory:
     def acceptances(self) -> list[Record]:
         """A backfill of a night before an acceptance gives what that night gave."""
         night = str(self.results and self.results.night)
-        return [
-            a for a in self._all_acceptances() if a["name"] == self._name and a["accepted"] <= night
-        ]
+        return [a for a in self._all_acceptances() if self._is_ours(a) and a["accepted"] <= night]
 
     @property
     def remembered(self) -> list[Remembered]:
@@ -114,12 +121,11 @@ class Memory:
 
     def accept(self, acceptances: Sequence[Record]) -> None:
         assert self.results
-        every = [*self._all_acceptances(), *({"name": self._name} | a for a in acceptances)]
+        every = [*self._all_acceptances(), *(self._job | a for a in acceptances)]
         (self.results.root / _ACCEPTED).save(_as_json(every), "the accepted breaches")
-        del self.acceptances
 
     def note_as_told(self, folder: Location, breaches: list[Record]) -> None:
-        receipt = {"name": self._name, "question": self.question, "breaches": breaches}
+        receipt = self._job | {"breaches": breaches}
         try:
             (folder / self._receipt).write(_as_json(receipt))
         except OSError as error:
@@ -127,8 +133,12 @@ class Memory:
             self.notes.append(Note("not_checked", said))
 
     @property
-    def _name(self) -> str | None:
-        return self.results and self.results.name  # type: ignore[return-value]
+    def _job(self) -> dict[str, Any]:
+        """Several jobs may share the results' folder, also with no --name."""
+        return {"name": self.results and self.results.name, "question": self.question}
+
+    def _is_ours(self, record: Record) -> bool:
+        return all(record.get(key) == value for key, value in self._job.items())
 
     def _all_acceptances(self) -> list[Record]:
         return (self.results and read_json(self.results.root / _ACCEPTED)) or []

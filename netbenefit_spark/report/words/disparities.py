@@ -28,30 +28,27 @@ def findings(
     Each row has its `name`. A row of the disparities, `compared`, also has its `parent`. It gets
     no numbers unless it is `exact`. A number under `fewest` is "a few".
     """
-    yield from _disparities(compared, grouping, words, fewest)
-    is_said = remedies["name"].isin(compared["name"][compared["differs"]])
+    differing = _differing(compared)
+    rest = f"the rest of that {grouping[0]}" if len(grouping) > 1 else "the rest"
+    for row in differing.head(_MOST_NAMED).to_dict("records"):
+        yield _sentence(SimpleNamespace(**row), rest, words, fewest)
+    if (more := len(differing) - _MOST_NAMED) > 0:
+        yield f"A score also means another risk in {more:,} more, which the disparities table has."
+    is_said = remedies["name"].isin(differing["name"].head(_MOST_NAMED))
     unsaid = remedies[~is_said | (remedies["reason"] != CREDIBLY_BETTER)]
     yield from advice.findings(unsaid, instructed)
 
 
-def _disparities(
-    strata: pd.DataFrame, grouping: Grouping, words: Wording, fewest: int
-) -> Iterator[str]:
+def _differing(strata: pd.DataFrame) -> pd.DataFrame:
+    """Return the strata to name, those that miss most cases first."""
     if not strata["differs"].any():
-        return
-    rest = f"the rest of that {grouping[0]}" if len(grouping) > 1 else "the rest"
-    parents = strata["parent"] if len(grouping) > 1 else pd.Series("", strata.index)
+        return strata[:0]
     worst_first = np.log(strata["observed_expected"].clip(1e-9)).abs().sort_values(ascending=False)
-    found = worst_first.index[strata["differs"][worst_first.index]]
+    found = strata.loc[worst_first.index[strata["differs"][worst_first.index]]]
     # Of two strata, each differs from the other. The one that is worse calibrated is named.
-    is_second = parents[found].duplicated() & (parents[found].map(parents.value_counts()) == 2)
-    named = strata.loc[found[~is_second]].sort_values(
-        "cases_missed", ascending=False, kind="stable"
-    )
-    for row in named.head(_MOST_NAMED).to_dict("records"):
-        yield _sentence(SimpleNamespace(**row), rest, words, fewest)
-    if (more := len(named) - _MOST_NAMED) > 0:
-        yield f"A score also means another risk in {more:,} more, which the disparities table has."
+    is_a_pair = found["parent"].map(strata["parent"].value_counts()) == 2
+    found = found[~(is_a_pair & found["parent"].duplicated())]
+    return found.sort_values("cases_missed", ascending=False, kind="stable")
 
 
 def _sentence(row: Row, rest: str, words: Wording, fewest: int) -> str:
@@ -74,5 +71,5 @@ def _sentence(row: Row, rest: str, words: Wording, fewest: int) -> str:
         harm = (
             f"{words.events} were missed" if too_low else "needless interventions were called for"
         )
-        said += f" Because of that, {about} {harm}."
+        said += f" Since its risk is {'under' if too_low else 'over'}stated, {about} {harm}."
     return said
