@@ -62,7 +62,7 @@ def fall_notices(analysis: Analysis, records: Sequence[Record], fewest: int) -> 
         f"{fall['where']}: {fall['what']}, since {fall['since']}." for fall in falls[:_MOST_LEADING]
     ]
     more = f" So do {len(falls) - len(said):,} more." * (len(falls) > len(said))
-    caution = "Figures and advice that include earlier days are too kind."
+    caution = "Figures and advice that include earlier days may overstate its worth."
     return [f"Fallen: {' '.join(said)}{more} {caution}"] * bool(falls)
 
 

@@ -61,15 +61,14 @@ def _sentence(row: Row, rest: str, words: Wording, fewest: int) -> str:
         return f"{said}. No event at all was recorded there, so check its labels first."
     if not math.isnan(row.observed_expected_ratio):
         said += f" ({row.observed_expected_ratio:.2g} times)"
-    said += "."
-    if not math.isnan(row.sensitivity_difference):
-        usual = row.sensitivity - row.sensitivity_difference
-        said += f" Sensitivity there is {row.sensitivity:.0%}, against {usual:.0%}."
     number = row.cases_missed if too_low else row.needless_interventions
     if number >= 1:
         about = f"about {float(f'{number:.2g}'):,.0f}" if number >= max(fewest, 2) else "a few"
         harm = (
             f"{words.events} were missed" if too_low else "needless interventions were called for"
         )
-        said += f" Since its risk is {'under' if too_low else 'over'}stated, {about} {harm}."
-    return said
+        said += f", so {about} {harm}"
+    if math.isnan(row.sensitivity_difference):
+        return f"{said}."
+    usual = row.sensitivity - row.sensitivity_difference
+    return f"{said}. Sensitivity there is {row.sensitivity:.0%}, against {usual:.0%}."
