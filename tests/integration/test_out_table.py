@@ -78,7 +78,11 @@ def test_the_out_table(lake, netbenefit, tmp_path, monkeypatch, form, given):
 
 def test_the_out_table_has_no_figure_that_an_outage_distorts(lake, tmp_path):
     rows = outages.patients()
-    tables = outages.tables(rows.assign(y=rows.y * (rows.hospital != "H3")))
+    tables = outages.tables(rows)
+    # H3's events have keys that match no prediction.
+    tables["labels"] = outages.tables(rows.assign(id=rows.id + 10**7 * (rows.hospital == "H3")))[
+        "labels"
+    ]
     job = outages.STUDY | outages.JOIN | outages.NIGHT
     nb.run(**tables, **job, name="a", out_table=tmp_path / "curves")
     table = DeltaTable(tmp_path / "curves").to_pyarrow_table().to_pandas().query("model == 'risk'")
