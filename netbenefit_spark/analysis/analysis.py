@@ -207,10 +207,8 @@ class Analysis:
 
     def pieces(self, name: str) -> Iterator[pa.Table]:
         """Yield the table called `name` in pieces of bounded size."""
-        if name in (
-            *POOLED_TABLES,
-            *_AT_THE_THRESHOLD,
-        ):  # slow to make, and the terminal reads them too
+        # These are slow to make, and the terminal reads them too.
+        if name in (*POOLED_TABLES, *_AT_THE_THRESHOLD):
             return iter([as_arrow(self.table(name))])
         return map(Grid.arrow, self._grids(name))
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.decisions.actions import CHANGES
+from netbenefit_spark.analysis.disparities.table import compared_within
 from netbenefit_spark.counts.tables import model_table
 from netbenefit_spark.report.disclosure.shown import Shown
 from netbenefit_spark.report.packing import Json
@@ -82,7 +83,7 @@ def _disparities(analysis: Analysis, shown: Shown, model: int, fewest: int) -> p
     rows, own = _own_rows(analysis, "disparities", shown), shown.own
     rows = rows[rows["model"] == analysis.study.model_names[model]]
     events = own.event_rows(model_table(model))
-    parents = own.parents(own.columns[:1] if len(own.columns) > 1 else ())
+    parents = own.parents(compared_within(own.columns))
     many = np.minimum(events, np.bincount(parents, events)[parents] - events) >= fewest
     strata = (
         rows.assign(parent=parents, exact=many).iloc[shown.leads.clip(0)].reset_index(drop=True)

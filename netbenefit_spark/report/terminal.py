@@ -13,6 +13,7 @@ from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions.data import listed_by_reason
 from netbenefit_spark.analysis.cautions.mistaken import MISTAKES
 from netbenefit_spark.analysis.curves.table import curves, estimates
+from netbenefit_spark.analysis.disparities.table import compared_within
 from netbenefit_spark.analysis.estimation.reasons import MOVED, UNSETTLED, WAITS_FOR
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.performance.summary import summary
@@ -199,10 +200,9 @@ def _strata(analysis: Analysis, table: str, grouping: Grouping) -> pd.DataFrame:
     """Return a grouping's rows of a table, with each stratum's `name` in place of its columns."""
     rows = analysis.table(table)
     rows = rows[rows["by"] == label_of(grouping)]
-    keys = rows[list(grouping)].to_numpy().tolist()
     names = {
-        "name": list(map("/".join, keys)),
-        "parent": [key[0] if len(key) > 1 else "" for key in keys],
+        label: ["/".join(key) for key in rows[list(columns)].to_numpy().tolist()]
+        for label, columns in (("name", grouping), ("parent", compared_within(grouping)))
     }
     return rows.drop(columns=list(analysis.study.stratum_names)).assign(**names)
 

@@ -24,12 +24,21 @@ from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.counts.tables import model_table
 from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.study.options import FALSE_ALARM
+from netbenefit_spark.study.study import Grouping
 
 MATTERS = 1.2  # the ratio of a stratum's O:E to the rest's, either way
 _FEWEST_PATIENTS = 10
 _ALONE = "there is no other stratum to compare with"
 _IN_THE_REST = "the difference comes from another stratum, which differs by more"
 _COMPARED = "sensitivity", "specificity"
+
+
+def compared_within(grouping: Grouping) -> Grouping:
+    """Return the columns whose values a stratum shares with its rest.
+
+    A bad site must not be taken for bias against the patients that it happens to have.
+    """
+    return grouping[:1] if len(grouping) > 1 else ()
 
 
 def shares(context: Context, tally: Tally) -> Grid:
@@ -58,8 +67,7 @@ def shares(context: Context, tally: Tally) -> Grid:
 def disparities(context: Context, tally: Tally, of_strata: Grid) -> Grid:
     """`tally` has a whole grouping, and `of_strata` its `shares`, at the one threshold."""
     grid = Grid(of_strata.axes)
-    # A bad site must not be taken for bias against the patients that it happens to have.
-    parents = tally.parents(tally.columns[:1] if len(tally.columns) > 1 else ())
+    parents = tally.parents(compared_within(tally.columns))
     for model in range(len(context.study.scores)):
         own = {name: values[:, model, 0] for name, values in of_strata.columns.items()}
         rest = Rest(parents, np.equal(own["unsound"], None))  # type: ignore[call-overload]

@@ -36,9 +36,8 @@ def jackknife(
         for group in range(groups):
             held[group] = sizes[s, group] > _ROUNDING * n[s]
             filled += held[group]
-        if (
-            filled < FEWEST_GROUPS or n[s] <= sizes[s].max()
-        ):  # a difference of sizes can be negative
+        # Sizes that are a difference of two tables can be negative, and cancel.
+        if filled < FEWEST_GROUPS or n[s] <= sizes[s].max():
             continue
         degrees_of_freedom[s] = filled - 1
         for group in range(groups):

@@ -8,7 +8,6 @@ from netbenefit_spark.analysis.estimation.blocks import Block
 from netbenefit_spark.analysis.estimation.patient_groups import FEWEST_GROUPS
 from netbenefit_spark.analysis.estimation.proportions import Proportions
 from netbenefit_spark.arrays import Bools
-from netbenefit_spark.study.outages import RATE_KINDS
 
 NO_ROWS = "no usable rows"
 NO_FOLLOW_UP = "too little follow-up: nobody in this stratum was followed to the horizon"
@@ -60,7 +59,7 @@ def no_rows(block: Block, empty: Bools) -> dict[str, Bools]:
     outages = block.context.outages
     causes = {
         LABELS_MISSING: [o for o in outages if o.kind == "labels_missing"],
-        SCORES_MISSING: [o for o in outages if o.model and o.kind not in RATE_KINDS],
+        SCORES_MISSING: [o for o in outages if o.model],
         LOADED_TWICE: [o for o in outages if o.measure == "extra rows"],
     }
     named = {why: empty & strata_inside(block.tally, of)[:, None] for why, of in causes.items()}

@@ -16,7 +16,7 @@ from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.curves.strategies import Strategy
 from netbenefit_spark.analysis.curves.table import strategy_grid
 from netbenefit_spark.analysis.curves.verdicts import judge
-from netbenefit_spark.analysis.pooling.estimates import OUTLIER, Estimates
+from netbenefit_spark.analysis.pooling.estimates import OUTLIER, TIE, Estimates
 from netbenefit_spark.analysis.pooling.pool import Pooling, pooled_row, site_rows
 from netbenefit_spark.analysis.pooling.random_effects import RandomEffects, is_large
 from netbenefit_spark.analysis.pooling.tables import MIN_SITES, check_sites
@@ -24,7 +24,6 @@ from netbenefit_spark.arrays import Array, Bools, Floats
 from netbenefit_spark.counts.tally import Tally
 
 _LEADS = "over_none", "over_all"
-_TIE = 1e-12
 _FALSE_OUTLIER = 0.01  # the chance that any site of a normal network is taken for one
 _MORE_EVENTS = 5  # times as many as a logarithm needs: a rate's error follows the rate more closely
 
@@ -95,7 +94,7 @@ def _of_sites(
         value, se = fit.shrunken(own[0], variances)
         leads.append(np.where(apart, own, [value, value - z * se, value + z * se]))
         se = np.where(apart, (own[2] - own[1]) / 2 / z, se)
-        chances.append(special.ndtr((leads[-1][0] - _TIE) / np.maximum(se, _TIE / 10)))
+        chances.append(special.ndtr((leads[-1][0] - TIE) / np.maximum(se, TIE / 10)))
     reason = np.where(apart, OUTLIER, np.array(None))
     return _figures(np.array(leads), np.array(chances)) | {"reason": reason}
 

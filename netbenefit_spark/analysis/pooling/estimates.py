@@ -16,7 +16,7 @@ from netbenefit_spark.arrays import Array, Floats
 
 MIN_PATIENTS_EACH_SIDE = 10
 NEW_SITES_PER_DRAW = 4
-_TIE = 1e-12
+TIE = 1e-12
 OUTLIER = "unlike the other sites, so its figures rest on its own data alone"
 
 
@@ -90,8 +90,8 @@ def estimate(
     caveat = _default_strategy(counts) or _thin_side(counts)
     sites["reason"] = np.where(outliers.unshrunken, OUTLIER, np.array(caveat))
     if _thin_side(counts) is None:
-        pooled["p_useful_new_site"] = (new_gain > _TIE).mean()
-        p_useful = (site_gain > _TIE).mean(axis=-1)
+        pooled["p_useful_new_site"] = (new_gain > TIE).mean()
+        p_useful = (site_gain > TIE).mean(axis=-1)
         tp, _, fn, _ = counts.cells
         thin = outliers.unshrunken & rests_on_prior(p_useful, tp + fn, counts.cells.sum(axis=0))
         sites["p_useful"] = np.where(thin, np.nan, p_useful)

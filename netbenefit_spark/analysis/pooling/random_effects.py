@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
+from netbenefit_spark.analysis.pooling.estimates import TIE
 from netbenefit_spark.arrays import Bools, Floats
 
 _LEAST_VARIANCE = 1e-30  # so that sites that agree exactly, by rule, can be weighed
@@ -22,6 +23,8 @@ class RandomEffects:
 
     @classmethod
     def fit(cls, estimates: Floats, variances: Floats) -> "RandomEffects":
+        from scipy import optimize  # slow to import, and only --pool needs it
+
         variances = np.maximum(variances, _LEAST_VARIANCE)
 
         def deviance(tau_squared: float) -> float:
@@ -34,10 +37,8 @@ class RandomEffects:
         best = int(np.argmin(list(map(deviance, grid))))
         if not best:
             return cls(estimates, variances, 0)
-        bounds, options = (
-            grid[[best - 1, min(best + 1, len(grid) - 1)]],
-            {"xatol": 1e-6 * grid[best]},
-        )
+        bounds = grid[[best - 1, min(best + 1, len(grid) - 1)]]
+        options = {"xatol": 1e-6 * grid[best]}
         found = optimize.minimize_scalar(deviance, bounds=bounds, options=options)
         return cls(estimates, variances, float(found.x))
 
@@ -63,7 +64,7 @@ class RandomEffects:
         """Return the chance that a new site's own value is above 0."""
         is_known = self._new_site_sd**2 < 1e6 * _LEAST_VARIANCE
         chance = special.stdtr(len(self.estimates) - 2, self.mean / self._new_site_sd)
-        return float(self.mean > 1e-12 if is_known else chance)
+        return float(self.mean > TIE if is_known else chance)
 
     def shrunken(
         self, estimates: Floats, variances: Floats, as_fitted: bool = False

@@ -25,7 +25,8 @@ def with_predecessors(daily: Daily) -> Daily:
             in_line = np.take_along_axis(own, line[model][None].clip(0), axis=0)[0] > 0
             line[heir] = np.where(in_line & (line[model] >= 0), line[model], line[heir])
             line[model] = -1
-    inherited = {name: _taken(daily[name], source) for name in ("scored", *AT_THE_CUTOFF)}
+    moved = ("scored", *AT_THE_CUTOFF) if stopped.any() else ()
+    inherited = {name: _taken(daily[name], source) for name in moved}
     return replace(daily, values={**daily.values, **inherited, "source": source.astype(np.float64)})
 
 

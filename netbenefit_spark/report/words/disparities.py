@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis.decisions.actions import CREDIBLY_BETTER
+from netbenefit_spark.analysis.disparities.table import compared_within
 from netbenefit_spark.report.words import advice
 from netbenefit_spark.report.words.sentences import Row, Wording
 from netbenefit_spark.study.study import Grouping
@@ -29,7 +30,7 @@ def findings(
     no numbers unless it is `exact`. A number under `fewest` is "a few".
     """
     differing = _differing(compared)
-    rest = f"the rest of that {grouping[0]}" if len(grouping) > 1 else "the rest"
+    rest = " of that ".join(["the rest", *compared_within(grouping)])
     for row in differing.head(_MOST_NAMED).to_dict("records"):
         yield _sentence(SimpleNamespace(**row), rest, words, fewest)
     if (more := len(differing) - _MOST_NAMED) > 0:
