@@ -22,6 +22,24 @@ _COMMANDS: dict[str, tuple[type[kinds.Command], str]] = {
     "check": (kinds.CheckSettings, "exit with 3 if a model needs attention, or 4 if the data do"),
     "prune": (kinds.PruneSettings, "remove old entries from a store"),
 }
+_RUN_EXAMPLE = """\
+Count a table of predictions, analyse it, and publish the results. For example:
+
+  netbenefit run predictions.parquet --outcome sepsis --model risk \\
+      --by hospital --cost-ratio 9 --out out/sepsis
+
+That judges the column "risk" against the column "sepsis" at each hospital, where one missed
+case is worth 9 needless interventions. Then open out/sepsis/report.html."""
+_COMMON = (
+    "--outcome",
+    "--model",
+    "--marker",
+    "--by",
+    "--cost-ratio",
+    "--in-use",
+    "--patient",
+    "--out",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -63,7 +81,15 @@ def _parse(arguments: list[str]) -> tuple[kinds.Command, bool]:
     parser.add_argument("--version", action="version", version=VERSION)
     listed = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {
-        name: listed.add_parser(name, help=about, description=about, allow_abbrev=False)
+        name: listed.add_parser(
+            name,
+            help=about,
+            description=_RUN_EXAMPLE if name == "run" else about,
+            usage="%(prog)s INPUT [settings]" if name == "run" else None,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            add_help=False,
+            allow_abbrev=False,
+        )
         for name, (_, about) in _COMMANDS.items()
     }
     if not arguments or arguments[0] not in parsers:
@@ -80,19 +106,24 @@ def _parse(arguments: list[str]) -> tuple[kinds.Command, bool]:
 
 
 def _add_flags(parser: argparse.ArgumentParser, kind: type[kinds.Command]) -> list[str]:
-    parser.add_argument(
+    settings, is_run = settings_of(kind), kind is kinds.RunSettings
+    common = parser.add_argument_group("the settings that most runs need" if is_run else "settings")
+    others = parser.add_argument_group("all other settings") if is_run else common
+    for name, setting in settings.items():
+        positional = name == kind.positional
+        _add_flag(common if positional or setting.flag in _COMMON else others, setting, positional)
+    others.add_argument(
         "--config",
         action=_Once,
         metavar="FILE",
         help="a TOML file of settings; a flag wins over it",
     )
-    parser.add_argument("--debug", action="store_true", help="show tracebacks, and Spark's own log")
-    for name, setting in settings_of(kind).items():
-        _add_flag(parser, setting, name == kind.positional)
-    return ["--config", "--debug", *(setting.flag for setting in settings_of(kind).values())]
+    others.add_argument("--debug", action="store_true", help="show tracebacks, and Spark's own log")
+    others.add_argument("-h", "--help", action="help", help="show this help")
+    return ["--config", "--debug", *(setting.flag for setting in settings.values())]
 
 
-def _add_flag(parser: argparse.ArgumentParser, setting: Setting, positional: bool) -> None:
+def _add_flag(parser: argparse._ArgumentGroup, setting: Setting, positional: bool) -> None:
     many, key, metavar = setting.repeatable, setting.key, setting.metavar
     about = setting.help.replace("%", "%%") + "; repeatable" * (many and not positional)
     if setting.shown_default:

@@ -34,6 +34,7 @@ from netbenefit_spark.analysis.pooling.performance import pooled_performance
 from netbenefit_spark.analysis.pooling.pool import POOLING_TABLES, Pooling
 from netbenefit_spark.analysis.pooling.sites import named_sites, pool_sites, too_few_sites_left
 from netbenefit_spark.analysis.remembered import recall, remember
+from netbenefit_spark.analysis.rounding_rule import EXACT, RoundingRule
 from netbenefit_spark.analysis.scales.rebinning import as_risks
 from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.counts.refusals.acceptance import (
@@ -156,10 +157,10 @@ class Analysis:
         """A caution, if the thresholds miss the range that matters for this outcome."""
         return list(missed_range(self.context, self.overall))
 
-    def data_cautions(self, fewest: int = 0) -> list[str]:
-        """Return the cautions about the input, with no outcomes of under `fewest` patients."""
+    def data_cautions(self, rule: RoundingRule = EXACT) -> list[str]:
+        """Return the cautions about the input, with their counts rounded by the `rule`."""
         first = (*self.notices, *skipped_checks(self.counts), *self._not_pooled, *self.missed_range)
-        return [*first, *data_cautions(self.analysed, self.context, fewest)]
+        return [*first, *data_cautions(self.analysed, self.context, rule)]
 
     @cached_property
     def cautions(self) -> list[str]:
@@ -230,8 +231,7 @@ class Analysis:
             )
         return rows
 
-    def decisions_of(self, tally: Tally) -> Grid:
-        """`tally` has a whole grouping, perhaps with some of its strata joined."""
+    def _decisions_of(self, tally: Tally) -> Grid:
         threshold = [self.options.threshold or 0]
         pairs = self.grid(comparisons, tally, threshold) if self.study.pairs else None
         overall = self._remedies_of(self.context.overall)
@@ -253,7 +253,7 @@ class Analysis:
 
     def _advice(self, name: str, tally: Tally) -> Grid:
         if name == "decisions":
-            return self.decisions_of(tally)
+            return self._decisions_of(tally)
         return self._remedies_of(tally).without(UNPUBLISHED)
 
     def _disparities(self) -> Iterator[Grid]:

@@ -17,7 +17,7 @@ from netbenefit_spark.errors import InputError, NeedsSpark, NoJava, UsageError, 
 from netbenefit_spark.locations import Location
 from netbenefit_spark.monitoring.daily.totals import Totals
 from netbenefit_spark.pipeline.console import Steps
-from netbenefit_spark.pipeline.data_checks import DataChecker
+from netbenefit_spark.pipeline.data_checks import SWITCHED_OFF, DataChecker
 from netbenefit_spark.pipeline.lookups import with_lookups
 from netbenefit_spark.pipeline.publishing.manifest import Manifest
 from netbenefit_spark.pipeline.repeats import check_repeats
@@ -28,6 +28,7 @@ from netbenefit_spark.plan.jobs import Engine, Part
 from netbenefit_spark.plan.plan import Plan, reads_of
 from netbenefit_spark.plan.planner import Planner
 from netbenefit_spark.study.inputs import Execution, Inputs
+from netbenefit_spark.study.outages import DataChecks
 from netbenefit_spark.tables.opening import Unopened
 from netbenefit_spark.tables.source import Source, digest
 
@@ -122,6 +123,8 @@ def _execute(plan: Plan, settings: CountSettings, steps: Steps) -> Counted:
     feed = plan.engine.record(scan.sources)
     _accept(counts, settings)
     check_repeats(counts, plan, runner)
+    if not settings.execution.data_checks:
+        checks = DataChecks(skipped=(SWITCHED_OFF,))
     if settings.execution.data_checks and (plan.window.recipe.daily_totals or plan.label_days):
         with steps.step("data_checks", "Checking the data"):
             counts, checks, totals = DataChecker(plan, settings.dates, runner).checked(counts)

@@ -20,6 +20,7 @@ from netbenefit_spark.study.inputs import Dates
 from netbenefit_spark.study.outages import DataChecks, Outage
 
 _MOST_RECOUNTS = 3
+SWITCHED_OFF = "The data checks were switched off, so an outage may distort these figures unseen."
 
 
 class DataChecker:

@@ -17,7 +17,7 @@ from netbenefit_spark.pipeline.publishing.folder import check_writable, publish
 from netbenefit_spark.pipeline.publishing.record import recorded, versions
 from netbenefit_spark.pipeline.publishing.table_files import write_pieces
 from netbenefit_spark.pipeline.settings import PoolSettings
-from netbenefit_spark.report.terminal import printable
+from netbenefit_spark.report.terminal.summary import printable
 from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.reading import Reading
 from netbenefit_spark.tables.csv.file import CsvFile

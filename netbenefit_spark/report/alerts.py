@@ -6,12 +6,12 @@ import pandas as pd
 from netbenefit_spark.analysis.alerts.lead_times import QUARTILES, lead_time_columns
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.cautions.mistaken import MISTAKES
+from netbenefit_spark.analysis.curves.table import curves
 from netbenefit_spark.analysis.estimation.dense_sums import dense_sums
 from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.scales.scale import Scale
 from netbenefit_spark.arrays import Bools, ratio
 from netbenefit_spark.counts.tables import RISING, WEIGHT
-from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.report.disclosure.shown import Shown
 from netbenefit_spark.report.packing import Json, numbers
 from netbenefit_spark.report.words.alerts import amount, catch_and_workload, in_brackets, lead_time
@@ -24,13 +24,14 @@ _DECIMALS = 6
 
 
 def alerts_data(
-    analysis: Analysis, shown: Shown, curves: Grid, start: int, words: Wording, fewest: int
+    analysis: Analysis, shown: Shown, figures: Grid, start: int, words: Wording, fewest: int
 ) -> list[Json]:
-    """Return each model's cut-offs. `shown` has all patients, and `curves` their figures."""
-    found = []
+    """Return each model's cut-offs. `shown` has all patients, and `figures` their shown figures."""
+    found, exact = [], analysis.grid(curves, shown.tally)
     for model, scale in enumerate(analysis.context.scales):
-        by_threshold = list(curves.sel(model=[scale.name]).records())
-        points = _points(shown.tally, model, scale, by_threshold[0], fewest)
+        by_threshold = list(figures.sel(model=[scale.name]).records())
+        leads = [lead_time(row, fewest) for row in exact.sel(model=[scale.name]).records()]
+        points = _points(shown, model, scale, by_threshold[0], fewest)
         chosen = pd.Index(points["cutoff"]).get_indexer([row.cutoff for row in by_threshold])
         listed = _spread_out(points) | (points.index == chosen[start])
         found.append(
@@ -40,19 +41,21 @@ def alerts_data(
                 },
                 "labels": [f"{cutoff:.5g}" for cutoff in points["cutoff"]],
                 "chosen": chosen.tolist(),  # by threshold: a position among the points, or -1
-                "at": [_finding(row, words, fewest) for row in by_threshold],
+                "at": [_finding(*each, words) for each in zip(by_threshold, leads, strict=True)],
                 "listed": [_row(point, scale) for point in points[listed].itertuples()],
             }
         )
     return found
 
 
-def _points(tally: Tally, model: int, scale: Scale, curve: Row, fewest: int) -> pd.DataFrame:
+def _points(shown: Shown, model: int, scale: Scale, curve: Row, fewest: int) -> pd.DataFrame:
     """Return a row for each cut-off that fires an alert, from the cut-off that flags most."""
-    changes = dense_sums(tally.tables[RISING.alerts(model)], ("statuses", "buckets"), WEIGHT)
-    needless, caught = changes[:, ::-1].cumsum(axis=1)[:, ::-1]
+    tables, rule = shown.tally.tables, shown.rule
+    changes = dense_sums(tables[RISING.alerts(model)], ("statuses", "buckets"), WEIGHT)
+    exact = changes[:, ::-1].cumsum(axis=1)[:, ::-1]
+    needless, caught = np.where(rule.is_small(exact), np.nan, rule.rounded(exact))
     buckets = np.arange(len(caught))
-    leads = lead_time_columns(tally.tables[RISING.leads(model)], buckets)
+    leads = lead_time_columns(tables[RISING.leads(model)], buckets)
     points = pd.DataFrame(
         {
             "cutoff": scale.cutoffs[buckets],
@@ -79,11 +82,11 @@ def _spread_out(points: pd.DataFrame) -> Bools:
     return np.asarray(points.index.isin(step.drop_duplicates().index))
 
 
-def _finding(curve: Row, words: Wording, fewest: int) -> str:
-    if np.isnan(curve.net_benefit) or curve.reason in MISTAKES:
-        return f"No cut-off is chosen: {curve.reason}."
-    rule = f"{capitalized(alert_rule(curve, words))}."
-    return f"{rule} {catch_and_workload(curve, words)} {lead_time(curve, fewest)}".strip()
+def _finding(curve: Row, lead: str, words: Wording) -> str:
+    if not curve.rows > 0 or curve.reason in MISTAKES:
+        return f"No cut-off is chosen: {words.plain(curve.reason)}."
+    caught = catch_and_workload(curve.found, curve.found + curve.needless, curve, words)
+    return f"{capitalized(alert_rule(curve, words))}. {caught} {lead}".strip()
 
 
 def _row(point: Row, scale: Scale) -> Json:

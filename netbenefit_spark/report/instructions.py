@@ -1,4 +1,4 @@
-"""What the page advises, at the decision threshold. It needs no script."""
+"""What to do at the decision threshold, for the page and the terminal alike."""
 
 import numpy as np
 import pandas as pd
@@ -6,116 +6,130 @@ import pandas as pd
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.decisions.actions import CHANGES
 from netbenefit_spark.analysis.disparities.table import compared_within
+from netbenefit_spark.analysis.rounding_rule import RoundingRule
+from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counts.tables import model_table
-from netbenefit_spark.report.disclosure.shown import Shown
+from netbenefit_spark.report.disclosure.figures import shown_figures
+from netbenefit_spark.report.disclosure.rates import to_the_grain
+from netbenefit_spark.report.disclosure.shown import Shown, shown_of
 from netbenefit_spark.report.packing import Json
 from netbenefit_spark.report.words import advice
 from netbenefit_spark.report.words.disparities import findings
 from netbenefit_spark.report.words.sentences import Row, Wording, capitalized
 from netbenefit_spark.study.names import label_of
 
-_MOST_IN_VIEW, _MOST_ROWS = 12, 200
-_FIGURES = [f"{gain}{end}" for gain in ("gain", "new_gain") for end in ("", "_low", "_high")]
-_FIGURES += ["rows_needed", "tipping_point"]
+_MOST_ROWS = 2_000
+_GAIN = ["gain", "gain_low", "gain_high"]
+_NEW_GAIN = [f"new_{name}" for name in _GAIN]
 
 
-def instructions(analysis: Analysis, groupings: list[Shown], words: Wording, fewest: int) -> Json:
-    """Return the decisions of the grouping that can act on them, and findings for the others."""
-    study = analysis.study
-    overall, *asked = groupings[: 1 + len(study.asked_groupings)]
-    of_all = _decisions(analysis, overall)
+def instructions(analysis: Analysis, overall: Shown, words: Wording, rule: RoundingRule) -> Json:
+    """Return the decisions of the grouping that can act on them, or else that of all patients.
+
+    `changes` has the strata that should change something, those that gain most first.
+    """
+    study, acting = analysis.study, analysis.options.instructed(analysis.study)
+    strata = of_all = _decisions(analysis, overall, words)
+    if acting:
+        known = (tally for tally in analysis.tallies if tally.columns == acting)
+        tally = next(known, None) or analysis.analysed.tally(acting)
+        own = _decisions(analysis, shown_of(analysis, tally, rule), words)
+        strata, acting = (own, acting) if len(own) else (of_all, ())
+    changes = advice.changes(strata) if acting else strata
+    others = strata[~strata["action"].isin(CHANGES) & bool(acting)]
+    others = others.sort_values("action", ascending=False, kind="stable")
+    rows = [_row(row, words) for row in pd.concat([changes, others]).head(_MOST_ROWS).itertuples()]
     everyone = next(of_all.itertuples(), None)
-    acting = next((s for s in asked if s.own.columns == analysis.options.instructed(study)), None)
-    strata = _decisions(analysis, acting) if acting else pd.DataFrame()
     return {
-        "table": _table(acting, strata, everyone, words) if acting and len(strata) else None,
-        "overall": capitalized(advice.advice(everyone, words)) if everyone else "",
-        "caution": advice.before_switching(strata if len(strata) else of_all),
+        "by": " and ".join(acting),
+        "actions": advice.actions_taken(strata, words),
+        "changes": rows[: len(changes)],
+        "others": rows[len(changes) :],
+        "unlisted": len(strata) - len(rows),
+        "total": advice.network_gain(strata, everyone, words) if acting and everyone else "",
+        "caution": advice.before_switching(strata),
         "none_in_use": not analysis.options.model_in_use(study),
-        "findings": [
-            one
-            for shown in asked
-            for one in _findings(analysis, shown, shown is acting, words, fewest)
-        ],
     }
 
 
-def _own_rows(analysis: Analysis, table: str, shown: Shown) -> pd.DataFrame:
-    rows = analysis.table(table)
-    rows = rows[rows["by"] == label_of(shown.own.columns)]
-    return rows.drop(columns=list(analysis.study.stratum_names))
-
-
-def _decisions(analysis: Analysis, shown: Shown) -> pd.DataFrame:
-    """A large stratum keeps its own decision. Its figures come only from rows as they are shown."""
-    own = _own_rows(analysis, "decisions", shown).iloc[shown.leads.clip(0)]
-    table = own.reset_index(drop=True).assign(name=shown.names)
-    if shown.tally is not shown.own and shown.names:
-        together, choice = analysis.decisions_of(shown.tally).frame(), ["action", "model", "in_use"]
-        agrees = (together[choice].fillna("") == table[choice].fillna("")).all(axis=1)
-        tips = table["tipping_point"] * advice.SOME_SHARE
-        table[_FIGURES], table["n"] = together[_FIGURES].where(agrees, axis=0), together["n"]
-        table["rows"] = together["rows"]
-        table["tipping_point"] = table["tipping_point"].where(tips.notna()).fillna(tips)
-    # The decision rests on the model in use and on the one advised, or else on any of them.
-    names = np.array(analysis.study.model_names, object)
-    named = (table[["in_use", "model"]].to_numpy()[..., None] == names).any(axis=1)
-    return table[(shown.judged | ~named).all(axis=1) & shown.judged.any(axis=1)]
-
-
-def _findings(
-    analysis: Analysis, shown: Shown, instructed: bool, words: Wording, fewest: int
-) -> list[Json]:
-    remedies, found = _own_rows(analysis, "remedies", shown), []
+def findings_of(analysis: Analysis, shown: Shown, words: Wording) -> list[Json]:
+    """Return what the disparities and the remedies show of a grouping, for each model."""
+    columns, found = shown.tally.columns, []
+    instructed = columns == analysis.options.instructed(analysis.study)
     for model, name in enumerate(analysis.study.model_names):
-        own = remedies[remedies["model"] == name].iloc[shown.leads.clip(0)].assign(name=shown.names)
-        judged = own[shown.judged[:, model]]
-        compared = _disparities(analysis, shown, model, fewest)
-        if said := " ".join(
-            findings(judged, compared, shown.own.columns, instructed, words, fewest)
-        ):
-            found.append({"model": name, "by": " and ".join(shown.own.columns), "text": said})
+        remedies, compared = remedies_and_disparities(analysis, shown, model)
+        if said := " ".join(findings(remedies, compared, columns, instructed, words, shown.rule)):
+            found.append({"model": name, "text": said})
     return found
 
 
-def _disparities(analysis: Analysis, shown: Shown, model: int, fewest: int) -> pd.DataFrame:
-    """Only a large stratum is named. Its figures are given if it stands alone, with many events."""
-    rows, own = _own_rows(analysis, "disparities", shown), shown.own
-    rows = rows[rows["model"] == analysis.study.model_names[model]]
-    events = own.event_rows(model_table(model))
-    parents = own.parents(compared_within(own.columns))
-    many = np.minimum(events, np.bincount(parents, events)[parents] - events) >= fewest
-    strata = (
-        rows.assign(parent=parents, exact=many).iloc[shown.leads.clip(0)].reset_index(drop=True)
+def remedies_and_disparities(
+    analysis: Analysis, shown: Shown, model: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a model's rows of the two tables, for the strata in which it may be judged."""
+    tally, name = shown.tally, analysis.study.model_names[model]
+    events = tally.event_rows(model_table(model))
+    parents = tally.parents(compared_within(tally.columns))
+    rest = np.bincount(parents, events)[parents] - events
+    remedies, compared = (_rows(analysis, table, shown) for table in ("remedies", "disparities"))
+    tables = (
+        remedies[remedies["model"] == name],
+        compared[compared["model"] == name].assign(
+            stratum=np.arange(len(events)), parent=parents, event_rows=events, rest_event_rows=rest
+        ),
     )
-    strata["exact"] &= ~(shown.joined | shown.withheld[:, model])
-    strata["differs"] &= shown.judged[:, model]
-    return strata.assign(name=shown.names)
+    judged = ~shown.too_few[shown.listed, model]
+    remedies, compared = (t.iloc[shown.listed].assign(name=shown.names)[judged] for t in tables)
+    return remedies, compared
 
 
-def _table(shown: Shown, strata: pd.DataFrame, everyone: Row, words: Wording) -> Json:
-    changes = advice.changes(strata)
-    others = strata[~strata["action"].isin(CHANGES)].sort_values(
-        "action", ascending=False, kind="stable"
-    )
-    rows = [_row(row, words) for row in pd.concat([changes, others]).head(_MOST_ROWS).itertuples()]
-    in_view = min(len(changes), _MOST_IN_VIEW)
-    if in_view and len(rows) <= _MOST_IN_VIEW:
-        in_view = len(rows)
-    return {
-        "total": advice.network_gain(strata, everyone, words) if everyone else "",
-        "by": " and ".join(shown.own.columns),
-        "actions": advice.actions_taken(strata, words),
-        "in_view": rows[:in_view],
-        "others": rows[in_view:],
-        "unlisted": len(strata) - len(rows),
-    }
+def _rows(analysis: Analysis, table: str, shown: Shown) -> pd.DataFrame:
+    rows = analysis.table(table)
+    rows = rows[rows["by"] == label_of(shown.tally.columns)]
+    return rows.drop(columns=list(analysis.study.stratum_names))
+
+
+def _decisions(analysis: Analysis, shown: Shown, words: Wording) -> pd.DataFrame:
+    """Each listed stratum keeps its decision. Only the figures beside the decision are rounded."""
+    table = _rows(analysis, "decisions", shown).iloc[shown.listed]
+    table = table.assign(name=shown.names, rise=table["new_gain"] - table["gain"])
+    names, too_few = np.array(analysis.study.model_names, object), shown.too_few[shown.listed]
+    live, advised = (table[[column]].to_numpy() == names for column in ("in_use", "model"))
+    if shown.rule.limit and len(table):
+        threshold = np.array([analysis.options.threshold])
+        figures = shown_figures(analysis, shown, threshold, words.resolution).grid
+        # The stratum's patients are those of the model in use, or else those of the widest model.
+        anchor = np.lexsort((np.nan_to_num(figures["rows"][..., 0]), advised, live))[:, -1]
+        own = {n: v[np.arange(len(table)), anchor, 0] for n, v in figures.columns.items()}
+        table = _rounded(table, pd.DataFrame(own, table.index), live.any(axis=1), words)
+    # The decision rests on the model in use and on the model advised, or else on any model.
+    return table[~(too_few & (live | advised)).any(axis=1) & ~too_few.all(axis=1)]
+
+
+def _rounded(
+    exact: pd.DataFrame, own: pd.DataFrame, is_live: Bools, words: Wording
+) -> pd.DataFrame:
+    """`own` has the shown figures of each stratum's model."""
+    before, after = exact[_GAIN].to_numpy(float), exact[_NEW_GAIN].to_numpy(float)
+    today = np.where(is_live[:, None], own[_GAIN], before)
+    changed = to_the_grain(after.T, own["grain"].to_numpy(), words.resolution).T
+    stays = np.isclose(before, after, rtol=0, atol=1e-15, equal_nan=True).all(axis=1, keepdims=True)
+    rounded = exact.assign(n=own["n"], rows=own["rows"])
+    rounded["rise"] = np.rint(exact["rise"] / own["grain"]) * own["grain"]
+    rounded[_GAIN], rounded[_NEW_GAIN] = today, np.where(stays, today, changed)
+    # A tipping point is a ratio of TP and FP, so a percent of a few events would tell their number.
+    tipping = exact["tipping_point"]
+    is_telling = (tipping < 1) & own[["found", "missed"]].isna().any(axis=1)
+    rounded["tipping_point"] = (np.floor(tipping * 20) / 20).mask(is_telling, advice.SOME_SHARE)
+    rounded["rows_needed"] = exact["rows_needed"].astype(float).mask(own["few_events"])
+    return rounded
 
 
 def _row(row: Row, words: Wording) -> Json:
     return {
         "name": row.name,
-        "advice": f"{capitalized(advice.what_to_do(row, words))}.",
+        "advice": capitalized(advice.what_to_do(row, words)),
+        "today": words.figure(row.gain),
         "before": words.estimate(row.gain, row.gain_low, row.gain_high),
         "after": words.estimate(row.new_gain, row.new_gain_low, row.new_gain_high),
     }

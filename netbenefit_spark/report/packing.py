@@ -2,7 +2,7 @@
 
 import base64
 import json
-import math
+import re
 import zlib
 from typing import Any
 
@@ -12,10 +12,8 @@ from netbenefit_spark.arrays import Array
 
 Json = dict[str, Any]
 
-
-def places_for(prevalence: float) -> int:
-    """Decimals of a figure per 100 patients: more for a rarer outcome."""
-    return min(max(2, 2 - math.floor(math.log10(prevalence * 100))), 6) if prevalence > 0 else 2
+_LETTERS = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # Hebrew, Arabic and their kin
+_RIGHT_TO_LEFT = re.compile(f"[{_LETTERS}](?:[-{_LETTERS}0-9 \u200c\u200d]*[{_LETTERS}0-9])?")
 
 
 def numbers(values: Array, decimals: int) -> Json:
@@ -32,5 +30,13 @@ def numbers(values: Array, decimals: int) -> Json:
 
 def pack(data: Json) -> str:
     """Base 64 holds no character that could end a script element, whatever the names hold."""
-    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
-    return base64.b64encode(zlib.compress(text.encode(), 4)).decode()
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
+    return base64.b64encode(zlib.compress(in_reading_order(text).encode(), 4)).decode()
+
+
+def in_reading_order(text: str) -> str:
+    """Isolate each name that is written from right to left.
+
+    Otherwise a browser takes what follows for a part of the name, and shows 2025-01 as 01-2025.
+    """
+    return _RIGHT_TO_LEFT.sub("\u2068\\g<0>\u2069", text)

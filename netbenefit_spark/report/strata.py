@@ -1,29 +1,36 @@
 """The numbers of each grouping, for the page. Arrays run by stratum, then model, then threshold."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from netbenefit_spark.analysis.analysis import Analysis
-from netbenefit_spark.analysis.grid import Grid
-from netbenefit_spark.analysis.performance.calibration import calibration
 from netbenefit_spark.analysis.performance.summary import summary
-from netbenefit_spark.arrays import Bools, Floats, ratio
+from netbenefit_spark.analysis.rounding_rule import RoundingRule
+from netbenefit_spark.arrays import Floats, ratio
+from netbenefit_spark.report.comparison import differences_by_stratum
+from netbenefit_spark.report.disclosure.figures import shown_calibration
+from netbenefit_spark.report.disclosure.rates import to_the_grain
 from netbenefit_spark.report.packing import Json, numbers
 from netbenefit_spark.report.theme import benefit_limits, risk_limit
 from netbenefit_spark.report.views import View
 from netbenefit_spark.report.words import findings
+from netbenefit_spark.report.words.ranking import DIFFERENCE
 from netbenefit_spark.report.words.rules import limit_columns
 from netbenefit_spark.report.words.sentences import Wording, capitalized
 
 _GAIN = ["gain", "gain_low", "gain_high"]
 _BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high", "treat_all"]
+_PREVALENCE = ["prevalence", "prevalence_low", "prevalence_high"]
 
 
-def grouping_data(analysis: Analysis, view: View, overall: Json, words: Wording) -> Json:
+def grouping_data(
+    analysis: Analysis, view: View, overall: Json, words: Wording, rule: RoundingRule
+) -> Json:
     """`overall` comes from `overall_data`."""
-    shown, curves, decimals = view.shown, view.curves, overall["places"] + 2
+    shown, figures, decimals = view.shown, view.figures, words.places + 2
     note, notes = pd.factorize(view.note.ravel())
     columns = _GAIN if view.dated else _GAIN + _BENEFIT + limit_columns(words)
     part: Json = {
@@ -34,7 +41,7 @@ def grouping_data(analysis: Analysis, view: View, overall: Json, words: Wording)
         "verdict": numbers(view.verdict, 0),
         "note": numbers(note, 0),
         "notes": list(map(capitalized, notes)),
-        **{name: numbers(curves[name], decimals) for name in columns},
+        **{name: numbers(figures[name], decimals) for name in columns},
     }
     if not view.dated:
         _, models, positions = view.verdict.shape
@@ -44,71 +51,87 @@ def grouping_data(analysis: Analysis, view: View, overall: Json, words: Wording)
         ]
     if not shown.names:
         return part
-    summarised = analysis.grid(summary, shown.tally, view.thresholds[:1].tolist())
-    part |= _summary(summarised, shown.withheld, decimals, words)
-    if not view.dated:
-        part["limits"] = numbers(_limits(view, overall), decimals)
+    part |= _summary(analysis, view, rule, decimals)
+    if view.dated:
+        return part
+    part["limits"] = numbers(_limits(view, overall), decimals)
     if view.allocation.calibration:
-        part["calibration"] = _calibration(analysis.grid(calibration, shown.tally), decimals - 1)
+        part["calibration"] = _calibration(analysis, view, rule, decimals - 1)
+    # Figures that no four counts give are kept for one threshold, since many would undo rounding.
+    if analysis.study.pairs:
+        paired = differences_by_stratum(analysis, shown, figures, overall, words, rule.fewest)
+        part |= {name: numbers(v, decimals) for name, v in zip(DIFFERENCE, paired, strict=True)}
     if view.columns == (analysis.options.pool,):
-        part["shrunken"] = _shrunken(analysis, view, decimals)
+        shrunken = _shrunken(analysis, view, overall["thresholds"][overall["start"]], words)
+        part["shrunken"] = {n: numbers(v, decimals) for n, v in zip(_GAIN, shrunken, strict=True)}
     return part
 
 
-def _summary(grid: Grid, withheld: Bools, decimals: int, words: Wording) -> Json:
-    rows = grid["n" if words.silenced else "rows_used"]
+def _summary(analysis: Analysis, view: View, rule: RoundingRule, decimals: int) -> Json:
+    shown, figures = view.shown, view.figures.isel(threshold=[0])
+    exact = analysis.grid(summary, shown.tally, view.thresholds[:1].tolist())
+    left_out = exact["rows_excluded"][..., None]
+    if left_out.any():
+        left_out = replace(shown.rounding, rule=rule, too_few=np.array(False)).of(left_out).shown
+    exact, prevalence = exact.isel(stratum=shown.listed.tolist()), figures["prevalence"][..., 0]
+    # The shown events over the expected events. With no event at all, O:E is 0 as it stands.
+    moved = np.where(prevalence == 0, 1, ratio(prevalence, exact["prevalence"]))
     return {
-        "rows": numbers(np.where(withheld, np.nan, rows), 0),
-        "leftOut": numbers(np.where(withheld, np.nan, grid["rows_excluded"]), 0),
-        "prevalence": numbers(grid["prevalence"], decimals - 1),
-        "auroc": numbers(np.where(grid["rows_used"] > 0, grid["auroc"], np.nan), 2),
-        "observedExpected": numbers(grid["observed_expected"], 2),
+        "rows": numbers(figures["rows"], 0),
+        "leftOut": numbers(left_out[shown.listed], 0),
+        **{name: numbers(figures[name], decimals - 1) for name in _PREVALENCE},
+        "auroc": numbers(np.where(np.isnan(prevalence), np.nan, exact["auroc"]), 2),
+        "observedExpected": numbers(exact["observed_expected"] * moved, 2),
     }
 
 
 def _limits(view: View, overall: Json) -> Floats:
     """Return the axis of each stratum's decision curve, which has the overall curve on it too."""
     seen, top = view.thresholds <= overall["reach"], overall["limits"]["benefit"][1]
-    benefit, treat_all = (view.curves[name][..., seen] for name in ("net_benefit", "treat_all"))
+    benefit, high, treat_all = (
+        view.figures[name][..., seen] for name in ("net_benefit", "net_benefit_high", "treat_all")
+    )
+    others = np.where(view.figures["few_events"][..., seen], high, treat_all)
     return np.array(
         [
             benefit_limits(own, np.append(other, top), 0)
-            for own, other in zip(benefit, treat_all, strict=True)
+            for own, other in zip(benefit, others, strict=True)
         ]
     )
 
 
-def _shrunken(analysis: Analysis, view: View, decimals: int) -> Json:
-    """A site that is shown with others has none: its own estimate would tell theirs."""
-    shown, table = (
-        view.shown,
-        analysis.pool().sites.set_index([analysis.options.pool, "model", "threshold"]),
-    )
-    sites = [key[0] for key in shown.tally.keys]
-    rows = table.reindex(list(product(sites, analysis.study.model_names, view.thresholds)))
-    own = ((view.curves["rows"] > 0) & ~shown.joined[:, None, None]).ravel()
-    return {
-        name: numbers(np.where(own, rows[name].to_numpy(float), np.nan), decimals) for name in _GAIN
-    }
+def _shrunken(analysis: Analysis, view: View, threshold: float, words: Wording) -> Floats:
+    """Return each site's pooled gain, by (column, stratum, model)."""
+    sites, grain = analysis.pool().sites, view.figures["grain"][..., 0]
+    table = sites[sites["threshold"] == threshold].set_index([analysis.options.pool, "model"])
+    rows = table.reindex(list(product(view.shown.names, analysis.study.model_names)))
+    exact = rows[_GAIN].to_numpy(float).T.reshape(len(_GAIN), *grain.shape)
+    return to_the_grain(exact, grain, words.resolution)
 
 
-def _calibration(grid: Grid, decimals: int) -> Json:
+def _calibration(analysis: Analysis, view: View, rule: RoundingRule, decimals: int) -> Json:
     """By (stratum, model, bin), with the proportion of each outcome that falls in the bin."""
+    rounding = replace(view.shown.rounding, rule=rule)  # also in all patients
+    grid = shown_calibration(analysis, view.shown, rounding, view.units)
     edges = np.stack([grid["risk_from"][0], grid["risk_to"][0]], axis=-1)
     bins = [of_model[~np.isnan(of_model[:, 0])].tolist() for of_model in edges]
     width = max(map(len, bins))
-    n, events = (np.where(grid["rows"] > 0, grid[name], 0)[..., :width] for name in ("n", "events"))
-    risks = ("predicted", "observed", "observed_low", "observed_high")
+    columns = {name: values[..., :width] for name, values in grid.columns.items()}
+    observed = np.where(
+        np.isnan(columns["observed"]), columns["observed_high"], columns["observed"]
+    )
     return {
         "width": width,
         "bins": bins,
-        "top": numbers(
-            risk_limit(np.concatenate([grid[name][..., :width] for name in risks[:2]], -1)),
-            decimals,
-        ),
-        **{name: numbers(grid[name][..., :width], decimals) for name in risks},
+        "top": numbers(risk_limit(np.concatenate([columns["predicted"], observed], -1)), decimals),
         **{
-            name: numbers(ratio(weight, weight.sum(axis=-1, keepdims=True)), 3)
-            for name, weight in {"events": events, "others": n - events}.items()
+            name: numbers(columns[name], decimals)
+            for name in ("predicted", "observed", "observed_low", "observed_high")
         },
+        **{name: numbers(_shares(columns[name], rule), 3) for name in ("events", "others")},
     }
+
+
+def _shares(counts: Floats, rule: RoundingRule) -> Floats:
+    """Return each bin's share of the total. A small count, which is null, adds a little to that."""
+    return ratio(counts, np.nan_to_num(counts, nan=rule.limit / 4).sum(axis=-1, keepdims=True))

@@ -11,8 +11,7 @@ from netbenefit_spark.analysis.curves.table import estimates
 from netbenefit_spark.analysis.performance.summary import summary
 from netbenefit_spark.arrays import Array
 from netbenefit_spark.counts.tally import Tally
-from netbenefit_spark.report.packing import places_for
-from netbenefit_spark.report.words.sentences import capitalized, percent
+from netbenefit_spark.report.words.sentences import capitalized, percent, places_for
 
 MOST_THRESHOLDS = 5  # more are a grid for curves, and no choice
 _MEASURES = {

@@ -209,7 +209,7 @@ class Execution(SettingsGroup):
         parse=lambda rows: rows if rows == math.inf else parsers.from_zero(rows),
     )
     data_checks: bool = setting(
-        "", "look for outages, and leave out the rows that they distort; on by default", True
+        "", "look for outages, and leave out the rows that they distort", True
     )
     source: str | None = setting(
         "NAME", "a name for the table, kept in the counts in place of its path"

@@ -149,7 +149,10 @@ class Presentation(SettingsGroup):
         "WORDS", 'what to call events in sentences, such as "deaths"', "true cases"
     )
     min_patients: int = setting(
-        "N", "the report shows no stratum with fewer patients", 11, parse=parsers.from_zero
+        "N",
+        "the report lists no smaller stratum, and rounds counts; 0 for exact figures",
+        11,
+        parse=parsers.from_zero,
     )
     name: str | None = setting(
         "NAME", "the name of this analysis, in the report and in --out-table"

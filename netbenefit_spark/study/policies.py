@@ -29,6 +29,14 @@ class Defaults(NamedTuple):
         reviewing = f"reviewing {whom}"
         return cls(f"review {whom}", "have no alerts", reviewing, none, f"{reviewing} or {none}")
 
+    @classmethod
+    def of_capacity(cls, share: str) -> "Defaults":
+        """Under a capacity, treat-all reaches only a random `share`, such as "5%"."""
+        whom = f"a random {share}"
+        return cls(
+            f"treat {whom}", treating_all=f"treating {whom}", either=f"treating {whom} or no one"
+        )
+
     @property
     def both(self) -> str:
         return f"{self.treating_all} and {self.treating_none}"

@@ -34,7 +34,7 @@ def test_the_example_of_modelrecon():
     )
     treat_all = row_at(result.curves, 0.2, "treat_all").net_benefit
     assert (treat_all, row.treat_all) == pytest.approx((0.3 * 0.375,) * 2)
-    assert "Capacity binds" in said(result)
+    assert "The limit of 30% costs" in said(result)
 
 
 @pytest.mark.slow

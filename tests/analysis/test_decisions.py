@@ -13,6 +13,7 @@ from benchmarks.decisions import NETWORKS, outcome
 from netbenefit_spark.analysis.decisions import partial_pooling
 from netbenefit_spark.analysis.decisions.actions import CHANGES
 from netbenefit_spark.pipeline import demo
+from tests.report.pages import rendered, visible
 from tests.tables import DESIGNS, cells, copies, risks, said
 
 
@@ -244,7 +245,7 @@ def test_a_stratum_that_may_be_chance_is_not_retired():
     sites = [cells(tp=30, fp=100, fn=20, tn=350).assign(site=f"S{at}") for at in range(40)]
     table = pd.concat([*sites, cells(tp=4, fp=110, fn=2, tn=384).assign(site="unlucky")])
     result = nb.run(table, outcome="y", models="p", by="site", cost_ratio=9)
-    assert "it may be chance: unlucky" in said(result)
+    assert "it may be chance, in unlucky" in said(result)
     assert result.remedies.action.iloc[-1] == "more_data"
     assert "does harm" not in said(result)
 
@@ -253,17 +254,15 @@ def test_a_stratum_that_may_be_chance_is_not_retired():
 @pytest.mark.parametrize(
     ("by", "pool"), [(["site", "age"], None), (["age", "site"], "site")], ids=["first", "pooled"]
 )
-def test_only_one_grouping_gets_instructions(by, pool, tmp_path):
+def test_only_one_grouping_gets_instructions(by, pool):
     table = network(5, 3000).assign(age=["young", "old", "old"] * 5000)
     table["p"] = table.p.mask(table.age == "young", expit(logit(table.p) + 1.5))
     result = nb.run(table, outcome="y", models="p", by=by, pool=pool, thresholds=0.1, cost_ratio=9)
-    result.report(tmp_path / "report.html")
-    page = re.search(
-        '<section id="remedies">.*?</section>', (tmp_path / "report.html").read_text(), re.S
-    )
-    for text in (said(result), page[0]):
-        assert text.count("young") == text.count("For young, the same score means a lower") == 1
-    assert re.findall("What to do[^:]*", said(result)) == ["What to do by site"]
+    advised, findings = visible(rendered(result)).split("Where and for whom does it fail?")
+    assert "young" not in advised.split("What should we do?")[1]
+    assert "For young, the same score means a lower" in findings
+    assert said(result).count("young") == said(result).count("another risk in young") == 1
+    assert re.findall(r"What to do by (\w+)", said(result)) == ["site"]
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """What the default settings say of small sites, rare outcomes and scores that are no risks."""
 
 import json
+import re
 import warnings
 
 import numpy as np
@@ -95,9 +96,9 @@ def test_the_headline_and_check_name_the_same_strata(ist, netbenefit, tmp_path):
         result = nb.run(table, **study, as_meant="risk_14d", decision_threshold=0.05, out=tmp_path)
         breaches = json.loads(netbenefit("check", tmp_path, "--json").out)["breaches"]
         assert [breach["stratum"]["hospital"] for breach in breaches] == harmed
-        assert f"harmful in {len(harmed)}{' (1)' * len(harmed)}," in said(result)
+        assert re.findall(r"harmful in (\w+)", said(result)) == harmed
         assert (result.curves.verdict == "harmful").sum() > len(harmed)
-        assert "may be chance: x." in said(result)
+        assert "may be chance, in x" in said(result)
 
 
 @pytest.mark.parametrize(
@@ -188,9 +189,6 @@ def test_a_rare_outcome_has_several_bins_over_5_percent_and_a_word_on_the_thresh
     with pytest.warns(nb.Caution, match="rarer than the lowest threshold"):
         result = run(risks(200_000, -6.6, 1.5), cost_ratio=19, out=tmp_path)
     assert {0.05, 0.1, 0.2} <= set(result.calibration.risk_from)
-    for text in (
-        said(result),
-        netbenefit("check", tmp_path).out,
-        (tmp_path / "report.html").read_text(),
-    ):
+    for text in (said(result), netbenefit("check", tmp_path).out):
         assert "--thresholds 0.001:0.1:0.001" in text
+    assert "rarer than the lowest threshold" in (tmp_path / "report.html").read_text()

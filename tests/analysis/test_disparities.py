@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import netbenefit_spark as nb
 from benchmarks.subgroups import DESIGNS, coverage_in_strata, grouped, observed_as
+from tests.report.pages import rendered, visible
 
 pytestmark = pytest.mark.filterwarnings("ignore::netbenefit_spark.Caution")
 JOB = {"outcome": "y", "models": "risk", "by": "group", "thresholds": 0.1, "cost_ratio": 9}
@@ -57,7 +58,7 @@ def test_the_cases_missed_are_those_that_the_true_risk_would_flag():
     result = nb.run(rows, **JOB)
     (found,) = result.disparities.query("differs").itertuples()
     assert (found.cases_missed, found.needless_interventions) == (pytest.approx(missed, rel=0.1), 0)
-    said = " ".join(str(result).split())
+    said = visible(rendered(result, min_patients=0))
     assert "For b, the same score means a higher risk than in the rest (1.7 times)" in said
     assert f"about {round(found.cases_missed, -1):.0f} true cases were missed" in said
 
@@ -80,7 +81,7 @@ def test_a_bad_hospital_is_no_bias_against_its_patients(tmp_path):
     rows = rows.assign(hospital=np.where(is_bad, "bad", "good"), risk=rows.risk / (1 + is_bad))
     table = nb.run(rows, **JOB | {"by": ["hospital,group", "hospital"]}).disparities
     assert table[table.differs].by.tolist() == ["hospital", "hospital"]
-    assert str(nb.run(rows, **JOB | {"by": "hospital"})).count("the same score means") == 1
+    assert "another risk in bad." in " ".join(str(nb.run(rows, **JOB | {"by": "hospital"})).split())
 
 
 def test_a_marker_is_compared_by_its_fitted_risk():

@@ -144,7 +144,7 @@ def test_a_site_that_scores_higher_gets_a_cutoff_of_its_own():
     usual, row = row_at(result.remedies, 0.1, "news"), result.remedies.iloc[1]
     assert (usual.action, row.action) == ("keep", "recalibrate")
     assert row.cutoff >= usual.cutoff + 3
-    assert f"recalibrate, to alert at news {row.cutoff:g} or more" in said(result)
+    assert f"Recalibrate, to alert at news {row.cutoff:g} or more" in said(result)
     assert result.pooled.net_benefit[0] == pytest.approx(result.curves.net_benefit[0], abs=0.01)
 
 

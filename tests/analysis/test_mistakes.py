@@ -45,9 +45,8 @@ def test_a_backwards_model_is_judged_nowhere_and_the_other_model_is(netbenefit, 
     assert curves.p_useful.isna().all()
     assert remedies[["action", "cutoff"]].isna().all(axis=None)
     assert (advice(result)[0], set(result.comparisons.reason)) == ("keep", {mistaken.REVERSED})
-    assert not re.search(
-        "keep it|retire|worse than|harmful in [1-9]", said(result).split(" q No ")[1]
-    )
+    assert " q uncertain – no verdict, until the doubt" in said(result)
+    assert not re.search("[Kk]eep it|[Rr]etire|harmful in", said(result))
     page = (tmp_path / "report.html").read_text()
     assert "Use p, and alert" in page
     assert "does best" not in page

@@ -1,5 +1,7 @@
 """What each stratum should do."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,10 +55,13 @@ def test_the_demo_retires_the_vendor_at_eastgate():
     share = 1 - there.mean() / 0.1
     assert hospitals.tipping_point["Eastgate"] == pytest.approx(share)
     text = said(result)
-    assert "Eastgate: retire it and treat no one" in text
+    assert re.search(r"Eastgate −[\d.]+ 0.00 Retire it and treat no one", text)
     assert f"already prevents more than {int(share * 100)}% of these events" in text
     total = ((hospitals.new_gain - hospitals.gain) * hospitals.n).sum()
-    assert (text.count("would gain the network"), f"or {total:.0f} in all" in text) == (1, True)
+    assert (
+        text.count("would gain the network"),
+        f"or about {round(total, -1):.0f} in all" in text,
+    ) == (1, True)
 
 
 @pytest.mark.parametrize(("study", "options"), DESIGNS.values(), ids=DESIGNS)
@@ -164,7 +169,7 @@ def test_a_random_share_takes_alerts_away_and_so_has_a_tipping_point():
     events = curve.tp / (1 - row.tipping_point)  # with these, the two would tie
     benefit = events - (1000 - events) / 9
     assert benefit == pytest.approx(0.05 * (benefit + curve.fn - curve.tn / 9))
-    assert "retire it and treat a random 5%, unless acting on its alerts" in said(result)
+    assert "Retire it and treat a random 5%, unless acting on its alerts" in said(result)
     assert "alert for the worst scores that capacity allows." in said(result)
 
 

@@ -88,7 +88,7 @@ def test_a_shadow_model_with_no_scores_at_a_site_hides_no_harm_there():
     result = nb.run(
         table, outcome="y", models=["shadow", "p"], by="site", cost_ratio=9, as_meant="p"
     )
-    assert "harmful in 1 (C)" in said(result)
+    assert "by site: harmful in C" in said(result)
     assert "shadow did not score 1,000 of 3,000 rows, which hold 100 of the 300 events" in said(
         result
     )

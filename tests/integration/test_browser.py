@@ -22,6 +22,10 @@ QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
 ]
+UNFOLD = """async () => {
+  document.querySelectorAll("details").forEach((fold) => (fold.open = true));
+  await new Promise((done) => setTimeout(done, 30));
+}"""
 GAIN = ["gain", "gain_low", "gain_high"]
 ROUNDING = 0.00501  # of a figure per 100, shown to two decimals
 
@@ -40,15 +44,19 @@ def show(browser, tmp_path):
     """Opens a report. Any console message, error or request fails the test."""
     page, file, faults = browser.new_page(), tmp_path / "report.html", []
     own = (file.as_uri(), "data:", "blob:")
+    page.set_default_timeout(10_000)
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
 
-    def opened(analysis=None, width=1200):
+    def opened(analysis=None, width=1200, folded=False):
         if analysis:  # or else a command has published it
             analysis.report(file)
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(file.as_uri())
+        page.wait_for_selector("#choices td", state="attached")
+        if not folded:
+            page.evaluate(UNFOLD)
         return settled(page)
 
     yield opened
@@ -67,7 +75,8 @@ def rows():
 def analysed(rows, options=None, **settings):
     models = ["vendor=vendor_score", "in_house=in_house_score"]
     settings = {"models": models, "by": "hospital", "thresholds": "0.05:0.4:0.05"} | settings
-    return nb.analyze(nb.count(rows, outcome="sepsis", **settings), **options or {})
+    options = {"min_patients": 0} | (options or {})
+    return nb.analyze(nb.count(rows, outcome="sepsis", **settings), **options)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +107,14 @@ def trace(page, chart, name):
 
 def test_the_slider_moves_the_sentences_the_tables_and_the_plots(show, demo, netbenefit, tmp_path):
     demo.counts.save(tmp_path / "saved.parquet")
-    netbenefit("analyze", tmp_path / "saved.parquet", "--cost-ratio", 9, "--out", tmp_path)
+    netbenefit(
+        "analyze",
+        tmp_path / "saved.parquet",
+        "--cost-ratio=9",
+        "--min-patients=0",
+        "--out",
+        tmp_path,
+    )
     page, published = show(), pd.read_parquet(tmp_path / "curves.parquet")
     assert page.inner_text(".answer") == "Yes at a threshold of 10%, but not everywhere"
     for _ in range(4):
@@ -216,9 +232,13 @@ def test_ist_can_be_sorted_searched_and_read_on_a_phone(show, ist):
     page.click("#group-1 .more")
     for _ in range(2):
         page.get_by_role("button", name="Patients").press("Enter")
-    patients = table(page, "#group-1-table")["Patients"].astype(int)
+    shown = table(page, "#group-1-table")
+    patients = shown["Patients"].map(numbers).str[0]
     assert patients.is_monotonic_decreasing
-    assert patients.drop("Small groups").to_dict() == sizes[sizes >= 11].to_dict()
+    # The largest hospital may have taken in the smallest.
+    assert patients[1:].to_dict() == pytest.approx(sizes[sizes >= 11][1:].to_dict(), abs=3)
+    assert re.fullmatch(r"−?[\d.]+ to [\d.]+", shown["Gain"].iloc[-1])
+    assert shown["Patients"].iloc[-1] == "≤\xa012"
     page.fill("#group-1 input", "4")
     assert table(page, "#group-1-table").index[0] == "4"
     page.locator("#group-1 .live .scroll").evaluate("box => box.scrollTo(500, 0)")
@@ -274,7 +294,9 @@ def test_a_forced_dark_theme_leaves_the_labels_readable(show, demo):
 def test_with_no_script_the_findings_are_the_same(show, demo, browser, tmp_path):
     live, plain = show(demo), browser.new_page(java_script_enabled=False)
     plain.goto((tmp_path / "report.html").as_uri())
-    for part in (".cards", "#remedies", "#ranking", "#trend-findings"):
+    for fold in plain.locator("section > details summary").all():
+        fold.click()
+    for part in (".cards", "#remedies table", "#ranking", "#trend-findings"):
         assert plain.inner_text(part).split() == live.inner_text(part).split()
     assert plain.is_visible("#curves img")
     assert plain.locator(".chart:visible, select:visible, input:visible").count() == 0
@@ -297,8 +319,9 @@ def test_names_stay_text(show, rows):
     rows = rows.assign(hospital=np.resize(names, len(rows)))
     page = show(analysed(rows, models={"<i>m</i>": "vendor_score", "steps": "in_house_score"}))
     assert page.inner_text(".card h3") == "<i>m</i>"
-    assert set(table(page, "#group-1-table").index) == set(names)
-    assert set(page.locator("#group-1-forest .ytick text").all_text_contents()) == set(names)
+    labels = page.locator("#group-1-forest .ytick text").all_text_contents()
+    for shown in (table(page, "#group-1-table").index, labels):
+        assert {name.strip("\u2068\u2069") for name in shown} == set(names)
 
 
 def test_a_grouping_with_fewer_thresholds_says_which_it_shows(show, rows, monkeypatch):
@@ -324,7 +347,7 @@ def test_printing_does_not_wait_for_the_charts_to_load(show, demo, browser, tmp_
     page = browser.new_page()
     page.add_init_script("URL.createObjectURL = () => 'data:,'")  # they never do
     page.goto((tmp_path / "report.html").as_uri())
-    page.wait_for_selector("#choices td")
+    page.wait_for_selector("#choices td", state="attached")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert (
         page.locator(".chart:visible:not(:has(svg))").count()
@@ -362,10 +385,11 @@ def test_every_design_reads_cleanly_at_both_ends_of_the_slider(show, rows, desig
         pair=np.arange(len(few)) // 2,
         time=rng.integers(1, 31, len(few)),
     )
-    page = show(analysed(few, **DESIGNS[design]))
+    options = {"min_patients": 11} | DESIGNS[design].get("options", {})
+    page = show(analysed(few, **DESIGNS[design] | {"options": options}))
     for key, view in [("Home", "avoided"), ("End", "standardized"), ("Home", "impact")]:
         page.press("#threshold", key)
-        page.check(f"[value={view}]")
+        page.check(f"[value={'benefit' if 'capacity' in options else view}]")
         text = settled(page).inner_text("body")
         assert not re.search(r"\b(nan|NaN|undefined|null|None|Infinity|inf)\b", text)
         assert page.inner_text(".text")
@@ -380,7 +404,7 @@ def test_a_model_with_gaps_has_its_own_patients_and_only_findings_are_named(show
     gappy = pd.concat([rows.assign(in_house_score=rows.in_house_score.mask(lacking)), suspect])
     page = show(analysed(gappy, {"decision_threshold": 0.1}))
     assert re.fullmatch(
-        r"Harmful for hospital Ivybridge; Eastgate \(2 of 13\)\.\s+2 groups below are worth.*",
+        r"Harmful for hospital Ivybridge; Eastgate \(2 of 13\)\.\s+2 groups are worth.*",
         page.inner_text(".harms"),
     )
     shown = table(page, "#group-1-table")
@@ -389,6 +413,9 @@ def test_a_model_with_gaps_has_its_own_patients_and_only_findings_are_named(show
     own = rows.sepsis[~lacking].mean()
     line = trace(page, "curve", "Treat everyone, for in_house")
     assert line[1] == pytest.approx(100 * (own - (1 - own) / 9), abs=0.01)
+    choices = table(page, "#choices")
+    assert list(choices.index[3:5]) == ["in_house", "Treat everyone, for in_house"]
+    assert numbers(choices.iloc[4]["Net benefit per\xa0100"]) == pytest.approx([line[1]], abs=0.01)
     page.check("#models input[value='1']")
     assert table(page, "#group-1-table").loc["Alder Bay", "Patients"] == "0"
 
@@ -409,7 +436,7 @@ def test_the_chosen_cut_off_of_silenced_alerts_follows_the_slider(show):
         expected = [100 * row.alerts / row.n, 100 * row.tp / row.events]
         assert ring["x"] + ring["y"] == pytest.approx(expected, abs=1e-3)
     days = table(page, "#group-1-table")["Patient-days"].map(numbers).str[0]
-    assert days.sum() == curves["n"].iloc[0]
+    assert days.sum() == pytest.approx(curves["n"].iloc[0], abs=3 * len(days))
 
 
 def test_the_trend_marks_the_day_on_which_an_open_breach_began(show, tmp_path):
@@ -424,3 +451,67 @@ def test_the_trend_marks_the_day_on_which_an_open_breach_began(show, tmp_path):
     # It is a Thursday, so the line stands near the middle of the third of five weeks.
     line = page.evaluate("document.getElementById('trend').layout.shapes[0].x0")
     assert line == pytest.approx(2, abs=0.1)
+
+
+def test_the_first_screen_has_the_verdicts_and_every_change(show, rows):
+    page = show(
+        analysed(rows, {"cost_ratio": 9, "in_use": "vendor", "min_patients": 11}), folded=True
+    )
+    changes = page.locator("#remedies table").first
+    assert changes.locator("tbody tr").count() >= 3
+    box = changes.bounding_box()
+    assert box["y"] + box["height"] < 800
+    assert page.locator(".chart:visible").count() == 0
+    page.click(".harms button")
+    assert settled(page).is_visible("#stratum-curve svg")
+
+
+def test_the_click_after_a_typed_cost_ratio_is_not_lost(show, demo):
+    page = show(demo, folded=True)
+    for typed in ("5", "9.1", "x"):
+        page.fill("#cost-ratio", typed)
+        page.click("#curves summary")
+        assert page.is_visible("#curve")
+        page.fill("#cost-ratio", typed + "0")
+        page.click("#reset")
+        assert (page.input_value("#cost-ratio"), page.inner_text("#snapped")) == ("9", "")
+        page.click("#curves summary")
+
+
+def test_a_search_tells_signs_apart(show, rows):
+    page = show(analysed(rows.assign(hospital=np.resize([">18", "<18", "≥18", "18"], len(rows)))))
+    for typed, found in {"<18": "<18", "> 18": ">18", ">=18": "≥18", "18": "18"}.items():
+        page.fill("#group-1 input", typed)
+        assert table(page, "#group-1-table").index[0] == found
+
+
+def test_a_name_from_right_to_left_does_not_turn_a_date_round(show, rows):
+    rows = rows.assign(hospital="مستشفى", month="2025-01")
+    page = show(analysed(rows, {"cost_ratio": 9}, by="hospital,month"))
+    left_of = """(cell, part) => {
+      const text = cell.firstChild, at = text.data.indexOf(part), range = new Range();
+      range.setStart(text, at);
+      range.setEnd(text, at + part.length);
+      return range.getBoundingClientRect().left;
+    }"""
+    for name in ("#remedies tbody bdi", "#group-1-table tbody bdi"):
+        year, month = (page.locator(name).evaluate(left_of, part) for part in ("2025", "01"))
+        assert year < month
+
+
+def test_paper_has_the_folded_parts_even_with_no_script(show, demo, browser, tmp_path):
+    show(demo)
+    plain = browser.new_page(java_script_enabled=False)
+    plain.goto((tmp_path / "report.html").as_uri())
+    assert plain.locator(".folded:visible").count() == 0
+    plain.emulate_media(media="print")
+    assert plain.locator("#remedies tbody tr:visible").count() == 12
+    assert plain.is_visible("#curves img")
+    plain.close()
+
+
+def test_each_model_s_months_have_its_own_patients(show, rows):
+    late = rows.assign(vendor_score=rows.vendor_score.where(rows.day >= "2025-02"))
+    page = show(analysed(late, {"cost_ratio": 9}, date="day", period="month"))
+    january = table(page, "#periods").loc["2025-01", "Patients"]
+    assert [numbers(text)[0] for text in january] == [0, rows.sepsis[rows.day < "2025-02"].count()]

@@ -36,6 +36,9 @@ def browser(tmp_path_factory):
 def page(browser, demo, tmp_path):  # noqa: F811
     demo.report(tmp_path / "report.html")
     browser.navigate((tmp_path / "report.html").as_uri())
+    Wait(browser, 20).until(lambda _: browser.find_elements(By.CSS_SELECTOR, "#choices td"))
+    browser.execute_script("document.querySelectorAll('details').forEach((d) => (d.open = true))")
+    Wait(browser, 20).until(lambda _: browser.find_elements(By.CSS_SELECTOR, "#curve svg"))
     return browser
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import netbenefit_spark as nb
-from netbenefit_spark.report.disclosure.protection import protect
+from tests.report.pages import embedded, rendered
 
 LONG = pd.DataFrame(
     {
@@ -39,13 +39,12 @@ def test_ids_that_repeat_within_a_model_or_beside_a_time_are_still_seen():
             nb.count(twice, **STUDY, **more)
 
 
-def test_the_report_sizes_a_stratum_by_one_model_s_rows(tmp_path):
+def test_the_report_sizes_a_stratum_by_one_model_s_rows():
     rows = LONG.assign(
         site=np.select([LONG.encounter_id < 6, LONG.encounter_id < 200], ["tiny", "a"], "b")
     )
-    nb.run(rows, **STUDY, by="site").report(tmp_path / "report.html")
-    _, sites = protect(nb.run(rows, **STUDY, by="site"), 11)
-    assert sites.names == ["a", "b, with a small group"]
+    _, sites = embedded(rendered(nb.run(rows, **STUDY, by="site")))["groupings"]
+    assert sites["names"] == ["a", "b"]
 
 
 @pytest.mark.parametrize(

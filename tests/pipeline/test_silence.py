@@ -230,7 +230,7 @@ def test_a_unit_whose_alerts_catch_another_s_events_is_not_told_to_stop_them(net
     assert by_unit.verdict.tolist() == ["uncertain"] * 2
     assert result.decisions.action.isna().tolist() == [False, True, True]
     assert result.decisions.reason[1:].str.startswith("patients move between strata").all()
-    assert "alerts in one catch the events of another: " in " ".join(str(result).split())
+    assert "alerts in one catch the events of another, in " in " ".join(str(result).split())
     assert netbenefit("check", "out").status == 0
 
 

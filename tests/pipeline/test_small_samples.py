@@ -67,6 +67,4 @@ def test_a_capacity_whose_cost_is_unknown_is_named_last(said):
     rows = pd.DataFrame({"site": list("AB") * 40, "y": [0, 0, 0, 1] * 20, "a": 0.6})
     rows["days"] = np.where(rows.site == "A", 1, np.where(rows.y, 1, 3))
     flags = "--model a --by site --time days --horizon 2 --capacity 0.1 --cost-ratio 9"
-    assert re.search(
-        r"Capacity binds by site in 2 of 2.*: B \(\d.*, A \(unknown\)", said(rows, flags)
-    )
+    assert "capacity costs most in B, A" in said(rows, flags)

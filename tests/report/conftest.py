@@ -28,5 +28,5 @@ def make_rows():
 @pytest.fixture
 def without_the_slow_parts(monkeypatch):
     """Leave the picture and the charting library out of each report."""
-    monkeypatch.setattr(html, "_picture", lambda *_: "")
+    monkeypatch.setattr(html, "picture_of", lambda *_: b"picture")
     monkeypatch.setattr(html, "_library", str)

@@ -31,3 +31,8 @@ def visible(page):
     return " ".join(
         unescape(re.sub("<[^>]*>", "", page.split("</style>")[1].split("<script")[0])).split()
     )
+
+
+def by_cell(grouping, column, models):
+    """Return one of a grouping's arrays by (stratum, model, threshold or bin)."""
+    return grouping[column].reshape(len(grouping["names"]), models, -1)

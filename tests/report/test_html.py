@@ -14,6 +14,7 @@ from netbenefit_spark.analysis.pooling.pool import Pooling
 from netbenefit_spark.pipeline import demo
 from netbenefit_spark.report import html
 from netbenefit_spark.study.options import Options
+from tests import nights
 from tests.report.pages import embedded, rendered, visible
 
 SIZES = {"A": 400, "B": 300, "C": 200, "D": 100, "tiny": 4, "wee": 7}
@@ -33,34 +34,16 @@ def benefit(rows, model, threshold):
 
 def test_the_embedded_curves_are_those_of_the_rows(make_rows):
     rows = make_rows(SIZES)
-    sites = embedded(rendered(analysed(rows)))["groupings"][1]
-    assert sites["names"] == ["Small groups", "A", "B", "C", "D"]
-    parts = [rows[1000:], *(rows[rows["site"] == site] for site in "ABCD")]
+    sites = embedded(rendered(analysed(rows), min_patients=0))["groupings"][1]
+    parts = [rows[rows["site"] == site] for site in sites["names"]]
     expected = [benefit(part, m, t / 20) for part in parts for m in "ab" for t in range(1, 11)]
     assert sites["net_benefit"] == pytest.approx(expected, abs=0.0000501)
-    assert list(sites["rows"]) == [n for n in (11, 400, 300, 200, 100) for _ in "ab"]
+    assert list(sites["rows"]) == [SIZES[site] for site in sites["names"] for _ in "ab"]
 
 
-def test_the_file_is_the_same_however_the_small_strata_share_their_patients(make_rows):
-    rows = make_rows(SIZES).assign(day="2025-01-15")
-    rows.loc[::2, "day"] = "2025-02-15"
-    other = rows.copy()
-    # Swap whole patients of one sex and month, so that only the two small sites change.
-    for _, alike in rows[1000:].groupby(["sex", "day"]):
-        other.loc[alike.index, "site"] = alike["site"].to_numpy()[::-1]
-    assert not other.equals(rows)
-    settings = {"by": ["site", "site,sex"], "date": "day", "period": "month"}
-
-    def pages(fewest):
-        both = (analysed(table, **settings) for table in (rows, other))
-        return {rendered(one, min_patients=fewest) for one in both}
-
-    assert (len(pages(11)), len(pages(0))) == (1, 2)
-
-
-def test_shrunken_estimates_of_joined_sites_stay_out(make_rows):
-    analysis = analysed(make_rows(SIZES), models="a", thresholds=[0.1], pool="site")
-    figures = dict.fromkeys(["gain", "gain_low", "gain_high"], np.arange(1, 7) / 100)
+def test_a_pooled_gain_is_rounded_to_six_events_and_needs_enough_events(make_rows):
+    analysis = analysed(make_rows(SIZES | {"D": 30}), models="a", thresholds=[0.1], pool="site")
+    figures = {"gain": 0.05, "gain_low": 0.041, "gain_high": 0.059}
     common = {"model": "a", "threshold": 0.1}
     sites = pd.DataFrame({"by": "site", "site": list(SIZES), **common, **figures})
     pooled = sites[:1].assign(
@@ -72,8 +55,10 @@ def test_shrunken_estimates_of_joined_sites_stay_out(make_rows):
     )
     analysis.pooling = Pooling(pooled, sites)
     data = embedded(rendered(analysis))
-    shrunken = data["groupings"][1]["shrunken"]["gain"]
-    assert shrunken == pytest.approx([np.nan, 0.01, 0.02, 0.03, 0.04], nan_ok=True)
+    shrunken = data["groupings"][1]["shrunken"]
+    expected = [18 / 411, 12 / 297, 12 / 201, np.nan]  # A takes in the 11 of the two small sites
+    assert shrunken["gain"] == pytest.approx(expected, nan_ok=True, abs=1e-4)
+    assert (shrunken["gain_low"][:3] < 0.041).all()
     assert (
         "between −1.00 and 3.00. The chance that the model is useful there is 80%"
         in data["pooled"][0]["at"][0]
@@ -93,8 +78,8 @@ def test_the_verdict_and_the_cautions_need_no_script(make_rows):
     rows.loc[:29, "ill"] = np.nan
     text = visible(rendered(analysed(rows, own=0.3), event_name="deaths"))
     assert "Yes at a threshold of 30%" in text
-    assert f"finding {100 * benefit(rows[30:], 'a', 0.3):.2f} deaths per 100 patients" in text
-    assert "30 of 3,000 rows (1.0%) were left out" in text
+    assert f"is {100 * benefit(rows[30:], 'a', 0.3):.2f} deaths per 100 patients" in text
+    assert "Some rows were left out: about 27 with no outcome yet" in text
     assert "no recommendation" not in text
 
 
@@ -114,7 +99,7 @@ def test_names_and_settings_are_escaped(make_rows):
 def test_a_grouping_that_does_not_fit_keeps_the_decision_threshold(make_rows, monkeypatch):
     monkeypatch.setattr(html, "_ROOM", 5000)
     rows = make_rows({f"site {i}": 20 for i in range(100)})
-    data = embedded(rendered(analysed(rows, own=0.15, by=["site", "sex"])))
+    data = embedded(rendered(analysed(rows, own=0.15, by=["site", "sex"]), min_patients=0))
     _, sites, sexes = data["groupings"]
     assert (len(sexes["at"]), bool(sexes["calibration"])) == (10, True)
     assert len(sites["at"]) < 5
@@ -149,8 +134,7 @@ def test_models_with_different_patients_are_marked_and_each_has_its_own_treat_al
     page = rendered(analysed(rows.assign(b=rows.b.where(rows.site == "B"))))
     data, own = embedded(page), rows[rows.site == "B"].assign(b=1)
     assert "scored different patients" in visible(page)
-    assert [model["ownBaseline"] for model in data["models"]] == [False, True]
-    assert data["curves"][1]["treat_all"][1] == pytest.approx(benefit(own, "b", 0.1))
+    assert data["cohorts"][1]["net_benefit"][1] == pytest.approx(benefit(own, "b", 0.1), abs=0.012)
 
 
 def test_the_page_is_the_same_whatever_befell_the_few_patients_that_a_model_scored(make_rows):
@@ -174,11 +158,13 @@ def test_nothing_is_shown_of_a_model_s_few_patients_in_a_large_stratum(make_rows
     rows["b"] = rows.b.where(rows.site.isin(elsewhere) | (rows.index < 3))
     data = embedded(rendered(analysed(rows)))
     sites = data["groupings"][1]
-    # Site C goes with site A, or subtraction would give A's three patients back.
-    assert list(np.nan_to_num(sites["rows"])) == [400, 0, 300, 300 * bool(elsewhere), 200, 0]
+    assert np.isnan(sites["rows"]).tolist() == [False, True, False, False, False, False]
     assert "Too few scored patients to show" in sites["notes"]
-    assert "which hold" not in visible(rendered(analysed(rows)))
-    for overall in (data["curves"][1]["net_benefit"], data["comparison"]["lines"][1]["difference"]):
+    assert ("which hold" in visible(rendered(analysed(rows)))) == bool(elsewhere)
+    for overall in (
+        data["curves"][1]["net_benefit"],
+        data["comparison"]["lines"][1]["difference_low"],
+    ):
         assert np.isnan(overall).all() == (not elsewhere)
 
 
@@ -194,7 +180,7 @@ def test_with_no_script_the_page_has_the_findings_and_the_decisions():
     result = nb.run(
         rows, outcome="sepsis", **study, date="day", period="month", cost_ratio=9, in_use="vendor"
     )
-    text = visible(rendered(result))
+    text = visible(rendered(result, min_patients=0))
     assert "Yes at a threshold of 10%, but not everywhere" in text
     assert re.search("Harmful for hospital [^.]*Eastgate", text)
     assert "in_house_score does best" in text
@@ -204,7 +190,7 @@ def test_with_no_script_the_page_has_the_findings_and_the_decisions():
         f"{100 * row.new_gain:.2f} ({100 * row.new_gain_low:.2f} to {100 * row.new_gain_high:.2f})"
     )
     assert re.search(f"Glenwood[^.]* alert at a score of {row.cutoff} .*?{re.escape(after)}", text)
-    assert "EastgateSwitch from vendor to in_house_score" in text
+    assert "EastgateSwitch to in_house_score" in text
 
 
 def test_a_marker_a_capacity_and_a_horizon_are_in_the_sentences(make_rows):
@@ -266,3 +252,42 @@ def test_the_models_are_ranked_against_one_on_an_axis_that_shows_the_difference(
     assert [place["model"] for place in comparison["at"][19]["ranking"]] == [1, 2, 0]
     assert comparison["lines"][0]["difference"][19] == pytest.approx(-0.0657, abs=1e-4)
     assert -0.2 < comparison["limits"][0] < -0.0657
+
+
+@pytest.mark.parametrize("stray", [1, 30])
+def test_a_stray_date_does_not_stretch_the_axis_and_a_gap_is_counted_in_full(make_rows, stray):
+    days = ["1970-01-01"] * stray + ["2025-01-01", "2025-01-02", "2025-04-02"] * 40
+    page = rendered(
+        analysed(make_rows({"A": len(days)}).assign(day=days), date="day", period="day")
+    )
+    recent = ["2025-01-01", "2025-01-02", "…", "2025-04-02"]
+    assert embedded(page)["trend"]["periods"] == ["1970-01-01", "…"] * (stray > 1) + recent
+    assert ("no point for 89 of the days" in visible(page)) == (stray == 1)
+
+
+def test_the_committee_is_given_the_cause_and_no_command(make_rows):
+    rows = make_rows({"A": 900, "B": 900, "C": 900}).assign(rare=0.001)
+    rows["a"] = rows.a.mask((rows.site == "A") & (rows.a > 0.1))
+    rows["b"] = rows.b.mask(rows.site == "C", 1 - rows.b)
+    result = analysed(rows, models=["a", "b", "rare"], thresholds="0.3:0.7:0.1", own=0.3)
+    page = rendered(result)
+    assert "--as-meant" in " ".join(result.cautions)
+    assert "Likely mistake in the input for site C: b gives events the lower" in visible(page)
+    assert "Where counting them as no alert would change a verdict" in visible(page)
+    assert not re.search(r"--[a-z]", visible(page) + str(embedded(page)))
+
+
+def test_a_run_with_no_data_checks_says_so(make_rows):
+    job = {"outcome": "ill", "models": "a", "thresholds": 0.1}
+    for checks in (True, False):
+        page = rendered(nb.run(make_rows({"A": 100}), **job, data_checks=checks))
+        assert ("The data checks were switched off" in visible(page)) != checks
+
+
+def test_an_outage_that_counts_as_no_alert_is_given_as_the_reason(tmp_path):
+    rows = nights.patients(40, 3)
+    rows = rows.assign(risk=rows.risk.mask(nights.on(rows, 30, hospital="H1")))
+    result = nights.Nights(tmp_path, rows, missing_score="no-alert").run(38)
+    assert "Uncertain: an outage of this model's scores counts as no alert" in visible(
+        rendered(result)
+    )

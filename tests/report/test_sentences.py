@@ -1,9 +1,11 @@
 from types import SimpleNamespace as Row
 
+import numpy as np
 import pytest
 
+from netbenefit_spark.analysis.estimation.reasons import UNSETTLED
 from netbenefit_spark.analysis.scales.scale import Scale
-from netbenefit_spark.report.words import sentences, verdicts
+from netbenefit_spark.report.words import ranking, sentences, verdicts
 
 NAN = float("nan")
 DEATHS = sentences.Wording("deaths", "patients", scales={"a": Scale("a", edges=[])})
@@ -27,10 +29,6 @@ def test_a_small_rate_keeps_two_digits(rate, text):
     assert sentences.per_100(rate) == text
 
 
-def test_a_limit_just_above_0_does_not_read_as_0():
-    assert sentences.span_per_100(0.00004, 0.03) == "0.004 to 3.000"
-
-
 @pytest.mark.parametrize(
     ("threshold", "ending"),
     [
@@ -44,29 +42,40 @@ def test_preference(threshold, ending):
     assert sentences.preference(threshold).endswith(ending)
 
 
+COUNTS = {"found": 5, "needless": 5, "all_found": 9, "all_needless": 90, "flags_nobody": False}
+
+
 def test_a_loss_has_the_sign_and_the_digits_of_the_tables():
     row = Row(threshold=0.1, verdict="harmful", gain=-0.02, gain_low=-0.03, gain_high=-0.015)
-    vars(row).update(model="a", treat_all=0.05, reason=None, tp_rows=5, fp_rows=5)
+    vars(row).update(model="a", against_all=True, reason=None, **COUNTS)
     said = verdicts.model_at(row, DEATHS._replace(level=0.9))
     assert said["answer"] == "No at a threshold of 10%"
     assert said["text"] == (
-        "Its gain over treating everyone is the equivalent of finding −2.00 deaths per 100 "
-        "patients (90% interval −3.00 to −1.50)."
+        "Against treating everyone, it is a loss: its gain is −2.00 deaths per 100 patients "
+        "(90% interval −3.00 to −1.50)."
     )
 
 
 def test_an_unknown_gain_gives_its_reason():
-    row = Row(model="a", threshold=0.1, verdict=None, gain=NAN, reason="too little follow-up")
-    row.tp_rows = row.fp_rows = 5
+    row = Row(model="a", threshold=0.1, verdict=None, gain=NAN, gain_low=NAN, **COUNTS)
+    row.reason = "too little follow-up"
     assert verdicts.model_at(row, DEATHS)["text"] == "Too little follow-up."
 
 
 def test_a_lead_that_could_be_chance_is_not_called_better():
-    row = Row(versus="b", difference=-0.01, difference_low=-0.03, difference_high=0.02, reason=None)
-    assert verdicts.pair_at(row, DEATHS) == (
-        "Its difference from b is −1.00 deaths per 100 patients "
+    difference = np.array([-0.01, -0.03, 0.02])
+    assert ranking.against("b", difference, difference, None, DEATHS) == (
+        "its difference from b is −1.00 deaths per 100 patients "
         "(95% interval −3.00 to 2.00). That could be chance."
     )
+
+
+@pytest.mark.parametrize("reason", UNSETTLED)
+def test_every_reason_keeps_its_cause_for_the_committee(reason):
+    said = DEATHS._replace(for_analyst=False).plain(reason)
+    assert reason.startswith(said)
+    assert len(said) > 45
+    assert "--" not in said
 
 
 @pytest.mark.parametrize(("chance", "text"), [(0.004, "under 1%"), (0.5, "50%"), (1, "over 99%")])

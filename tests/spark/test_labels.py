@@ -157,7 +157,7 @@ def test_a_site_that_lists_only_events_is_not_called_harmful(netbenefit, tmp_pat
         "uncertain",
         True,
     )
-    assert "Uncertain until --unmatched is given: 7." in str(result)
+    assert "uncertain until --unmatched is given in 7" in str(result)
     unsettled = result.curves.query("model == 'p' and reason == @row.reason")
     assert set(unsettled.site) == {None, "7"}  # the whole too, and no other site
     assert "site=7: p is worse" not in netbenefit("check", tmp_path).out

@@ -6,12 +6,13 @@ from itertools import product
 from netbenefit_spark.analysis.cautions.data import NOTABLE, named
 from netbenefit_spark.analysis.context import Context
 from netbenefit_spark.analysis.grid import Grid, estimator
+from netbenefit_spark.analysis.rounding_rule import EXACT, RoundingRule
 from netbenefit_spark.counts.tables import model_table
 from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.study import Study
 
 
-def method_cautions(context: Context, overall: Grid) -> list[str]:
+def method_cautions(context: Context, overall: Grid, rule: RoundingRule = EXACT) -> list[str]:
     """What the figures assume. `overall` is the summary of all rows."""
     study, options = context.study, context.options
     cautions = []
@@ -37,7 +38,7 @@ def method_cautions(context: Context, overall: Grid) -> list[str]:
             "assuming the same sampling in every stratum."
         )
     if study.time:
-        cautions += _follow_up(study, options, overall)
+        cautions += _follow_up(study, options, overall, rule)
     if study.time_step:
         cautions.append(f"Times were rounded up to steps of {study.time_step:g}.")
     cautions += [
@@ -50,7 +51,7 @@ def method_cautions(context: Context, overall: Grid) -> list[str]:
     return [*cautions, *_silent_models(context)]
 
 
-def _follow_up(study: Study, options: Options, overall: Grid) -> Iterator[str]:
+def _follow_up(study: Study, options: Options, overall: Grid, rule: RoundingRule) -> Iterator[str]:
     for row in (row for row in overall.records() if row.rows_used):
         how = "Loss to follow-up was taken to be unrelated to the outcome"
         if row.estimator != estimator(study):
@@ -59,8 +60,8 @@ def _follow_up(study: Study, options: Options, overall: Grid) -> Iterator[str]:
             )
             how = f"{why} to follow-up was taken to be unrelated to the outcome only within a band"
         yield (
-            f"Risks for {row.model} are by {row.estimator}, with {row.at_risk:,} of "
-            f"{row.rows_used:,} rows still at risk at the horizon. {how}."
+            f"Risks for {row.model} are by {row.estimator}, with {rule.said(row.at_risk)} of "
+            f"{rule.said(row.rows_used)} rows still at risk at the horizon. {how}."
         )
     yield from unequal_event_rates(overall)
 

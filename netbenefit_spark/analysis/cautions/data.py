@@ -14,6 +14,7 @@ from netbenefit_spark.analysis.estimation.unscored import (
     rows_left_out,
     rows_of_unknown_outcome,
 )
+from netbenefit_spark.analysis.rounding_rule import EXACT, RoundingRule
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.counts.row_counts import Reason
@@ -43,7 +44,7 @@ _WHY = {
     Reason.missing_patient: "with no patient id",
     Reason.missing_date: "with no date",
     Reason.repeated_load: "of days that were loaded more than once",
-    Reason.missing_lookup: "with no row in a lookup that --where needs",
+    Reason.missing_lookup: "with no row in a lookup that the filter needs",
     Reason.invalid_outcome: "with an unknown label",
     Reason.invalid_score: "with an invalid score",
     Reason.invalid_time: "with an invalid time",
@@ -52,21 +53,23 @@ _WHY = {
 }
 
 
-def listed_by_reason(left_out: Mapping[str, int]) -> tuple[int, str]:
+def listed_by_reason(left_out: Mapping[str, int], rule: RoundingRule = EXACT) -> tuple[int, str]:
     """Return the total of these rows, a patient's other rows aside, and their reasons in words."""
     rows = {why: left_out[reason.name] for reason, why in _WHY.items() if reason.name in left_out}
-    return sum(rows.values()), ", ".join(f"{number:,} {why}" for why, number in rows.items())
+    return sum(rows.values()), ", ".join(f"{rule.said(n)} {why}" for why, n in rows.items())
 
 
-def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
+def data_cautions(counts: Counts, context: Context, rule: RoundingRule) -> list[str]:
     """Signs that the rows are not all there, or not what they were taken for."""
     study, options = counts.study, context.options
     cautions, by_name = [], rows_left_out(counts, options)
     if any(Reason[name] not in _ROUTINE for name in by_name):
-        total, listed = listed_by_reason(by_name)
+        total, listed = listed_by_reason(by_name, rule)
         share = total / counts.rows_read
         cautions.append(
-            f"{total:,} of {counts.rows_read:,} rows "
+            f"Some rows were left out: {listed}."
+            if rule.limit
+            else f"{total:,} of {counts.rows_read:,} rows "
             f"({'under 0.1%' if share < 0.001 else f'{share:.1%}'}) "
             f"{'was' if total == 1 else 'were'} left out: {listed}."
         )
@@ -83,12 +86,12 @@ def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
         )
     return [
         *cautions,
-        *_not_looked_up(counts),
-        *_one_row_each(counts, context.overall),
-        *unscored_rows(counts, context, fewest),
-        *_few_matches(counts),
+        *_not_looked_up(counts, rule),
+        *_one_row_each(counts, context.overall, rule),
+        *unscored_rows(counts, context, rule),
+        *_few_matches(counts, rule),
         *(caution for scale in context.scales for caution in scale.data_cautions()),
-        *doubtful_events(counts),
+        *doubtful_events(counts, rule),
         *early_end(counts),
         *_lookalikes(counts),
         *_uneven_exclusions(counts, context),
@@ -96,16 +99,16 @@ def data_cautions(counts: Counts, context: Context, fewest: int) -> list[str]:
     ]
 
 
-def _not_looked_up(counts: Counts) -> Iterator[str]:
+def _not_looked_up(counts: Counts, rule: RoundingRule) -> Iterator[str]:
     if rows := counts.row_counts.not_looked_up.total():
         yield (
-            f"For {rows:,} of {counts.rows_read:,} rows, a lookup has no row, so its columns are "
-            f"{MISSING} there. Check that it has every key, spelt as in the predictions, and with "
-            "--lookup-time a row from before each key's first prediction."
+            f"For {rule.said(rows)} of {rule.said(counts.rows_read)} rows, a lookup has no row, "
+            f"so its columns are {MISSING} there. Check that it has every key, spelt as in "
+            "the predictions, and with --lookup-time a row from before each key's first prediction."
         )
 
 
-def _one_row_each(counts: Counts, overall: Tally) -> Iterator[str]:
+def _one_row_each(counts: Counts, overall: Tally, rule: RoundingRule) -> Iterator[str]:
     study = counts.study
     if not (which := study.policy.kept_of_patient):
         return
@@ -114,36 +117,36 @@ def _one_row_each(counts: Counts, overall: Tally) -> Iterator[str]:
     else:
         usable = overall.rows()[0] + overall.rows_excluded(Reason.repeated_patient)[0]
         kept = np.sum(overall.rows_of_model(0).sums.get(ROWS, 0))
-        said = f"{usable:,} rows were taken as {kept:,} patients, each counted once,"
+        said = f"{rule.said(usable).capitalize()} rows were taken as {rule.said(kept)} patients, "
+        said += "each counted once,"
     yield f"{said} by their {which}. That needs ids that are unique across hospitals."
 
 
-def unscored_rows(counts: Counts, context: Context, fewest: int = 0) -> Iterator[str]:
-    """Say which rows each model is judged on. Give no outcomes of under `fewest` patients."""
+def unscored_rows(counts: Counts, context: Context, rule: RoundingRule = EXACT) -> Iterator[str]:
+    """Say which rows each model is judged on. Give no outcomes of a few patients."""
     all_rows, options = counts.tallies[0], context.options
     if older := rows_of_unknown_outcome(counts):
         yield (
-            f"Release 0.1.0 counted these rows, and left out {older:,} for every model because one "
-            "had no score. That can flatter a model: count the table again."
+            f"Release 0.1.0 counted these rows, and left out {rule.said(older)} for every model "
+            "because one had no score. That can flatter a model: count the table again."
         )
     for model, name in enumerate(counts.study.model_names):
         table, in_use = unscored_table(model), in_use_table(model)
         if not (rows := all_rows.rows(table).sum()):
             continue
         whole = (table, model_table(model)) if counts.study.model_column else (POPULATION,)
-        said = (
-            f"{name} did not score {rows:,} of {sum(all_rows.rows(t).sum() for t in whole):,} rows"
-        )
+        could_have = sum(all_rows.rows(t).sum() for t in whole)
+        said = f"{name} did not score {rule.said(rows)} of {rule.said(could_have)} rows"
         sides = (
             by_group(all_rows.tables[side]).sum(axis=0) for side in (table, model_table(model))
         )
-        if min(map(fewest_patients, sides)) >= fewest:
+        if min(map(fewest_patients, sides)) >= rule.fewest:
             events, all_events = (
                 all_rows.event_rows(table).sum(),
                 sum(all_rows.event_rows(t).sum() for t in whole),
             )
             kind = "rows that an event followed" if counts.study.within else "events"
-            said += f", which hold {events:,} of the {all_events:,} {kind}"
+            said += f", which hold {rule.said(events)} of the {rule.said(all_events)} {kind}"
         for tally in context.asked:
             absent = (tally.rows(model_table(model)) == 0) & (
                 sum(map(tally.rows, whole)) >= NOTABLE
@@ -158,11 +161,11 @@ def unscored_rows(counts: Counts, context: Context, fewest: int = 0) -> Iterator
         else:
             yield (
                 f"{said}. It is judged on the others. Where counting them as no alert would change "
-                "a verdict, that is uncertain until --missing-score is given, as drop or no-alert."
+                "a verdict, that is uncertain: give --missing-score, as drop or no-alert."
             )
 
 
-def _few_matches(counts: Counts) -> Iterator[str]:
+def _few_matches(counts: Counts, rule: RoundingRule) -> Iterator[str]:
     """In long format, warn of two models whose rows mostly found no match in each other's."""
     all_rows, names = counts.tallies[0], counts.study.model_names
     for pair in counts.study.pairs if counts.study.model_column else ():
@@ -170,8 +173,9 @@ def _few_matches(counts: Counts) -> Iterator[str]:
         fewer = min(all_rows.rows(model_table(model)).sum() for model in pair)
         if 0 < matched < fewer / 2:
             yield (
-                f"{names[pair[0]]} and {names[pair[1]]} each scored {fewer:,} rows or more, but "
-                f"are compared on only the {matched:,} that are the same predictions."
+                f"{names[pair[0]]} and {names[pair[1]]} each scored {rule.said(fewer)} rows or "
+                f"more, but are compared on only the {rule.said(matched)} that are the same "
+                "predictions."
             )
 
 

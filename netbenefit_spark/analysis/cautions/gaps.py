@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator
 
+from netbenefit_spark.analysis.rounding_rule import EXACT, RoundingRule
 from netbenefit_spark.counts.counts import Counts
 
 _FEWEST_UNMATCHED, _UNMATCHED_SHARE = 20, 0.1  # events
 
 
-def doubtful_events(counts: Counts) -> Iterator[str]:
+def doubtful_events(counts: Counts, rule: RoundingRule = EXACT) -> Iterator[str]:
     study, notes = counts.study, [origin.events for origin in counts.origins if origin.events]
     if undated := sum(note.undated for note in notes):
         yield (
-            f'{undated:,} rows of the events have no time in "{study.event_time}", and were taken '
-            "as no event. If some are events, give --outcome to say which."
+            f"{rule.said(undated).capitalize()} rows of the events have no time in "
+            f'"{study.event_time}", and were taken as no event. '
+            "If some are events, give --outcome to say which."
         )
     if keyless := sum(note.keyless for note in notes):
-        yield f"{keyless:,} events have no key, and match nothing. That understates the risk."
-    yield from _contradictions(counts)
+        yield (
+            f"{rule.said(keyless).capitalize()} events have no key, and match nothing. That "
+            "understates the risk."
+        )
+    yield from _contradictions(counts, rule)
     labels = [o.checks.labels for o in counts.origins if o.checks and o.checks.labels]
     events, lost = sum(n.events for n in labels), sum(n.unmatched_events for n in labels)
     if lost >= max(_FEWEST_UNMATCHED, _UNMATCHED_SHARE * events):
@@ -31,7 +36,7 @@ def doubtful_events(counts: Counts) -> Iterator[str]:
         )
 
 
-def _contradictions(counts: Counts) -> Iterator[str]:
+def _contradictions(counts: Counts, rule: RoundingRule) -> Iterator[str]:
     # Each window of a table has the number of the whole table.
     found = {
         (o.site, o.source, o.identity): o.events.contradicted for o in counts.origins if o.events
@@ -43,8 +48,9 @@ def _contradictions(counts: Counts) -> Iterator[str]:
             if counts.study.recurring
             else "give --labels-recorded, the column that says when each was made"
         )
+        number = rule.said(keys).capitalize()
         yield (
-            f"{keys:,} {'key has' if keys == 1 else 'keys have'} {entries}, and the event was "
+            f"{number} {'key has' if number == '1' else 'keys have'} {entries}, and the event was "
             f"counted. If later entries correct earlier ones, {way_out}."
         )
     if None in found.values():

@@ -23,7 +23,8 @@ def outages_of(counts: Counts) -> list[Outage]:
 
 
 def skipped_checks(counts: Counts) -> list[str]:
-    return [said for origin in counts.origins if origin.checks for said in origin.checks.skipped]
+    checks = [origin.checks for origin in counts.origins if origin.checks]
+    return list(dict.fromkeys(said for made in checks for said in made.skipped))
 
 
 def outages_in_the_figures(counts: Counts) -> list[Outage]:

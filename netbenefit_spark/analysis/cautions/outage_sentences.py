@@ -89,7 +89,7 @@ def outage_notices(outages: Sequence[Outage], numbers: bool = True) -> list[str]
         for o in ordered[:_MOST_SHOWN]
     ]
     if (more := len(outages) - len(said)) > 0:
-        said.append(f"`netbenefit check` lists these outages and {more:,} more.")
+        said.append(f"There are {more:,} more outages: `netbenefit check` lists them all.")
     if any(outage.left_out for outage in outages):
         said[0] += " If the data are right as they are, run again with --no-data-checks."
     return said

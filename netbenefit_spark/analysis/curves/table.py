@@ -40,7 +40,17 @@ from netbenefit_spark.study.values.decision import cost_ratio_from_threshold
 # Gives the columns of a strategy that is judged on the rows of the model with this number.
 Columns = Callable[[Strategy, int], dict[str, Any]]
 
-_UNPUBLISHED = "flags_nobody", "estimator", "at_risk"
+# TP, FP, FN and TN as net benefit is made of them, which the report rounds.
+CELLS = "tp_cell", "fp_cell", "fn_cell", "tn_cell"
+_UNPUBLISHED = (
+    *CELLS,
+    "event_weight",
+    "other_weight",
+    "is_plain",
+    "flags_nobody",
+    "estimator",
+    "at_risk",
+)
 _ESTIMATES = (
     *(name + end for name in ("net_benefit", "gain") for end in ("", "_se", "_low", "_high")),
     *(
@@ -150,7 +160,15 @@ def _count_type(context: Context) -> type:
 def _unpublished(strategy: Strategy) -> dict[str, Array]:
     """Return the columns that only the summary and the report read."""
     block, study = strategy.block, strategy.block.context.study
-    columns = {"flags_nobody": strategy.flagged.rows.sum(axis=-1) == 0}
+    proportions = strategy.proportions
+    columns = {
+        **dict(zip(CELLS, proportions.totals, strict=True)),
+        # What one more patient would add to TP, and to FP.
+        "event_weight": proportions.step[TP] * proportions.n,
+        "other_weight": proportions.step[FP] * proportions.n,
+        "is_plain": proportions.plain,
+        "flags_nobody": strategy.flagged.rows.sum(axis=-1) == 0,
+    }
     if study.time:
         name = estimator(study)
         columns["estimator"] = first_of({f"{name} within bands of risk": block.banded, name: True})
@@ -174,11 +192,13 @@ def _columns(strategy: Strategy, model: int) -> dict[str, Any]:
     flagged = block.by_status(strategy.acted * strategy.flagged.rows)
     flagged_rows, rows = (np.rint(rows).astype(np.int64) for rows in (flagged, strategy.sample))
     unscored = unscored_columns(block.tally, block.context.options, model)
+    # Under a capacity nobody could treat everyone, so no interventions are there to be avoided.
+    avoided = ratio(judged.over_treat_all.value, block.odds * (strategy.treat_all_share == 1))
     return {
         **_confusion(strategy, events),
         **judged.net_benefit.columns("net_benefit"),
         **strategy.standardized(judged.intervals).columns("standardized_net_benefit"),
-        "interventions_avoided": ratio(judged.over_treat_all.value, block.odds),
+        "interventions_avoided": avoided,
         **judged.gain.columns("gain"),
         "expected_cost": ratio(
             fp + _cost_ratios(tuple(block.thresholds)) * _valid(fn), proportions.n

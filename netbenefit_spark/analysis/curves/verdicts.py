@@ -12,7 +12,7 @@ from netbenefit_spark.analysis.estimation.limits.intervals import Estimate, Inte
 from netbenefit_spark.analysis.grid import first_of
 from netbenefit_spark.arrays import Array, Bools
 
-_CLEARLY_APART = 4  # standard errors between treat-all and treat-none
+CLEARLY_APART = 4  # standard errors between treat-all and treat-none
 
 
 class Judgement(NamedTuple):
@@ -79,7 +79,7 @@ def _gain(
     if strategy.is_model:
         w, tail = strategy.block.odds, (1 - strategy.block.context.options.level) / 2
         treat_all = intervals.standard_score({TP: 1, FP: -w, FN: 1, TN: -w})
-        nearness = np.nan_to_num(1 - (treat_all / _CLEARLY_APART) ** 2).clip(0)
+        nearness = np.nan_to_num(1 - (treat_all / CLEARLY_APART) ** 2).clip(0)
         stretch = nearness * (special.ndtri(tail / 2) / special.ndtri(tail) - 1)
     high = np.minimum(*(c.high + stretch * (c.high - c.value) for c in (over_none, over_all)))
     value = np.minimum(over_none.value, over_all.value)

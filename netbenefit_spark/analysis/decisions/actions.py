@@ -11,3 +11,4 @@ CREDIBLY_BETTER = "another cut-off is credibly better"
 HARDLY_MATTERS = "it is not shown to add anything, but the choice hardly matters"
 NOT_IN_USE = "this model is not in use here"
 RANKS_WORSE = "it ranks patients far worse here than elsewhere: check its input"
+TIE = ", though "  # in the reason for adopting a model, what follows names the models as good

@@ -7,7 +7,13 @@ import pandas as pd
 from scipy import special
 
 from netbenefit_spark.analysis.context import Context
-from netbenefit_spark.analysis.decisions.actions import ADOPT, MORE_DATA, NOT_IN_USE, WORTHWHILE
+from netbenefit_spark.analysis.decisions.actions import (
+    ADOPT,
+    MORE_DATA,
+    NOT_IN_USE,
+    TIE,
+    WORTHWHILE,
+)
 from netbenefit_spark.analysis.decisions.differences import differences
 from netbenefit_spark.analysis.decisions.leads import pooled_leads
 from netbenefit_spark.analysis.grid import Grid, first_of
@@ -15,7 +21,7 @@ from netbenefit_spark.arrays import Array, Bools, Floats, Ints
 from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
-_SAME_PATIENTS = 0.8  # the share of a model's rows that another must have, to take its place
+SAME_PATIENTS = 0.8  # the share of a model's rows that another must have, to take its place
 _OF_THE_RULE = "cutoff", "alert_when", "intercept", "slope", "capacity_binds"
 _ENDS = "", "_low", "_high"
 
@@ -121,9 +127,9 @@ def _field(
 ) -> _Field:
     of_anchor, advised = (np.arange(len(anchor)), anchor, None), pd.notna(own["action"])
     helps = own["helps"] & advised & advised[of_anchor] & (proven | is_live[:, None])
-    rivals = helps & (shared >= _SAME_PATIENTS)
+    rivals = helps & (shared >= SAME_PATIENTS)
     # A model of a few patients does not stand in the way of one for them all.
-    is_wide = own["rows"] >= _SAME_PATIENTS * own["rows"][of_anchor]
+    is_wide = own["rows"] >= SAME_PATIENTS * own["rows"][of_anchor]
     apart = helps & ~rivals & (is_wide | ~rivals.any(axis=1, keepdims=True))
     return _Field(is_live, anchor, rivals, apart)
 
@@ -180,7 +186,7 @@ def _why_adopted(names: Array, field: _Field, tied: Bools) -> Array:
         if others := [
             n for n in names[tied[at]] if not field.is_live[at] or n != names[field.anchor[at]]
         ]:
-            said[at] += f", though {' and '.join(others)} cannot be told from it"
+            said[at] += f"{TIE}{' and '.join(others)} cannot be told from it"
     return np.asarray(said)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from netbenefit_spark.monitoring.lives import Record
 from netbenefit_spark.pipeline.settings import LIKELY_MISTAKE, CheckSettings
-from netbenefit_spark.report.terminal import label_line, printable
+from netbenefit_spark.report.terminal.summary import label_line, printable
 from netbenefit_spark.report.words.sentences import percent
 from netbenefit_spark.study.outages import DATA_KINDS
 

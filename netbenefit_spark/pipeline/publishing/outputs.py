@@ -24,7 +24,7 @@ from netbenefit_spark.pipeline.publishing.record import record
 from netbenefit_spark.pipeline.publishing.table_files import COUNTS, CSV, TableWriter, as_sheet
 from netbenefit_spark.pipeline.settings import AnalysisSettings
 from netbenefit_spark.report.about import how_it_was_made
-from netbenefit_spark.report.terminal import closing_summary
+from netbenefit_spark.report.terminal.summary import closing_summary
 from netbenefit_spark.report.validation_table import chosen_thresholds, validation_table
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.study.values.thresholds import ThresholdSpec, parse_thresholds
@@ -212,7 +212,7 @@ def analyse_and_publish(
             from netbenefit_spark.report.figures.decision import picture_of
 
             overall = result.grid(curves, result.context.overall)
-            picture = picture_of(overall, result.options.threshold)
+            picture = picture_of(overall.frame(), result.options.threshold)
             drafts.new(PICTURE).write(picture)
             drafts.new(REPORT).write(result._page(picture))
             drafts.new(PAPER).write(

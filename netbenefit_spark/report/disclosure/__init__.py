@@ -1,1 +1,1 @@
-"""Disclosure control: a report neither shows a small stratum nor lets it be worked out."""
+"""Disclosure control: the report lists no small stratum, and rounds the counts of the others."""

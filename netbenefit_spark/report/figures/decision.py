@@ -9,10 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.arguments import checked
 from netbenefit_spark.arrays import ratio
-from netbenefit_spark.report.baselines import baseline
 from netbenefit_spark.report.figures.canvas import (
     PER_100,
     Canvas,
@@ -34,6 +32,7 @@ from netbenefit_spark.report.figures.selection import (
     select,
     unit_of,
 )
+from netbenefit_spark.report.patients import has_another_treat_all
 from netbenefit_spark.report.theme import GREY, INK, benefit_limits, last_threshold
 from netbenefit_spark.study.names import OVERALL, TREAT_ALL, TREAT_NONE
 from netbenefit_spark.study.policies import true_positive_among
@@ -110,9 +109,9 @@ def plot(
     return canvas.finish("Threshold", f"Net benefit, per 100 {unit_of(curves)}", keys, notes)
 
 
-def picture_of(curves: Grid, threshold: float | None) -> bytes:
+def picture_of(curves: pd.DataFrame, threshold: float | None) -> bytes:
     """Return the decision curve of one stratum as a PNG."""
-    return png(plot(curves.frame(), threshold=threshold))
+    return png(plot(curves, threshold=threshold))
 
 
 def _lines(ax: Axes, rows: pd.DataFrame, models: list[str]) -> dict[str, Artist]:
@@ -133,7 +132,7 @@ def _lines(ax: Axes, rows: pd.DataFrame, models: list[str]) -> dict[str, Artist]
         else:
             style = series_style(models.index(name))
             keys[name] = curve(ax, line, "net_benefit", label=literal(name), zorder=3, **style)
-            if baseline(line, rows[rows["model"] == TREAT_ALL]).own:
+            if has_another_treat_all(line, rows[rows["model"] == TREAT_ALL]):
                 label = f"{labels[TREAT_ALL]}, for {name}"
                 style |= {"label": literal(label), "linestyle": ":", "linewidth": 1.4}
                 keys[label] = curve(ax, line[["threshold", "treat_all"]], "treat_all", **style)

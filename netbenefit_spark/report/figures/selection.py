@@ -90,7 +90,9 @@ def unit_of(table: pd.DataFrame) -> str:
 
 
 def defaults_of(table: pd.DataFrame) -> Defaults:
-    """A table does not say how long the silence is."""
+    """A table does not say how long the silence is, nor how large the capacity."""
+    if "capacity_binds" in table:
+        return Defaults.of_capacity("share")
     return Defaults.of_alerts() if unit_of(table) == PATIENT_DAYS else Defaults()
 
 

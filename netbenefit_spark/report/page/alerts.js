@@ -15,11 +15,14 @@ function showAlerts() {
       .querySelectorAll(`#cutoffs-${m} tbody tr`)
       .forEach((row) => row.setAttribute("aria-current", Number(row.dataset.point) === chosen[state.at]));
   });
-  const reviews = data.curves[data.models.length];
-  const everyone = { x: 100 * reviews.flagged[0], y: (100 * reviews.found[0]) / reviews.prevalence[0] };
+  const reviews = data.cohorts.map((cohort) => ({
+    ...treatAllOf(cohort),
+    x: 100 * cohort.flagged[0],
+    y: (100 * cohort.found[0]) / cohort.prevalence[0],
+  }));
   // A good model fires a hundredth of the alerts of reviewing everyone, hence the logarithms.
   const rates = data.alerts.flatMap((own) => marked(own).map((point) => 100 * own.rate[point]));
-  const logs = [...rates, everyone.x || 100].map(Math.log10);
+  const logs = [...rates, ...reviews.map(({ x }) => x || 100)].map(Math.log10);
   const range = [Math.min(...logs) - 0.35, Math.max(...logs) + 0.2];
   const tickvals = indices(8).flatMap((power) => [1, 3].map((digit) => Number(`${digit}e${power - 3}`)));
   const ticks = { tickvals, ticktext: tickvals.map(count) };
@@ -27,15 +30,15 @@ function showAlerts() {
   const ring = { name: "Chosen", colour: INK, sign: "◯" };
   const pixels = { x: (byId("caught").clientWidth - 70) / (range[1] - range[0]), y: (HEIGHT - 52) / 1.17 };
   draw("caught", {
-    keys: [...data.models, { ...TREAT_ALL, sign: "◆" }, ring],
+    keys: [...data.models, ...reviews.map((everyone) => ({ ...everyone, sign: "◆" })), ring],
     traces: [
-      {
-        x: [everyone.x],
-        y: [everyone.y],
+      ...reviews.map(({ x, y, colour }) => ({
+        x: [x],
+        y: [y],
         mode: "markers",
-        marker: { color: GREY, symbol: "diamond", size: 11 },
+        marker: { color: colour, symbol: "diamond", size: 11 },
         hovertemplate: `${data.treatAll}: %{x:.1f} alerts, %{y:.1f}<extra></extra>`,
-      },
+      })),
       ...data.alerts.flatMap((own, m) => [
         { ...cutoffLine(m, "share", 100, "% caught"), ...cutoffLabels(m, pixels) },
         chosenRing(own, "share", 100),

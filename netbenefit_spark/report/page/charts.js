@@ -151,6 +151,13 @@ function banded(x, column, name, style) {
   return [band(x, low, high, style.colour), line(x, y, style)];
 }
 
+// In percent: where to draw each cell's gain, whether it has a point there, and its two limits.
+function gainsToDraw(grouping, cells) {
+  const limit = (name) => scaled(cells.map((cell) => grouping[name][cell] ?? NaN));
+  const centres = scaled(cells.map((cell) => centreOf(grouping, "gain", cell) ?? NaN));
+  return [centres, cells.map((cell) => Number.isFinite(grouping.gain[cell])), limit("gain_low"), limit("gain_high")];
+}
+
 function errorBars(values, low, high, colour) {
   const reach = (ends, sign) => values.map((v, i) => (ends[i] === null ? null : sign * (ends[i] - v)));
   return { array: reach(high, 1), arrayminus: reach(low, -1), color: colour, thickness: 1.4, width: 0 };

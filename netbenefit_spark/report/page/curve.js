@@ -1,7 +1,12 @@
 // At what threshold? The decision curve in its four views, and the table under it.
 
-const withRows = (model) => ({ ...model, name: `${model.name} (${count(model.rows)} ${data.unit})` });
-const strategies = [...(data.differentRows ? data.models.map(withRows) : data.models), TREAT_ALL, TREAT_NONE];
+// Each cohort of models, which scored the same patients, has a treat-all of its own.
+function treatAllOf({ models }) {
+  if (data.cohorts.length === 1) return TREAT_ALL;
+  const name = `${data.treatAll}, for ${models.map((m) => data.models[m].name).join(" and ")}`;
+  return { ...data.models[models[0]], name, dash: "dot", width: 1.6 };
+}
+
 const percents = scaled(data.thresholds);
 
 // The workload, as rows that are flagged or as alerts that fire.
@@ -26,20 +31,13 @@ const IMPACT = data.silenced
     };
 
 function benefitView(column, range) {
-  const traces = strategies.map((style, s) =>
-    s < data.models.length
-      ? banded(percents, (name) => data.curves[s][name], column, style)
-      : [line(percents, scaled(data.curves[s][column]), style)],
-  );
-  const keys = [...strategies];
-  data.models.forEach((model, m) => {
-    if (!model.ownBaseline) return;
-    const { treat_all, prevalence } = data.curves[m];
-    const own = column === "net_benefit" ? treat_all : treat_all.map((value, i) => value / prevalence[i]);
-    keys.push({ ...model, name: `${data.treatAll}, for ${model.name}`, dash: "dot", width: 1.6 });
-    traces.push([line(percents, scaled(own), keys.at(-1))]);
-  });
-  return { traces: traces.reverse().flat(), keys, range };
+  const zeros = percents.map(() => 0);
+  const traces = [
+    line(percents, zeros, TREAT_NONE),
+    ...data.cohorts.map((cohort) => line(percents, scaled(cohort[column]), treatAllOf(cohort))),
+    ...data.models.map((model, m) => banded(percents, (name) => data.curves[m][name], column, model)).reverse().flat(),
+  ];
+  return { traces, keys: [...data.models, ...data.cohorts.map(treatAllOf), TREAT_NONE], range };
 }
 
 // Widened where the reader's threshold, or the interval of a lone point, would fall off the chart.
@@ -132,21 +130,43 @@ function showCurve() {
   byId("curve").nextElementSibling.textContent = reading;
   const layout = thresholdLayout(yTitle, range);
   draw("curve", addCostAxis({ title, traces, layout, keys: [...keys, yourThreshold()], height: 420 }));
+  showChoices();
+}
 
+// Each cohort's models stand beside the two plain choices among the same patients.
+function showChoices() {
   const impact = {
     flagged: capital(IMPACT.flagged),
     found: `${capital(data.case)}s found`,
     missed: `${capital(data.case)}s missed`,
     needless: "Needless interventions",
   };
-  const headings = Object.values(impact).map((heading) => `${heading} per\u00a0${count(IMPACT.per)}`);
-  const rows = strategies.map((style, s) => [
-    named(style.name),
-    ...(data.hasRules ? [element("td", { className: "rule" }, data.models[s]?.at[state.at].rule ?? "")] : []),
-    ...Object.keys(impact).map((name) => IMPACT.format(data.curves[s][name][state.at])),
-    style === TREAT_NONE ? per100(0) : withInterval(data.curves[s], "net_benefit", state.at),
-    per100(data.curves[s].interventions_avoided[state.at]),
-  ]);
-  const benefits = ["Net benefit per\u00a0100", "Net interventions avoided per\u00a0100"];
-  fillTable(byId("choices"), ["Choice", ...(data.hasRules ? ["Rule"] : []), ...headings, ...benefits], rows);
+  const now = (values) => values?.[state.at] ?? NaN;
+  const row = (name, rule, figures) => [
+    named(name),
+    ...(data.hasRules ? [element("td", { className: "rule" }, rule)] : []),
+    ...Object.keys(impact).map((column) => IMPACT.format(now(figures[column]))),
+    per100(now(figures.net_benefit)),
+    figures.gain ? withInterval(figures, "gain", state.at) : "",
+    ...(data.limited ? [] : [figures.gain ? per100(now(figures.interventions_avoided)) : ""]),
+  ];
+  const zeros = percents.map(() => 0);
+  const groups = data.cohorts.map((cohort) => {
+    const { name } = treatAllOf(cohort);
+    const nobody = { flagged: zeros, found: zeros, needless: zeros, missed: cohort.prevalence, net_benefit: zeros };
+    return [
+      ...cohort.models.map((m) => row(data.models[m].name, data.models[m].at[state.at].rule, data.curves[m])),
+      row(name, "", cohort),
+      row(data.treatNone + name.slice(data.treatAll.length), "", nobody),
+    ];
+  });
+  const headings = [
+    ...["Choice", ...(data.hasRules ? ["Rule"] : [])],
+    ...Object.values(impact).map((heading) => `${heading} per\u00a0${count(IMPACT.per)}`),
+    ...["Net benefit per\u00a0100", "Gain per\u00a0100"],
+    ...(data.limited ? [] : ["Net interventions avoided per\u00a0100"]),
+  ];
+  fillTable(byId("choices"), headings, groups.flat());
+  let first = 0;
+  for (const group of groups.slice(0, -1)) byId("choices").tBodies[0].rows[(first += group.length)].className = "cohort";
 }

@@ -52,17 +52,25 @@ const ownOf = (values, stratum) => values[seriesOf(stratum, state.model)];
 const rowOf = (values, row, width) => values.subarray(row * width, (row + 1) * width);
 const verdictOf = (grouping, cell) => data.verdicts[grouping.verdict[cell]].key;
 
+// Where a figure has no point, the middle of its interval stands in for sorting and for drawing.
+function centreOf(columns, name, i) {
+  const [value, low, high] = ["", "_low", "_high"].map((end) => columns[name + end][i]);
+  return Number.isNaN(value) ? (low + high) / 2 : value;
+}
+
 function fullNameOf(grouping, stratum) {
   const name = grouping.names[stratum];
   return grouping === overall ? name : `${name} (${grouping.columns.join(", ")})`;
 }
 
-// By verdict, then by gain. The uncertain go by the most it could be, so that noise does not lead.
+// By verdict, then by gain. A stratum that is uncertain, or has no point, goes by the most that its
+// gain could be, so that noise does not lead.
 function worstFirst(grouping, model) {
   const position = positionOf(grouping);
   const cell = (stratum) => cellOf(grouping, stratum, model, position);
   const rank = (stratum) => grouping.verdict[cell(stratum)];
-  const column = (stratum) => (verdictOf(grouping, cell(stratum)) === "uncertain" ? "gain_high" : "gain");
+  const isVague = (at) => verdictOf(grouping, at) === "uncertain" || Number.isNaN(grouping.gain[at]);
+  const column = (stratum) => (isVague(cell(stratum)) ? "gain_high" : "gain");
   const gain = (stratum) => grouping[column(stratum)][cell(stratum)];
   const order = (a, b) =>
     rank(a) - rank(b) || Number.isNaN(gain(a)) - Number.isNaN(gain(b)) || gain(a) - gain(b) || a - b;

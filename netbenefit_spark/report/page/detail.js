@@ -22,6 +22,7 @@ function lookCloser(grouping, stratum, model) {
   state.model = model;
   byId("models").querySelectorAll("input")[model].checked = true;
   choose(grouping, stratum);
+  byId("strata").querySelector("details").open = true;
   showAll();
   byId("detail").scrollIntoView();
   byId("detail").querySelector("h3").focus({ preventScroll: true });
@@ -33,18 +34,14 @@ function showDetail() {
   const cell = cellOf(grouping, stratum, state.model, positionOf(grouping));
   byId("detail-name").textContent = fullNameOf(grouping, stratum);
   const rows = ownOf(grouping.rows, stratum);
-  const events = eventRate(ownOf(grouping.prevalence, stratum));
+  const events = eventRateOf(grouping, seriesOf(stratum, state.model));
   const figures = [
-    `${count(rows)} ${data.unit}, with ${data.silenced ? `${events} events per 100` : `an event rate of ${events}`}. `,
+    `${rounded(rows)} ${data.unit}, with ${data.silenced ? `${events} events per 100` : `an event rate of ${events}`}. `,
     `At ${labelOf(grouping)}, the gain of `,
     bold(named(model.name)),
     ` per 100 ${data.unit} is ${withInterval(grouping, "gain", cell)}. `,
   ];
-  const none = Number.isNaN(rows) ? ["Its figures are withheld. "] : [];
-  byId("detail-text").replaceChildren(
-    ...(rows > 0 ? figures : none),
-    bold(`${verdictText(grouping, cell)}.`),
-  );
+  byId("detail-text").replaceChildren(...(rows > 0 ? figures : []), bold(`${verdictText(grouping, cell)}.`));
   byId("within").hidden = grouping === overall;
   if (grouping !== overall) {
     showModels(grouping, stratum);
@@ -67,7 +64,7 @@ function showModels(grouping, stratum) {
     const series = seriesOf(stratum, m),
       cell = cellOf(grouping, stratum, m, positionOf(grouping));
     const difference = paired ? [m === reference ? "" : withInterval(grouping, "difference", series)] : [];
-    const figures = [count(grouping.rows[series]), fixed(grouping.auroc[series], 2)];
+    const figures = [rounded(grouping.rows[series]), fixed(grouping.auroc[series], 2)];
     return [
       named(model.name),
       verdictCell(grouping, cell),
@@ -87,7 +84,9 @@ function showModels(grouping, stratum) {
 function stratumCurve(grouping, stratum, model) {
   const x = scaled(thresholdsOf(grouping));
   const column = (name, m = state.model) => rowOf(grouping[name], seriesOf(stratum, m), x.length);
-  const others = indices(data.models.length).filter((m) => m !== state.model);
+  // Only the models of the same patients may stand beside this model's treat-all.
+  const cohort = data.cohorts.find(({ models }) => models.includes(state.model));
+  const others = (cohort?.models ?? []).filter((m) => m !== state.model);
   const thin = (m) => ({ ...data.models[m], name: `${data.models[m].name} here`, width: 1.4 });
   const own = { ...model, name: `${model.name} here` };
   const everyone = { ...model, name: `${model.name} in all patients`, dash: "dot", width: 1.8 };
@@ -128,14 +127,12 @@ function calibrationChart(grouping, stratum, model) {
   const own = { ...model, name: grouping.names[stratum], width: 2 };
   const everyone = { name: "All patients", colour: PALE, width: 1.4 };
   const perfect = { name: "Perfect", colour: INK, dash: "dash", width: 1 };
-  const error_y = errorBars(
-    column("observed"),
-    column("observed_low"),
-    column("observed_high"),
-    model.colour,
-  );
+  const [observed, low, high] = ["", "_low", "_high"].map((end) => column(`observed${end}`));
+  const centres = observed.map((risk, bin) => risk ?? (low[bin] === null ? null : (low[bin] + high[bin]) / 2));
+  const error_y = errorBars(centres, low, high, model.colour);
+  const intervals = { x: column("predicted"), y: centres, mode: "markers", marker: { opacity: 0 }, hoverinfo: "skip" };
   const mode = ownOf(grouping.rows, stratum) < FEWEST_FOR_A_LINE ? "markers" : "lines+markers";
-  const traces = [{ ...points(column, own), error_y, mode }];
+  const traces = [{ ...intervals, error_y }, { ...points(column, own), mode }];
   const compared = grouping !== overall && overall.calibration;
   if (compared) traces.unshift(points(binsOf(overall, 0), everyone));
   const top = 100 * Math.max(ownOf(grouping.calibration.top, stratum), compared ? ownOf(compared.top, 0) : 0);

@@ -3,10 +3,11 @@
 function showDifference() {
   const { at, lines, limits, reference } = data.comparison;
   byId("best").textContent = at[state.at].best;
-  fillFindings(
-    byId("ranking"),
-    at[state.at].ranking.map(({ model, text }) => [model, text]),
-  );
+  const { ranking, apart } = at[state.at];
+  const findings = (places) => places.map(({ model, text }) => [model, text]);
+  fillFindings(byId("ranking"), findings(ranking));
+  fillFindings(byId("unranked").querySelector("ul"), findings(apart));
+  byId("unranked").hidden = !apart.length;
   const others = indices(data.models.length).filter((m) => m !== reference);
   const level = { ...data.models[reference], width: 1.6 };
   const zero = line(

@@ -40,7 +40,8 @@ function overview(grouping) {
   const position = positionOf(grouping);
   const cell = (stratum) => cellOf(grouping, stratum, state.model, position);
   const traces = Object.entries(verdicts).map(([verdict, { colour, symbol }]) => {
-    const strata = indices(grouping.names.length).filter((s) => verdictOf(grouping, cell(s)) === verdict);
+    const isDrawn = (at) => verdictOf(grouping, at) === verdict && !Number.isNaN(grouping.gain[at]);
+    const strata = indices(grouping.names.length).filter((s) => isDrawn(cell(s)));
     return {
       x: strata.map((s) => ownOf(grouping.rows, s)),
       y: scaled(strata.map((s) => grouping.gain[cell(s)])),
@@ -52,8 +53,9 @@ function overview(grouping) {
     };
   });
   const tickvals = indices(10).flatMap((power) => [10 ** power, 2 * 10 ** power, 5 * 10 ** power]);
+  const drawn = `${count(traces.flatMap(({ x }) => x).length)} of the ${count(grouping.names.length)} groups`;
   return {
-    title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}, in all ${count(grouping.names.length)}`,
+    title: `Gain of ${data.models[state.model].name} at ${labelOf(grouping)}, in ${drawn}`,
     keys: data.verdicts.filter((_, i) => traces[i].x.length),
     traces,
     height: 300,
@@ -91,16 +93,14 @@ function forest(grouping, page, width) {
   const cells = page.map((stratum) => cellOf(grouping, stratum, state.model, position));
   const traces = Object.entries(verdicts).map(([verdict, { colour, symbol }]) => {
     const rows = indices(page.length).filter((row) => verdictOf(grouping, cells[row]) === verdict);
-    const [x, low, high] = ["gain", "gain_low", "gain_high"].map((name) =>
-      scaled(rows.map((row) => grouping[name][cells[row]])),
-    );
+    const [x, hasPoint, low, high] = gainsToDraw(grouping, rows.map((row) => cells[row]));
     const label = (row) =>
       `${literal(grouping.names[page[row]])}: ${withInterval(grouping, "gain", cells[row])}`;
     return {
       x,
       y: rows,
       mode: "markers",
-      marker: { color: colour, symbol, size: 8 },
+      marker: { color: colour, symbol, size: hasPoint.map((has) => 8 * has), opacity: 1 },
       error_x: errorBars(x, low, high, colour),
       text: rows.map(label),
       hoverinfo: "text",

@@ -3,10 +3,8 @@
 function showControls() {
   const label = data.labels[state.at];
   document.querySelectorAll(".threshold").forEach((place) => (place.textContent = label));
-  byId("preference").textContent = data.preferences[state.at];
   byId("threshold").value = state.at;
   byId("threshold").setAttribute("aria-valuetext", `${label}: ${data.preferences[state.at]}`);
-  byId("reset").disabled = state.at === data.start;
 }
 
 function showAll() {
@@ -47,7 +45,6 @@ function setCostRatio() {
       `Give one number above 0, such as 9 or 1.5. The page stays at ${data.labels[state.at]}.`;
     return;
   }
-  byId("cost-ratio").value = ratio;
   const wanted = 1 / (1 + ratio);
   state.at = nearest(data.thresholds, wanted);
   const exact = Math.abs(data.thresholds[state.at] - wanted) < 1e-9;
@@ -75,13 +72,13 @@ function chooseFirst(grouping) {
 
 function setPrinting(printing) {
   document.documentElement.classList.toggle("printing", printing);
-  document.querySelectorAll("#remedies details").forEach((details) => (details.open = printing));
   showAll();
   drawAllNow();
 }
 
 byId("threshold").addEventListener("input", ({ target }) => setThreshold(target.valueAsNumber));
-byId("cost-ratio").addEventListener("change", setCostRatio);
+// As it is typed. Waiting until the reader leaves the box would move the page under the next click.
+byId("cost-ratio").addEventListener("input", setCostRatio);
 byId("reset").addEventListener("click", () => {
   setThreshold(data.start);
   byId("threshold").focus();
@@ -94,6 +91,8 @@ onChange("select.stratum", ({ value }) => choose(state.grouping, Number(value)))
 addEventListener("beforeprint", () => setPrinting(true));
 addEventListener("afterprint", () => setPrinting(false));
 addEventListener("resize", showAll);
+// A chart in a closed fold has no width yet.
+document.querySelectorAll("details").forEach((fold) => fold.addEventListener("toggle", showAll));
 
 byId("threshold").disabled = byId("cost-ratio").disabled = data.thresholds.length === 1;
 const withStrata = groupings.filter(({ names }) => names.length);

@@ -9,24 +9,25 @@ function columnsOf(grouping) {
     value: (stratum, cell) => values[place(stratum, cell)],
     text: (stratum, cell) => format(values[place(stratum, cell)]),
   });
-  const estimate = (heading, columns, name) => ({
+  const gain = (heading, columns, place) => ({
     heading,
-    value: (_, cell) => columns[name][cell],
-    text: (_, cell) => withInterval(columns, name, cell),
+    value: (stratum, cell) => centreOf(columns, "gain", place(stratum, cell)),
+    text: (stratum, cell) => withInterval(columns, "gain", place(stratum, cell)),
   });
   const ofStratum = (stratum) => stratum;
+  const ofCell = (_, cell) => cell;
   const ofModel = (stratum) => seriesOf(stratum, state.model);
   const twoPlaces = (value) => fixed(value, 2);
   return [
     { heading: grouping.columns.join(", "), value: ofStratum, text: (s) => stratumLink(grouping, s) },
     { heading: "Verdict", text: (_, cell) => verdictCell(grouping, cell) },
-    estimate("Gain", grouping, "gain"),
-    grouping.shrunken && estimate("Pooled gain", grouping.shrunken, "gain"),
-    figure("Net benefit", grouping.net_benefit, (_, cell) => cell, per100),
-    figure(capital(data.unit), grouping.rows, ofModel, count),
-    grouping.capacity_cost && figure("Capacity's cost", grouping.capacity_cost, (_, cell) => cell, per100),
-    grouping.leftOut.some(Boolean) && figure(LEFT_OUT, grouping.leftOut, ofModel, count),
-    figure(EVENT_RATE, grouping.prevalence, ofModel, eventRate),
+    gain("Gain", grouping, ofCell),
+    grouping.shrunken && gain("Pooled gain", grouping.shrunken, (s) => (state.at === data.start ? ofModel(s) : -1)),
+    figure("Net benefit", grouping.net_benefit, ofCell, per100),
+    figure(capital(data.unit), grouping.rows, ofModel, rounded),
+    grouping.capacity_cost && figure("Capacity's cost", grouping.capacity_cost, ofCell, per100),
+    grouping.leftOut.some(Boolean) && figure(LEFT_OUT, grouping.leftOut, ofModel, rounded),
+    { ...figure(EVENT_RATE, grouping.prevalence, ofModel), text: (s) => eventRateOf(grouping, ofModel(s)) },
     grouping.auroc.some(Number.isFinite) && figure("AUROC", grouping.auroc, ofModel, twoPlaces),
     grouping.observedExpected.some(Number.isFinite) &&
       figure("O:E", grouping.observedExpected, ofModel, twoPlaces),
@@ -35,13 +36,15 @@ function columnsOf(grouping) {
 
 const PLAIN_LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ı: "i" };
 
-// The words of a name or a search, without case, accents or punctuation.
+// The words of a name or a search, without case, accents or punctuation. A sign, as in <18, is a word.
 function wordsOf(text) {
   const plain = text
     .normalize("NFKD")
     .toLowerCase()
-    .replace(/\p{M}|['’]/gu, "");
-  return plain.replace(/[ßæœøłđı]/g, (letter) => PLAIN_LETTERS[letter]).match(/[\p{L}\p{N}+]+/gu) ?? [];
+    .replace(/\p{M}|['’]/gu, "")
+    .replace("≤", "<=")
+    .replace("≥", ">=");
+  return plain.replace(/[ßæœøłđı]/g, (letter) => PLAIN_LETTERS[letter]).match(/[\p{L}\p{N}+]+|[<>=]+/gu) ?? [];
 }
 
 // 0 for the very name. More where only a word, its start or its middle matches. Infinity for none.

@@ -22,19 +22,27 @@ function fixed(value, places) {
 
 const counter = new Intl.NumberFormat("en");
 const count = (value) => (Number.isNaN(value) ? "–" : counter.format(value));
+// A rounded count under the limit stands for any count from 0 up to that limit.
+const rounded = (value) => (value > 0 && value === data.smallCount / 2 ? `≤\u00a0${data.smallCount}` : count(value));
 const per100 = (rate) => fixed(rate * 100, data.places);
 const per1000 = (rate) => fixed(rate * 1000, data.places - 2).replace(/^1000/, "1,000");
 const rate = (share) => (Number.isFinite(share) ? `${fixed(share * 100, data.places - 1)}%` : "–");
 // A patient-day is no patient, so events per patient-day are no percentage.
 const EVENT_RATE = data.silenced ? "Events per 100" : "Event rate";
 const eventRate = (share) => (data.silenced ? fixed(share * 100, data.places - 1) : rate(share));
+function eventRateOf({ prevalence, prevalence_low: low, prevalence_high: high }, series) {
+  if (!Number.isNaN(prevalence[series]) || Number.isNaN(low[series])) return eventRate(prevalence[series]);
+  return low[series] > 0 ? `≥\u00a0${eventRate(low[series])}` : `≤\u00a0${eventRate(high[series])}`;
+}
 const LEFT_OUT = data.silenced ? "Predictions left out" : "Left out";
 const short = (value, digits = 6) => String(Number(value.toPrecision(digits)));
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 function withInterval(columns, name, i) {
   const [value, low, high] = ["", "_low", "_high"].map((end) => columns[name + end][i]);
-  return !(low < high) ? per100(value) : `${per100(value)} (${per100(low)} to ${per100(high)})`;
+  if (!(low < high)) return per100(value);
+  const span = `${per100(low)} to ${per100(high)}`;
+  return Number.isNaN(value) ? span : `${per100(value)} (${span})`;
 }
 
 const verdictText = (grouping, cell) =>

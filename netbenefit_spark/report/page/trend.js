@@ -42,24 +42,25 @@ function beginnings(breaches) {
 
 function trendChart(name, { dated, strata }, width, breaches) {
   const position = positionOf(dated);
-  const traces = data.models.map((model, m) => {
-    const [y, low, high] = ["gain", "gain_low", "gain_high"].map((column) =>
-      scaled(strata.map((s) => (s < 0 ? NaN : dated[column][cellOf(dated, s, m, position)]))),
-    );
+  const few = periods.length <= 30;
+  const traces = data.models.flatMap((model, m) => {
+    const cells = strata.map((s) => (s < 0 ? -1 : cellOf(dated, s, m, position)));
+    const [centres, hasPoint, low, high] = gainsToDraw(dated, cells);
     const offset = (0.2 * (m - (data.models.length - 1) / 2)) / data.models.length;
-    const few = periods.length <= 30;
-    return {
-      ...line(
-        indices(periods.length).map((i) => i + offset),
-        y,
-        { ...model, width: few ? 2 : 1.2 },
-      ),
-      mode: "lines+markers",
-      marker: { color: model.colour, size: few ? 7 : 3 },
-      error_y: errorBars(y, low, high, few ? model.colour : `${model.colour}50`),
-      text: periods,
-      hovertemplate: `%{text}: %{y:.${data.places}f}`,
+    const x = indices(periods.length).map((i) => i + offset);
+    const intervals = {
+      x,
+      y: centres,
+      mode: "markers",
+      marker: { opacity: 0 },
+      error_y: errorBars(centres, low, high, few ? model.colour : `${model.colour}50`),
+      text: cells.map((cell, i) => `${periods[i]}: ${withInterval(dated, "gain", cell)}`),
+      hoverinfo: "text",
     };
+    const points = centres.map((gain, i) => (hasPoint[i] ? gain : null));
+    const marker = { color: model.colour, size: few ? 7 : 3 };
+    const joined = line(x, points, { ...model, width: few ? 2 : 1.2 });
+    return [intervals, { ...joined, mode: "lines+markers", marker, hovertemplate: "", hoverinfo: "skip" }];
   });
   const every = Math.ceil(periods.length / Math.min(MOST_PERIOD_LABELS, Math.floor(width / 90) || 1));
   const tickvals = indices(periods.length).filter((i) => i % every === 0);
@@ -75,7 +76,7 @@ function trendChart(name, { dated, strata }, width, breaches) {
     height: 300,
     layout: {
       xaxis: axis("", { tickvals, ticktext, range: [-0.5, periods.length - 0.5], showgrid: false }),
-      yaxis: axis(`Gain, per 100 ${data.unit}`, { ...WITH_ZERO, range: trendRange(traces) }),
+      yaxis: axis(`Gain, per 100 ${data.unit}`, { ...WITH_ZERO, range: trendRange(traces.filter((one) => one.error_y)) }),
       hovermode: "closest",
       shapes: marks.map(([, x]) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: dotted })),
       annotations: empty
@@ -98,20 +99,23 @@ function trendRange(traces) {
   return padded(traces.flatMap(ends));
 }
 
+// Models that scored different patients each have their own patients and event rate.
 function showPeriods(table, { dated, strata }) {
   const position = positionOf(dated);
-  const headings = data.models.flatMap((model) => [named(`${model.name}: gain`), "Verdict"]);
+  const patients = (series) => [rounded(dated.rows[series]), rounded(dated.leftOut[series]), eventRateOf(dated, series)];
+  const aboutPatients = [capital(data.unit), LEFT_OUT, EVENT_RATE];
+  const own = (columns) => (data.differentRows ? columns : []);
+  const shared = (columns) => (data.differentRows ? [] : columns);
+  const headings = data.models.flatMap((model) => [named(`${model.name}: gain`), "Verdict", ...own(aboutPatients)]);
   const rows = strata
     .filter((s) => s >= 0)
     .map((s) => [
       dated.names[s],
-      count(ownOf(dated.rows, s)),
-      count(ownOf(dated.leftOut, s)),
-      eventRate(ownOf(dated.prevalence, s)),
+      ...shared(patients(seriesOf(s, data.cohorts[0]?.models[0] ?? 0))),
       ...data.models.flatMap((_, m) => {
         const cell = cellOf(dated, s, m, position);
-        return [withInterval(dated, "gain", cell), verdictCell(dated, cell)];
+        return [withInterval(dated, "gain", cell), verdictCell(dated, cell), ...own(patients(seriesOf(s, m)))];
       }),
     ]);
-  fillTable(table, ["Period", capital(data.unit), LEFT_OUT, EVENT_RATE, ...headings], rows);
+  fillTable(table, ["Period", ...shared(aboutPatients), ...headings], rows);
 }

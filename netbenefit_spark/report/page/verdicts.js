@@ -9,8 +9,8 @@ function showVerdicts() {
     card
       .querySelector(".harms")
       .replaceChildren(...now.harms.map((harm) => harmLine(harm, model)), now.suspects);
-    card.querySelector(".here")?.style.setProperty("left", `${data.positions[state.at]}%`);
   });
+  document.querySelectorAll(".here").forEach((mark) => (mark.style.left = `${data.positions[state.at]}%`));
   byId("other-threshold")?.toggleAttribute("hidden", state.at === data.start);
 }
 

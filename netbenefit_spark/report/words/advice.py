@@ -15,21 +15,20 @@ from netbenefit_spark.analysis.decisions.actions import (
     MORE_DATA,
     RANKS_WORSE,
     RECALIBRATE,
+    TIE,
 )
 from netbenefit_spark.analysis.estimation.reasons import NO_ROWS, UNSETTLED
-from netbenefit_spark.report.words.rules import advised_rule, is_limited, treat_all
+from netbenefit_spark.report.words.rules import advised_rule, is_limited
 from netbenefit_spark.report.words.sentences import (
     Row,
     Wording,
     capitalized,
     per_100,
-    signed_per_100,
-    span_per_100,
+    some_of,
 )
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 SOME_SHARE = math.inf  # stands for a tipping point whose value is withheld
-_MOST_NAMED = 5
 
 
 def action_names(words: Wording, model: str = "it") -> dict[str, str]:
@@ -37,7 +36,7 @@ def action_names(words: Wording, model: str = "it") -> dict[str, str]:
         KEEP: f"keep {model}",
         RECALIBRATE: "recalibrate",
         ADOPT: "adopt",
-        TREAT_ALL: treat_all(words),
+        TREAT_ALL: words.defaults.treat_all,
         TREAT_NONE: words.defaults.treat_none,
         MORE_DATA: "wait for more data",
     }
@@ -49,44 +48,32 @@ def _called(model: str, words: Wording) -> str:
 
 def what_to_do(row: Row, words: Wording) -> str:
     """`row` is one of the decisions."""
+    reason = words.plain(row.reason)
     if row.reason in UNSETTLED:
-        return f"no advice until the analyst has settled this: {row.reason}"
+        return f"no advice until the analyst has settled this: {reason}"
     if row.action is None:
-        return f"no advice: {row.reason}"
+        return f"no advice: {reason}"
     if row.reason == NO_ROWS:
         return "wait for more data (nobody here has a score and a known outcome)"
     if row.action == MORE_DATA:
         if not row.rows_needed > 0 or row.reason == RANKS_WORSE:
-            return f"wait for more data ({row.reason})"
+            return f"wait for more data ({reason})"
         more = words.more_data(row.rows_needed, row.rows)
         return f"wait for more data (about {more} would probably settle it)"
     if row.action == ADOPT:
-        change = f"switch from {row.in_use} to" if row.in_use else "use"
-        return f"{change} {row.model}, and {advised_rule(row, words)}. {capitalized(row.reason)}"
+        tie = "".join(reason.partition(TIE)[1:]).replace(" from it", f" from {row.model}")
+        change = "switch to" if row.in_use else "use"
+        return f"{change} {row.model}, and {advised_rule(row, words)}{tie}"
     name = _called(row.in_use, words)
     if row.action == KEEP and not words.scales[row.model].is_risk:
         return f"{advised_rule(row, words)}, unless earlier alerts already prevent events"
     if row.action == KEEP:
-        return f"keep {name}{f', and {advised_rule(row, words)}' * is_limited(row)}: {row.reason}"
+        return f"keep {name}{f', and {advised_rule(row, words)}' * is_limited(row)}: {reason}"
     if row.action == RECALIBRATE:
         which = f" {name}" * (name != "it")
         return f"recalibrate{which}, to {advised_rule(row, words)}{_unless(row.tipping_point)}"
     retire = f"retire {name} and " * bool(row.in_use) + action_names(words)[row.action]
-    return f"{retire}{_unless(row.tipping_point)}. {capitalized(row.reason)}"
-
-
-def advice(row: Row, words: Wording) -> str:
-    said = f"{what_to_do(row, words)}."
-    if row.action not in CHANGES or not row.new_gain > row.gain:
-        return said
-    lead = f"{said} The gain per 100 {words.rows}"
-    if row.new_gain < 0:  # a few unlucky rows set the level, and the other strata the rise
-        return f"{lead} should rise by {per_100(row.new_gain - row.gain)}."
-    interval = f" ({span_per_100(row.new_gain_low, row.new_gain_high)})"
-    return (
-        f"{lead} would go from {signed_per_100(row.gain)} to {signed_per_100(row.new_gain)}"
-        f"{interval * (row.new_gain_low < row.new_gain_high)}."
-    )
+    return f"{retire}{_unless(row.tipping_point)}. {capitalized(reason)}"
 
 
 def before_switching(decisions: pd.DataFrame) -> str:
@@ -104,10 +91,8 @@ def findings(remedies: pd.DataFrame, instructed: bool) -> Iterator[str]:
 
     Where strata are `instructed`, the instructions already say what to do about the cut-off.
     """
-    off, logit = (
-        (remedies["reason"] == CREDIBLY_BETTER) & (not instructed),
-        special.logit(remedies["threshold"]),
-    )
+    off = (remedies["reason"] == CREDIBLY_BETTER) & (not instructed)
+    logit = special.logit(remedies["threshold"])
     true_logit = remedies["intercept"] + remedies["slope"] * logit
     kinds = {
         "Scores run too high for": off & (true_logit < logit),
@@ -117,8 +102,7 @@ def findings(remedies: pd.DataFrame, instructed: bool) -> Iterator[str]:
     }
     for finding, where in kinds.items():
         if names := remedies["name"][where].tolist():
-            more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
-            yield f"{finding} {', '.join(names[:_MOST_NAMED])}{more}."
+            yield f"{finding} {some_of(names)}."
 
 
 def _unless(tipping_point: float) -> str:
@@ -141,9 +125,12 @@ def actions_taken(strata: pd.DataFrame, words: Wording) -> str:
 
 
 def changes(strata: pd.DataFrame) -> pd.DataFrame:
-    """Return the strata that should change, with the events that it is worth, largest first."""
+    """Return the strata that should change, with the events that it is worth, largest first.
+
+    Each stratum has the `rise` in its gain.
+    """
     changed = strata[strata["action"].isin(CHANGES)]
-    worth = (changed["new_gain"] - changed["gain"]) * changed["n"]
+    worth = changed["rise"] * changed["n"]
     return changed.assign(worth=worth).sort_values("worth", ascending=False, kind="stable")
 
 
@@ -156,7 +143,7 @@ def network_gain(strata: pd.DataFrame, overall: Row, words: Wording) -> str:
     n, rows = max((overall.n, overall.rows), (strata["n"].sum(), strata["rows"].sum()))
     rate, amount = worth.sum() / n, "more than" if worth.isna().any() else "as much as"
     events = rate * rows
-    in_all = f", or {events:,.{0 if events >= 10 else 1}f} in all" * words.counts_cases
+    in_all = f", or about {float(f'{events:.2g}'):,.10g} in all" * words.counts_cases
     return (
         f"{amount} finding {per_100(rate)} more {words.events} per 100 {words.rows} with no "
         f"needless intervention{in_all}"

@@ -6,8 +6,6 @@ from netbenefit_spark.report.words.sentences import (
     Row,
     Wording,
     per_100,
-    signed_per_100,
-    span_per_100,
 )
 
 
@@ -23,14 +21,17 @@ def in_brackets(share: float) -> str:
     return " (all)" if share == 1 else f" ({min(share, 0.999):.1%})"
 
 
-def catch_and_workload(curve: Row, words: Wording) -> str:
-    if not (curve.alerts or curve.tp):  # an alert after the window's end can catch its event
-        return f"It fires no alert, and catches none of the {curve.events:,} {words.events}."
-    share = in_brackets(curve.tp / curve.events) if curve.events else ""
-    each = f", or {amount(curve.alerts / curve.tp)} for each one caught" if curve.tp else ""
+def catch_and_workload(caught: float, alerts: float, curve: Row, words: Wording) -> str:
+    """`curve` has the events and the patient-days."""
+    if math.isnan(caught + alerts + curve.events):
+        return "Its counts are too small to show."
+    if not (alerts or caught):  # an alert after the window's end can catch its event
+        return f"It fires no alert, and catches none of the {curve.events:,.0f} {words.events}."
+    share = in_brackets(caught / curve.events) if curve.events else ""
+    each = f", or {amount(alerts / caught)} for each one caught" if caught else ""
     return (
-        f"It catches {curve.tp:,} of {curve.events:,} {words.events}{share}, with "
-        f"{per_100(curve.alerts / curve.n)} alerts per 100 {words.rows}{each}."
+        f"It catches {caught:,.0f} of {curve.events:,.0f} {words.events}{share}, with "
+        f"{per_100(alerts / curve.n)} alerts per 100 {words.rows}{each}."
     )
 
 
@@ -42,15 +43,4 @@ def lead_time(curve: Row, fewest: int = 1) -> str:
     return (
         f"The median lead time is {median} hour{'s' * (median != '1')} "
         f"(quartiles {amount(curve.lead_time_q1)} and {amount(curve.lead_time_q3)})."
-    )
-
-
-def against_both_defaults(curve: Row, words: Wording) -> str:
-    low, high = curve.net_benefit_low, curve.net_benefit_high
-    interval = f" ({span_per_100(low, high)})" if low < high else ""
-    return (
-        f"Its net benefit per 100 {words.rows} is {signed_per_100(curve.net_benefit)}{interval} "
-        f"against {words.defaults.treating_none}, and "
-        f"{signed_per_100(curve.net_benefit - curve.treat_all)} against "
-        f"{words.defaults.treating_all}."
     )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from netbenefit_spark.analysis.decisions.actions import CREDIBLY_BETTER
 from netbenefit_spark.analysis.disparities.table import compared_within
+from netbenefit_spark.analysis.rounding_rule import RoundingRule
 from netbenefit_spark.report.words import advice
 from netbenefit_spark.report.words.sentences import Row, Wording
 from netbenefit_spark.study.study import Grouping
@@ -22,25 +23,25 @@ def findings(
     grouping: Grouping,
     instructed: bool,
     words: Wording,
-    fewest: int = 0,
+    rule: RoundingRule,
 ) -> Iterator[str]:
     """Say what one model's disparities and remedies show of a grouping's strata.
 
-    Each row has its `name`. A row of the disparities, `compared`, also has its `parent`. It gets
-    no numbers unless it is `exact`. A number under `fewest` is "a few".
+    Each row has its `name`. A row of the disparities, `compared`, also has its `parent`, its
+    `event_rows`, and those of the rest, `rest_event_rows`.
     """
-    differing = _differing(compared)
+    found = differing(compared)
     rest = " of that ".join(["the rest", *compared_within(grouping)])
-    for row in differing.head(_MOST_NAMED).to_dict("records"):
-        yield _sentence(SimpleNamespace(**row), rest, words, fewest)
-    if (more := len(differing) - _MOST_NAMED) > 0:
+    for row in found.head(_MOST_NAMED).to_dict("records"):
+        yield _sentence(SimpleNamespace(**row), rest, words, rule)
+    if (more := len(found) - _MOST_NAMED) > 0:
         yield f"A score also means another risk in {more:,} more, which the disparities table has."
-    is_said = remedies["name"].isin(differing["name"].head(_MOST_NAMED))
+    is_said = remedies["name"].isin(found["name"].head(_MOST_NAMED))
     unsaid = remedies[~is_said | (remedies["reason"] != CREDIBLY_BETTER)]
     yield from advice.findings(unsaid, instructed)
 
 
-def _differing(strata: pd.DataFrame) -> pd.DataFrame:
+def differing(strata: pd.DataFrame) -> pd.DataFrame:
     """Return the strata to name, those that miss most cases first."""
     if not strata["differs"].any():
         return strata[:0]
@@ -52,24 +53,29 @@ def _differing(strata: pd.DataFrame) -> pd.DataFrame:
     return found.sort_values("cases_missed", ascending=False, kind="stable")
 
 
-def _sentence(row: Row, rest: str, words: Wording, fewest: int) -> str:
+def _sentence(row: Row, rest: str, words: Wording, rule: RoundingRule) -> str:
     too_low = not row.observed_expected_ratio < 1
     side = "higher" if too_low else "lower"
     said = f"For {row.name}, the same score means a {side} risk than in {rest}"
-    if not row.exact:
-        return f"{said}."
+    events = np.array([row.event_rows, row.rest_event_rows])
+    if rule.is_small(events).any():
+        return f"{said}." + " Hardly any event was recorded there, so check its labels first." * (
+            not too_low and bool(rule.is_small(row.event_rows))
+        )
     if not row.observed_expected:
         return f"{said}. No event at all was recorded there, so check its labels first."
     if not math.isnan(row.observed_expected_ratio):
-        said += f" ({row.observed_expected_ratio:.2g} times)"
+        own, others = rule.rounded(events) / events.clip(1)
+        said += f" ({row.observed_expected_ratio * own / others:.2g} times)"
     number = row.cases_missed if too_low else row.needless_interventions
     if number >= 1:
-        about = f"about {float(f'{number:.2g}'):,.0f}" if number >= max(fewest, 2) else "a few"
+        about = rule.said(number) if rule.limit else f"about {float(f'{number:.2g}'):,.0f}"
         harm = (
             f"{words.events} were missed" if too_low else "needless interventions were called for"
         )
-        said += f", so {about} {harm}"
-    if math.isnan(row.sensitivity_difference):
+        said += f", so {about if number >= 2 or rule.limit else 'a few'} {harm}"
+    found = events * [row.sensitivity, row.sensitivity - row.sensitivity_difference]
+    if np.isnan(found).any() or rule.is_small(np.minimum(found, events - found)).any():
         return f"{said}."
-    usual = row.sensitivity - row.sensitivity_difference
-    return f"{said}. Sensitivity there is {row.sensitivity:.0%}, against {usual:.0%}."
+    own, usual = rule.rounded(found) / rule.rounded(events).clip(1)
+    return f"{said}. Sensitivity there is {own:.0%}, against {usual:.0%}."

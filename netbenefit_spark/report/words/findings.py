@@ -39,7 +39,7 @@ def with_harms(answer: Json, views: list[View], model: int, threshold: float) ->
                     "tail": f"{more} ({len(harmed):,} of {len(verdict):,}).",
                 }
             )
-    are = "group below is" if suspects == 1 else "groups below are"
+    are = "group is" if suspects == 1 else "groups are"
     return answer | {
         "answer": answer["answer"]
         + ", but not everywhere" * (answer["verdict"] == "useful" and bool(harms)),
@@ -58,8 +58,8 @@ def _not_explained(
     """Leave out the periods of a stratum that is harmed on the whole."""
     parent = undated_of(views, dated)
     strata = np.flatnonzero(parent.verdict[:, model, parent.position(threshold)] == HARMFUL)
-    known = {parent.shown.tally.keys[at] for at in strata}
-    return [at for at in harmed if not ((place := dated.shown.places[at]) and place[0] in known)]
+    known = {parent.shown.keys[at] for at in strata}
+    return [at for at in harmed if dated.shown.keys[at][:-1] not in known]
 
 
 def verdicts_counted(view: View, model: int, position: int) -> str:
@@ -105,4 +105,4 @@ def worst_strata(view: View, model: int, threshold: float, words: Wording) -> li
 
 
 def gain_of(view: View, cell: tuple[int, int, int], words: Wording) -> str:
-    return words.estimate(*(view.curves[name][cell] for name in ("gain", "gain_low", "gain_high")))
+    return words.estimate(*(view.figures[name][cell] for name in ("gain", "gain_low", "gain_high")))

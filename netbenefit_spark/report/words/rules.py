@@ -1,27 +1,9 @@
 """Whom a strategy flags, in words: at which cut-off, and under which limit on capacity."""
 
 import math
-from collections.abc import Iterator, Mapping
-from types import SimpleNamespace
 
 from netbenefit_spark.analysis.cautions.mistaken import MISTAKES
-from netbenefit_spark.report.words.sentences import Row, Wording, percent, signed_per_100
-from netbenefit_spark.study.names import OVERALL, label_of
-from netbenefit_spark.study.study import Grouping
-
-_MOST_NAMED = 5
-
-
-def treat_all(words: Wording) -> str:
-    """Return treat-all as an instruction."""
-    return (
-        f"treat a random {percent(words.capacity)}" if words.capacity else words.defaults.treat_all
-    )
-
-
-def treating_all(words: Wording) -> str:
-    limit = words.capacity
-    return f"treating a random {percent(limit)}" if limit else words.defaults.treating_all
+from netbenefit_spark.report.words.sentences import Row, Wording, percent
 
 
 def has_rules(words: Wording) -> bool:
@@ -64,31 +46,6 @@ def cost_of_the_limit(curve: Row, words: Wording) -> str:
     verb = "costs" if curve.capacity_cost >= 0 else "spares a loss of"
     amount = words.figure(abs(curve.capacity_cost))
     return f"The limit of {percent(words.capacity)} {verb} {amount} per 100."
-
-
-def where_the_limit_binds(curves: Mapping[Grouping, list[Row]], words: Wording) -> Iterator[str]:
-    """Yield a line for each grouping. `curves` has one model's strata, at one threshold."""
-    for grouping, strata in curves.items() if words.capacity else ():
-        bound = sorted(
-            filter(is_limited, strata),
-            key=lambda stratum: (math.isnan(stratum.capacity_cost), -stratum.capacity_cost),
-        )
-        costs = [
-            f"{name_of(stratum, grouping)} ({signed_per_100(stratum.capacity_cost)})"
-            for stratum in bound[:_MOST_NAMED]
-        ]
-        where = f" by {label_of(grouping)} in {len(bound):,} of {len(strata):,}" if grouping else ""
-        if bound:
-            yield (
-                f"Capacity binds{where}, at this cost in {words.events} per 100 {words.rows}: "
-                f"{', '.join(costs)}{', and more' * (len(bound) > _MOST_NAMED)}."
-            )
-        elif not grouping:
-            yield "Over all rows, its alerts are within capacity."
-
-
-def name_of(stratum: SimpleNamespace, grouping: Grouping) -> str:
-    return "/".join(getattr(stratum, column) for column in grouping) or OVERALL
 
 
 def is_limited(row: Row) -> bool:

@@ -2,8 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.scales.scale import Scale
@@ -15,6 +17,7 @@ from netbenefit_spark.study.values.decision import cost_ratio_from_threshold
 
 Row = Any  # a record of one of the tables
 
+_COMMAND = re.compile(r"\s--[a-z]{2}|netbenefit check")
 _ROUNDING = 1e-13  # what floats leave of a rate that is really 0
 
 
@@ -34,19 +37,12 @@ def per_100(rate: float) -> str:
     return "unknown" if math.isnan(rate) else f"{abs(rate) * 100:.{_places(rate)}f}"
 
 
-def signed_per_100(rate: float) -> str:
-    return "−" * (rate <= -_ROUNDING) + per_100(rate)
-
-
-def span_per_100(low: float, high: float) -> str:
-    """An interval, with signs, and with neither end rounded to 0."""
-    places = max(_places(max(low, high, key=abs)), _places(min(low, high, key=abs)) - 1)
-    ends = (0 if abs(end) < _ROUNDING else end * 100 for end in (low, high))
-    return " to ".join(f"{end:.{places}f}".replace("-", "−") for end in ends)
-
-
 def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def chance(probability: float) -> str:
@@ -77,6 +73,7 @@ class Wording(NamedTuple):
     case: str = CASE  # what one true positive is
     days: int = 0  # from the first row that was used to the last. 0 if rows have no dates
     defaults: Defaults = Defaults()
+    for_analyst: bool = True  # who can run the job again. The report's readers cannot
 
     @classmethod
     def of(cls, analysis: Analysis, events: str) -> "Wording":
@@ -85,7 +82,9 @@ class Wording(NamedTuple):
         level, limit = context.options.level, context.capacity.limit
         case = study.policy.true_positive
         events = events if case == CASE else f"{case}s"
-        days, defaults = _days_spanned(analysis.counts), study.policy.defaults
+        defaults = study.policy.defaults
+        if (share := context.capacity.treat_all_share) < 1:
+            defaults = Defaults.of_capacity(percent(share))
         return cls(
             events,
             study.unit,
@@ -93,14 +92,20 @@ class Wording(NamedTuple):
             scales,
             limit,
             _horizon(study),
+            places_for(np.nan_to_num(analysis.overall["prevalence"]).max()),
             case=case,
-            days=days,
+            days=_days_spanned(analysis.counts),
             defaults=defaults,
         )
 
     @property
     def counts_cases(self) -> bool:
         return self.case == CASE
+
+    @property
+    def resolution(self) -> float:
+        """The smallest rate that a figure per 100 shows."""
+        return 10.0 ** -(self.places + 2)
 
     @property
     def silenced(self) -> bool:
@@ -139,12 +144,29 @@ class Wording(NamedTuple):
         return "–" if math.isnan(rate) else shown
 
     def estimate(self, value: float, low: float, high: float) -> str:
-        span = f" ({self.figure(low)} to {self.figure(high)})"
-        return self.figure(value) + span * bool(low < high)
+        """For a table. With no point, the interval stands alone."""
+        span = f"{self.figure(low)} to {self.figure(high)}"
+        if not low < high:
+            return self.figure(value)
+        return span if math.isnan(value) else f"{self.figure(value)} ({span})"
 
     def interval(self, low: float, high: float) -> str:
         span = f" ({percent(self.level)} interval {self.figure(low)} to {self.figure(high)})"
         return "" if math.isnan(low) or math.isnan(high) else span
+
+    def amount(self, value: float, low: float, high: float) -> str:
+        """For a sentence: a figure with its unit and its interval."""
+        if math.isnan(value):
+            return f"between {self.figure(low)} and {self.figure(high)} {self.per_100}"
+        return f"{self.figure(value)} {self.per_100}{self.interval(low, high)}"
+
+    def plain(self, text: str) -> str:
+        """Return a reason or a caution. Only an analyst gets the clauses that name a command."""
+        if self.for_analyst:
+            return text
+        sentences = [_before_a_command(sentence) for sentence in re.split(r"(?<=\.) ", text)]
+        kept = " ".join(filter(None, sentences))
+        return kept if text.endswith(".") else kept.removesuffix(".")
 
     @property
     def per_100(self) -> str:
@@ -165,13 +187,18 @@ def _horizon(study: Study) -> str:
     return f" within a follow-up time of {study.horizon:g}"
 
 
-def meaning(net_benefit: float, words: Wording) -> str:
-    amount = f"{per_100(net_benefit)} {words.per_100}"
-    if abs(net_benefit) < _ROUNDING:
-        return f"no better than {words.defaults.treating_none}"
-    if net_benefit < 0:
-        return f"worse than {words.defaults.treating_none}, by the equivalent of {amount}"
-    return f"as good as finding {amount} with no needless intervention"
+def _before_a_command(sentence: str) -> str:
+    """Of "labels are missing: give --unmatched.", keep "labels are missing."."""
+    command = _COMMAND.search(sentence)
+    if not command:
+        return sentence
+    finding = sentence[: command.start()].rpartition(": ")[0]
+    return finding and f"{finding}."
+
+
+def places_for(prevalence: float) -> int:
+    """Return the decimals of a figure per 100 patients: more for a rarer outcome."""
+    return min(max(2, 2 - math.floor(math.log10(prevalence * 100))), 6) if prevalence > 0 else 2
 
 
 def _places(rate: float) -> int:

@@ -1,0 +1,127 @@
+"""Rounding the counts of a grouping's strata, so that subtraction gives no small count back.
+
+A total is exact and the strata add up to it. Over many thresholds, the rounding errors of the
+large strata would average out, and leave the exact count of a lone small stratum. So where the
+small counts among some siblings are small even together, the largest sibling, the host, takes them
+in before its own count is rounded.
+
+All arrays are by (stratum, model, threshold or bin), or broadcast to that.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from netbenefit_spark.analysis.rounding_rule import STEP, RoundingRule
+from netbenefit_spark.arrays import Array, Bools, Floats, Ints
+
+
+class Rounded(NamedTuple):
+    """All that a reader learns of a count. The exact count lies between `low` and `high`."""
+
+    low: Floats
+    shown: Floats
+    high: Floats
+    is_small: Bools
+
+    def less(self, part: "Rounded") -> "Rounded":
+        ends = self.low - part.high, self.shown - part.shown, self.high - part.low
+        return Rounded(*ends, np.array(False))
+
+    def unless(self, where: Bools, other: "Rounded") -> "Rounded":
+        return Rounded(*(np.where(where, *pair) for pair in zip(other, self, strict=True)))
+
+    @property
+    def unless_small(self) -> Floats:
+        return np.where(self.is_small, np.nan, self.shown)
+
+
+class Siblings(NamedTuple):
+    family: Ints  # by stratum, numbered from 0
+    is_host: Bools
+
+    @classmethod
+    def of(cls, family: Ints, rows: Array) -> "Siblings":
+        """The host of a family is, for each model, the stratum with most `rows`."""
+        ranks = rows.argsort(axis=0, kind="stable").argsort(axis=0)
+        return cls(family, ranks == _by_family(np.maximum, ranks, family))
+
+
+@dataclass(frozen=True)
+class Rounding:
+    rule: RoundingRule
+    siblings: tuple[Siblings, ...]  # those with one parent, and then the whole grouping
+    has_rows: Bools
+    too_few: Bools  # patients. Every count there is small, however many rows the patients have
+
+    def of(self, counts: Array, unit: Floats | float = 1) -> Rounded:
+        """`unit` is what one patient adds to the count: more than 1 with weights or many rows."""
+        return self._hosting(counts, unit, 0, 0)
+
+    def split(
+        self, whole: Rounded, part: Array, rest: Array, units: tuple[Floats, Floats]
+    ) -> tuple[Rounded, Rounded]:
+        """Round the two counts that make up a `whole`, such as TP and FN.
+
+        Only the smaller count is rounded, and the larger is the difference. Both, at many
+        thresholds, would give the exact whole.
+        """
+        counts = part, rest
+        is_small = [self._is_small(*each) for each in zip(counts, units, strict=True)]
+        # A sibling's small FN also shows in a host's TP, as the part of the whole that is missing.
+        first, second = (
+            self._hosting(
+                counts[own],
+                units[own],
+                *self._taken_in(counts[other], units[other], is_small[other] & ~is_small[own]),
+            )
+            for own, other in ((0, 1), (1, 0))
+        )
+        first_is_smaller = is_small[0] | (~is_small[1] & (first.shown <= second.shown))
+        return (
+            first.unless(~first_is_smaller, whole.less(second)),
+            second.unless(first_is_smaller & ~is_small[1], whole.less(first)),
+        )
+
+    def _is_small(self, counts: Array, unit: Floats | float) -> Bools:
+        return np.asarray(self.rule.is_small(counts, unit) | self.too_few)
+
+    def _hosting(
+        self, counts: Array, unit: Floats | float, less: Floats | float, most_less: Floats | float
+    ) -> Rounded:
+        """Hosts also give up an amount, `less`, of which a reader knows only `most_less`."""
+        is_small = self._is_small(counts, unit)
+        more, most_more = self._taken_in(counts, unit, is_small)
+        shown = self.rule.rounded(counts + more - less, unit)
+        limit, half_step = (
+            np.asarray(self.rule.limit * unit),
+            STEP / 2 * unit * bool(self.rule.limit),
+        )
+        reach = np.where(shown == limit / 2, limit / 2, half_step)
+        large = Rounded(shown - reach - most_more, shown, shown + reach + most_less, is_small)
+        return large.unless(is_small, Rounded(0 * limit, limit / 2, limit, is_small))
+
+    def _taken_in(
+        self, counts: Array, unit: Floats | float, is_small: Bools
+    ) -> tuple[Floats, Floats]:
+        """Return the small counts that each host takes in, and the most that they could be."""
+        taken, most = np.zeros((2, *is_small.shape))
+        waiting = is_small & (self.has_rows | (counts != 0))
+        for family, is_host in self.siblings if waiting.any() else ():
+            amounts = np.where(waiting, np.nan_to_num(counts), 0)
+            together = _by_family(np.add, amounts / unit, family)
+            has_a_host = _by_family(np.logical_or, is_host & ~is_small, family)
+            moves = has_a_host & self.rule.is_small(together)
+            heaviest = _by_family(np.maximum, waiting * unit, family)
+            taken += (is_host & moves) * _by_family(np.add, amounts, family)
+            most += (is_host & moves) * self.rule.limit * heaviest
+            waiting = waiting & ~moves
+        return taken, most
+
+
+def _by_family(function: np.ufunc, values: Array, family: Ints) -> Array:
+    """Reduce the values of each family's strata, and give each stratum its family's result."""
+    order = np.argsort(family, kind="stable")
+    starts = np.flatnonzero(np.diff(family[order], prepend=-1))
+    return np.asarray(function.reduceat(values[order], starts)[family])
