@@ -25,6 +25,8 @@ QUIET = [
 ]
 STOPWATCH = """
 window.moments = [];
+const unfold = () => document.querySelectorAll("details").forEach((fold) => (fold.open = true));
+document.addEventListener("readystatechange", unfold);
 const signs = ["#choices td", "#curve svg", "body[data-drawing=no]"];
 new MutationObserver(() => signs.forEach((sign, i) => {
     if (document.querySelector(sign)) moments[i] ??= performance.now();

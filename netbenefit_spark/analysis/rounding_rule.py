@@ -11,9 +11,9 @@ STEP = 6
 
 
 class RoundingRule(NamedTuple):
-    """By default, 0 to 12 are all "small", 13 to 18 show as 15, 19 to 24 as 21, and so on.
+    """With `fewest` 11, counts of 0 to 12 are "small". 13 to 18 show as 15, 19 to 24 as 21.
 
-    0 is small too. Otherwise the one stratum that is not 0 would own an exact total of 1.
+    0 is small too. Otherwise, with an exact total of 1, the zeros would show which stratum has it.
     """
 
     fewest: int = 0  # patients, for a stratum to be shown at all. 0 or 1 rounds nothing
@@ -35,12 +35,12 @@ class RoundingRule(NamedTuple):
         return np.asarray((np.round(np.abs(counts) / unit, 9) <= self.limit) & bool(self.limit))
 
     def said(self, count: float) -> str:
-        """Return a count for a sentence, such as "at most 12" or "about 1,100"."""
+        """Return a count for a sentence, such as "at most 12" or "about 1,080"."""
         if not self.limit:
             return f"{count:,.0f}"
         if self.is_small(count):
             return f"at most {self.limit}"
-        return f"about {float(f'{self.rounded(count):.2g}'):,.0f}"
+        return f"about {float(f'{self.rounded(count):.3g}'):,.0f}"
 
 
 EXACT = RoundingRule()

@@ -52,7 +52,7 @@ def comparison_data(
             {name: numbers(values, 10) for name, values in zip(DIFFERENCE, line, strict=True)}
             for line in np.moveaxis(lines, -1, 0)
         ],
-        "limits": gain_limits(seen[0], seen[1:], overall["prevalence"]),
+        "limits": gain_limits(seen[0], seen[1:], overall["highestPrevalence"]),
         "at": [
             {
                 "best": found.headline,

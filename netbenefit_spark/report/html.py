@@ -81,8 +81,16 @@ def render_report(
         data["alerts"] = alerts_data(analysis, overall, figures, data["start"], words, rule.fewest)
     views, data, packed = _fitted(analysis, groupings, data, words, rule)
     threshold, advises = data["thresholds"][data["start"]], options.threshold is not None
-    left_out = analysis.overall["rows_excluded"].min()  # which the picture's caption has
-    if overall.rule.limit or overall.too_few.any() or (left_out and rule.is_small(left_out)):
+    # The drawn picture is exact, and its caption has the number of rows left out.
+    left_out = [
+        *rows_left_out(analysis.counts, options).values(),
+        *analysis.overall["rows_excluded"].flat,
+    ]
+    if (
+        overall.rule.limit
+        or overall.too_few.any()
+        or any(map(rule.is_small, filter(None, left_out)))
+    ):
         picture = None
     picture = picture or picture_of(picture_rows(analysis, figures), options.threshold)
     falls = fall_notices(analysis, breaches, rule.fewest)
@@ -111,12 +119,15 @@ def _facts(analysis: Analysis, figures: Grid, words: Wording, rule: RoundingRule
     )
     cautions = [words.plain(caution) for caution in cautions if caution not in analysis.notices]
     if study.weight:
-        cautions.append(f'Rates are weighted by "{study.weight}"; numbers of {study.unit} are not.')
+        cautions.append(
+            f'Rates, cases missed and needless interventions are weighted by "{study.weight}". '
+            f"Numbers of {study.unit} are not."
+        )
     rows, prevalence, is_rounded = everyone(analysis, rule)
     return {
         "rows": f"{'about ' * is_rounded}{rows:,.0f}" if rows > 0 else None,
         "prevalence": percent(prevalence) if prevalence >= 0 else None,
-        "widest": max(figures.isel(threshold=[0]).records(), key=lambda row: row.rows > 0),
+        "judged": max(figures.isel(threshold=[0]).records(), key=lambda row: row.rows > 0),
         "left_out": listed_by_reason(rows_left_out(analysis.counts, options), rule)[1],
         "within": shown_length(study.within or 0),
         "silence": study.silence and shown_length(study.silence),

@@ -9,18 +9,19 @@ from netbenefit_spark.analysis.disparities.table import compared_within
 from netbenefit_spark.analysis.rounding_rule import RoundingRule
 from netbenefit_spark.arrays import Bools
 from netbenefit_spark.counts.tables import model_table
-from netbenefit_spark.report.disclosure.figures import shown_figures
+from netbenefit_spark.report.disclosure.figures import GAIN, shown_figures
 from netbenefit_spark.report.disclosure.rates import to_the_grain
 from netbenefit_spark.report.disclosure.shown import Shown, shown_of
 from netbenefit_spark.report.packing import Json
+from netbenefit_spark.report.patients import models_share_patients
 from netbenefit_spark.report.words import advice
 from netbenefit_spark.report.words.disparities import findings
 from netbenefit_spark.report.words.sentences import Row, Wording, capitalized
 from netbenefit_spark.study.names import label_of
 
 _MOST_ROWS = 2_000
-_GAIN = ["gain", "gain_low", "gain_high"]
-_NEW_GAIN = [f"new_{name}" for name in _GAIN]
+_TOO_FEW = "too few patients were scored here to show why"
+_NEW_GAIN = [f"new_{name}" for name in GAIN]
 
 
 def instructions(analysis: Analysis, overall: Shown, words: Wording, rule: RoundingRule) -> Json:
@@ -30,10 +31,12 @@ def instructions(analysis: Analysis, overall: Shown, words: Wording, rule: Round
     """
     study, acting = analysis.study, analysis.options.instructed(analysis.study)
     strata = of_all = _decisions(analysis, overall, words)
+    has_unlisted = False
     if acting:
         known = (tally for tally in analysis.tallies if tally.columns == acting)
         tally = next(known, None) or analysis.analysed.tally(acting)
-        own = _decisions(analysis, shown_of(analysis, tally, rule), words)
+        shown = shown_of(analysis, tally, rule)
+        own, has_unlisted = _decisions(analysis, shown, words), shown.has_unlisted
         strata, acting = (own, acting) if len(own) else (of_all, ())
     changes = advice.changes(strata) if acting else strata
     others = strata[~strata["action"].isin(CHANGES) & bool(acting)]
@@ -45,7 +48,9 @@ def instructions(analysis: Analysis, overall: Shown, words: Wording, rule: Round
         "actions": advice.actions_taken(strata, words),
         "changes": rows[: len(changes)],
         "others": rows[len(changes) :],
-        "unlisted": len(strata) - len(rows),
+        "has_unlisted": has_unlisted or len(strata) > len(rows),
+        "whose": "Each gain is among only the patients that its model scored."
+        * (not models_share_patients(analysis)),
         "total": advice.network_gain(strata, everyone, words) if acting and everyone else "",
         "caution": advice.before_switching(strata),
         "none_in_use": not analysis.options.model_in_use(study),
@@ -102,21 +107,22 @@ def _decisions(analysis: Analysis, shown: Shown, words: Wording) -> pd.DataFrame
         anchor = np.lexsort((np.nan_to_num(figures["rows"][..., 0]), advised, live))[:, -1]
         own = {n: v[np.arange(len(table)), anchor, 0] for n, v in figures.columns.items()}
         table = _rounded(table, pd.DataFrame(own, table.index), live.any(axis=1), words)
-    # The decision rests on the model in use and on the model advised, or else on any model.
-    return table[~(too_few & (live | advised)).any(axis=1) & ~too_few.all(axis=1)]
+    # A reason could describe the few patients that the model in use, or the model advised, scored.
+    rests_on_few = (too_few & (live | advised)).any(axis=1) | too_few.all(axis=1)
+    return table.assign(reason=table["reason"].mask(rests_on_few, _TOO_FEW))
 
 
 def _rounded(
     exact: pd.DataFrame, own: pd.DataFrame, is_live: Bools, words: Wording
 ) -> pd.DataFrame:
     """`own` has the shown figures of each stratum's model."""
-    before, after = exact[_GAIN].to_numpy(float), exact[_NEW_GAIN].to_numpy(float)
-    today = np.where(is_live[:, None], own[_GAIN], before)
+    before, after = exact[GAIN].to_numpy(float), exact[_NEW_GAIN].to_numpy(float)
+    today = np.where(is_live[:, None], own[GAIN], before)
     changed = to_the_grain(after.T, own["grain"].to_numpy(), words.resolution).T
     stays = np.isclose(before, after, rtol=0, atol=1e-15, equal_nan=True).all(axis=1, keepdims=True)
     rounded = exact.assign(n=own["n"], rows=own["rows"])
     rounded["rise"] = np.rint(exact["rise"] / own["grain"]) * own["grain"]
-    rounded[_GAIN], rounded[_NEW_GAIN] = today, np.where(stays, today, changed)
+    rounded[GAIN], rounded[_NEW_GAIN] = today, np.where(stays, today, changed)
     # A tipping point is a ratio of TP and FP, so a percent of a few events would tell their number.
     tipping = exact["tipping_point"]
     is_telling = (tipping < 1) & own[["found", "missed"]].isna().any(axis=1)

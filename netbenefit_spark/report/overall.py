@@ -12,7 +12,12 @@ from netbenefit_spark.analysis.performance.summary import summary
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
 from netbenefit_spark.report.disclosure.shown import Shown
 from netbenefit_spark.report.packing import Json, numbers
-from netbenefit_spark.report.patients import has_another_treat_all, models_share_patients
+from netbenefit_spark.report.patients import (
+    cohorts,
+    grouped_by,
+    has_another_treat_all,
+    models_share_patients,
+)
 from netbenefit_spark.report.theme import (
     PALETTE,
     VERDICTS,
@@ -59,7 +64,7 @@ def overall_data(analysis: Analysis, shown: Shown, figures: Grid, words: Wording
             "standardized": (1.04 * bottom / top, 1.04),
             "avoided": avoided_limits(columns["interventions_avoided"][:, seen]),
         },
-        "prevalence": round(prevalence, _DECIMALS),
+        "highestPrevalence": round(prevalence, _DECIMALS),
         "places": words.places,
         "events": words.events,
         "case": words.case,
@@ -95,7 +100,7 @@ def overall_data(analysis: Analysis, shown: Shown, figures: Grid, words: Wording
         "curves": [_packed(columns, m) for m in range(len(names))],
         "cohorts": [
             {"models": models, **_packed(_treat_all_columns(figures), models[0])}
-            for models in _cohorts(exact, figures)
+            for models in _with_one_treat_all(analysis, shown, exact)
         ],
         "pooled": options.pool
         and [_pooled(analysis, name, seen, prevalence, words) for name in names],
@@ -117,17 +122,14 @@ def picture_rows(analysis: Analysis, figures: Grid) -> pd.DataFrame:
     return pd.concat([models, *defaults], ignore_index=True)
 
 
-def _cohorts(exact: Grid, figures: Grid) -> list[list[int]]:
-    """Group the models that have one treat-all, since they were judged on the same patients."""
-    judged = np.flatnonzero(figures["rows"][0, :, 0] > 0).tolist()
-    lines, cohorts = {m: exact.isel(model=[m]).frame() for m in judged}, list[list[int]]()
-    for model in judged:
-        alike = [c for c in cohorts if not has_another_treat_all(lines[model], lines[c[0]])]
-        if alike:
-            alike[0].append(model)
-        else:
-            cohorts.append([model])
-    return cohorts
+def _with_one_treat_all(analysis: Analysis, shown: Shown, exact: Grid) -> list[list[int]]:
+    """Split each cohort of models further, if its models' bands of risk give other event rates."""
+
+    def are_alike(*models: int) -> bool:
+        return not has_another_treat_all(*(exact.isel(model=[m]).frame() for m in models))
+
+    each = ([m for m in cohort if not shown.too_few[0, m]] for cohort in cohorts(analysis))
+    return [group for cohort in each for group in grouped_by(are_alike, cohort)]
 
 
 def _patients(figures: Grid, shown: Shown, words: Wording) -> str:
@@ -158,7 +160,9 @@ def _model_columns(figures: Grid, exact: Grid, is_rounded: bool) -> dict[str, Fl
             "standardized_net_benefit": ratio(own["net_benefit"], own["prevalence"]),
             "standardized_net_benefit_low": np.minimum(*low),
             "standardized_net_benefit_high": np.maximum(*high).clip(max=1),
-            "interventions_avoided": avoided + 0 * columns["interventions_avoided"],
+            "interventions_avoided": np.where(
+                np.isnan(columns["interventions_avoided"]), np.nan, avoided
+            ),
         }
     return {name: np.where(own["rows"] > 0, values, np.nan) for name, values in columns.items()}
 

@@ -11,7 +11,7 @@ from netbenefit_spark.analysis.performance.summary import summary
 from netbenefit_spark.analysis.rounding_rule import RoundingRule
 from netbenefit_spark.arrays import Floats, ratio
 from netbenefit_spark.report.comparison import differences_by_stratum
-from netbenefit_spark.report.disclosure.figures import shown_calibration
+from netbenefit_spark.report.disclosure.figures import GAIN, shown_calibration
 from netbenefit_spark.report.disclosure.rates import to_the_grain
 from netbenefit_spark.report.packing import Json, numbers
 from netbenefit_spark.report.theme import benefit_limits, risk_limit
@@ -21,7 +21,6 @@ from netbenefit_spark.report.words.ranking import DIFFERENCE
 from netbenefit_spark.report.words.rules import limit_columns
 from netbenefit_spark.report.words.sentences import Wording, capitalized
 
-_GAIN = ["gain", "gain_low", "gain_high"]
 _BENEFIT = ["net_benefit", "net_benefit_low", "net_benefit_high", "treat_all"]
 _PREVALENCE = ["prevalence", "prevalence_low", "prevalence_high"]
 
@@ -32,7 +31,7 @@ def grouping_data(
     """`overall` comes from `overall_data`."""
     shown, figures, decimals = view.shown, view.figures, words.places + 2
     note, notes = pd.factorize(view.note.ravel())
-    columns = _GAIN if view.dated else _GAIN + _BENEFIT + limit_columns(words)
+    columns = GAIN if view.dated else GAIN + _BENEFIT + limit_columns(words)
     part: Json = {
         "columns": view.columns,
         "dated": view.dated,
@@ -57,13 +56,13 @@ def grouping_data(
     part["limits"] = numbers(_limits(view, overall), decimals)
     if view.allocation.calibration:
         part["calibration"] = _calibration(analysis, view, rule, decimals - 1)
-    # Figures that no four counts give are kept for one threshold, since many would undo rounding.
+    # These two are rounded from exact figures, which a series over thresholds would give back.
     if analysis.study.pairs:
         paired = differences_by_stratum(analysis, shown, figures, overall, words, rule.fewest)
         part |= {name: numbers(v, decimals) for name, v in zip(DIFFERENCE, paired, strict=True)}
     if view.columns == (analysis.options.pool,):
         shrunken = _shrunken(analysis, view, overall["thresholds"][overall["start"]], words)
-        part["shrunken"] = {n: numbers(v, decimals) for n, v in zip(_GAIN, shrunken, strict=True)}
+        part["shrunken"] = {n: numbers(v, decimals) for n, v in zip(GAIN, shrunken, strict=True)}
     return part
 
 
@@ -105,14 +104,14 @@ def _shrunken(analysis: Analysis, view: View, threshold: float, words: Wording) 
     sites, grain = analysis.pool().sites, view.figures["grain"][..., 0]
     table = sites[sites["threshold"] == threshold].set_index([analysis.options.pool, "model"])
     rows = table.reindex(list(product(view.shown.names, analysis.study.model_names)))
-    exact = rows[_GAIN].to_numpy(float).T.reshape(len(_GAIN), *grain.shape)
+    exact = rows[GAIN].to_numpy(float).T.reshape(len(GAIN), *grain.shape)
     return to_the_grain(exact, grain, words.resolution)
 
 
 def _calibration(analysis: Analysis, view: View, rule: RoundingRule, decimals: int) -> Json:
     """By (stratum, model, bin), with the proportion of each outcome that falls in the bin."""
     rounding = replace(view.shown.rounding, rule=rule)  # also in all patients
-    grid = shown_calibration(analysis, view.shown, rounding, view.units)
+    grid = shown_calibration(analysis, view.shown, rounding, view.units, 10.0**-decimals)
     edges = np.stack([grid["risk_from"][0], grid["risk_to"][0]], axis=-1)
     bins = [of_model[~np.isnan(of_model[:, 0])].tolist() for of_model in edges]
     width = max(map(len, bins))
@@ -133,5 +132,6 @@ def _calibration(analysis: Analysis, view: View, rule: RoundingRule, decimals: i
 
 
 def _shares(counts: Floats, rule: RoundingRule) -> Floats:
-    """Return each bin's share of the total. A small count, which is null, adds a little to that."""
-    return ratio(counts, np.nan_to_num(counts, nan=rule.limit / 4).sum(axis=-1, keepdims=True))
+    """Return each bin's share of the total. A hidden count is null, and mostly near 0."""
+    hidden = np.isnan(counts).sum(axis=-1, keepdims=True) * rule.limit / 4  # a guess at their sum
+    return ratio(counts, np.nansum(counts, axis=-1, keepdims=True) + hidden)

@@ -153,3 +153,27 @@ def test_the_picture_s_caption_has_no_small_count(make_rows, monkeypatch, tmp_pa
         table = rows.assign(ill=rows.ill.mask(rows.index < pending))
         nb.run(table, outcome="ill", models="a", thresholds=0.2, out=tmp_path / str(pending))
         assert len(drawn) == (pending == 3)  # and so not taken from curves.png
+
+
+def test_a_model_s_few_patients_are_not_described_in_the_header(make_rows):
+    rows = make_rows({"A": 200})
+    result = nb.run(rows.assign(a=rows.a[:5]), outcome="ill", models="a", thresholds=0.2)
+    assert "ill? 1 model" in visible(rendered(result))
+
+
+def test_models_that_lack_as_many_patients_but_not_the_same_are_rounded(make_rows):
+    rows = make_rows({"A": 2000})
+    well = rows.index[rows.ill == 0]
+    rows.loc[well[:3], "a"] = rows.loc[well[3:6], "b"] = np.nan
+    data = embedded(rendered(nb.run(rows, outcome="ill", models=["a", "b"], thresholds=0.2)))
+    assert list(data["groupings"][0]["rows"]) == [1995, 1995]
+    assert [cohort["models"] for cohort in data["cohorts"]] == [[0], [1]]
+
+
+def test_a_stratum_that_takes_in_as_many_events_as_it_has_shows_no_point(make_rows):
+    rows = make_rows({"A": 1200, "B": 1000}).assign(a=0.01)
+    rows["ill"] = (rows.index < 13) | (rows.index >= 2188)
+    result = nb.run(rows, outcome="ill", models="a", by="site", thresholds=0.005)
+    sites = embedded(rendered(result))["groupings"][1]
+    assert np.isnan([sites["prevalence"], sites["observedExpected"], sites["gain"]]).all()
+    assert sites["prevalence_low"][0] < 13 / 1200 < sites["prevalence_high"][0]

@@ -78,7 +78,7 @@ def test_the_verdict_and_the_cautions_need_no_script(make_rows):
     rows.loc[:29, "ill"] = np.nan
     text = visible(rendered(analysed(rows, own=0.3), event_name="deaths"))
     assert "Yes at a threshold of 30%" in text
-    assert f"is {100 * benefit(rows[30:], 'a', 0.3):.2f} deaths per 100 patients" in text
+    assert f"finding {100 * benefit(rows[30:], 'a', 0.3):.2f} more deaths in every 100" in text
     assert "Some rows were left out: about 27 with no outcome yet" in text
     assert "no recommendation" not in text
 
@@ -207,7 +207,7 @@ def test_a_marker_a_capacity_and_a_horizon_are_in_the_sentences(make_rows):
     result = Analysis(counts, Options(decision_threshold=0.2, capacity=0.5))
     text = visible(rendered(result, event_name="deaths"))
     assert f"alert at news {result.table('curves').cutoff[0]:g} or more" in text
-    assert "deaths within 1.5 years per 100 patients" in text
+    assert "more deaths within 1.5 years in every 100" in text
     assert "capacity for 50% of each group" in text
     tight = visible(rendered(Analysis(counts, Options(decision_threshold=0.2, capacity=0.05))))
     assert "The limit of 5% costs" in tight

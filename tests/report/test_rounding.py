@@ -1,5 +1,7 @@
 """Rounding does not mislead: the page's intervals hold those of the tables, in every design."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,7 +50,7 @@ def run(make_rows, **settings):
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_page_agrees_with_the_tables(make_rows, design):
     result = run(make_rows, **DESIGNS[design])
-    data = embedded(rendered(result))
+    data = embedded(page := rendered(result))
     sites, table = data["groupings"][1], result.curves.query("by == 'site'")
     assert {"large", "A", "B", "C"} <= {*sites["names"]} <= {*SIZES} - {"tiny"}
     order = pd.MultiIndex.from_product(
@@ -61,14 +63,19 @@ def test_the_page_agrees_with_the_tables(make_rows, design):
     for name in ("gain", "net_benefit"):
         exact, low, high = (table[name + end].to_numpy() for end in ("", "_low", "_high"))
         assert (np.isnan(sites[f"{name}_low"]) == np.isnan(low)).all()
-        assert not (sites[f"{name}_low"] > low + PRINTED).any()
-        assert not (sites[f"{name}_high"] < high - PRINTED).any()
+        assert not (sites[f"{name}_low"] > low + 1e-9).any()
+        assert not (sites[f"{name}_high"] < high - 1e-9).any()
         assert not (sites[name] * exact < 0).any()
     # A large stratum keeps its figures, and an interval that is not much wider.
     own, at = table.loc["A", "a", 0.1], order.get_loc(("A", "a", 0.1))
     width = own.gain_high - own.gain_low
     assert sites["gain"][at] == pytest.approx(own.gain, abs=0.3 * width)
     assert sites["gain_high"][at] - sites["gain_low"][at] < 2 * width
+    # The advice has the same figure as the stratum's table.
+    figure = "{:.2f} ({:.2f} to {:.2f})".format(
+        *(100 * sites[f"gain{e}"][at] for e in ("", "_low", "_high"))
+    )
+    assert figure.replace("-", "−") in re.search("<bdi>A</bdi></th><td class=.advice.*", page)[0]
 
 
 def test_calibration_holds_the_exact_intervals(make_rows):
@@ -84,8 +91,8 @@ def test_calibration_holds_the_exact_intervals(make_rows):
         point, low, high = (by_cell(bins, f"observed{e}", 2)[cell] for e in ("", "_low", "_high"))
         assert np.isnan(low) == (row.rows <= 12)
         assert np.isnan(point) == (min(row.events, row.rows - row.events) <= 12)
-        assert not low > row.observed_low + 5e-4
-        assert not high < row.observed_high - 5e-4
+        assert not low > row.observed_low + 1e-9
+        assert not high < row.observed_high - 1e-9
 
 
 def test_with_few_events_the_interval_stands_alone_beside_the_verdict_and_the_advice(make_rows):
@@ -130,3 +137,11 @@ def test_a_stratum_with_no_outcomes_keeps_its_name_if_it_is_large(make_rows):
     rows["ill"] = rows["ill"].where(rows.site.isin(["B", "C"]))
     result = nb.run(rows, outcome="ill", models="a", by="site", thresholds=0.2)
     assert embedded(rendered(result))["groupings"][1]["names"] == ["B", "C", "D"]
+
+
+def test_a_large_stratum_keeps_its_decision_where_the_live_model_scored_few(make_rows):
+    rows = make_rows({"A": 900, "B": 900})
+    rows["b"] = rows.b.where(rows.index < 905)
+    result = nb.run(rows, outcome="ill", models=["a", "b"], by="site", cost_ratio=9, in_use="b")
+    advice = re.search("<bdi>B</bdi></th><td class=.advice.*", rendered(result))[0]
+    assert visible(f"</style>{advice}").endswith("to show why––")

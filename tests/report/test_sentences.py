@@ -51,8 +51,8 @@ def test_a_loss_has_the_sign_and_the_digits_of_the_tables():
     said = verdicts.model_at(row, DEATHS._replace(level=0.9))
     assert said["answer"] == "No at a threshold of 10%"
     assert said["text"] == (
-        "Against treating everyone, it is a loss: its gain is −2.00 deaths per 100 patients "
-        "(90% interval −3.00 to −1.50)."
+        "Its gain over treating everyone is −2.00 per 100 patients (90% interval −3.00 to −1.50). "
+        "That is as bad as missing 2.00 more deaths in every 100."
     )
 
 

@@ -48,7 +48,7 @@ def method_cautions(context: Context, overall: Grid, rule: RoundingRule = EXACT)
     ]
     cautions += context.capacity.assumptions()
     cautions += [assumption for scale in context.scales for assumption in scale.assumptions()]
-    return [*cautions, *_silent_models(context)]
+    return [*cautions, *_silent_models(context, rule)]
 
 
 def _follow_up(study: Study, options: Options, overall: Grid, rule: RoundingRule) -> Iterator[str]:
@@ -80,7 +80,7 @@ def unequal_event_rates(overall: Grid) -> Iterator[str]:
             return
 
 
-def _silent_models(context: Context) -> Iterator[str]:
+def _silent_models(context: Context, rule: RoundingRule) -> Iterator[str]:
     """Warn of a model that flags no one. It ties with treat-none, so no verdict shows it."""
     if (threshold := context.options.threshold) is None:
         return
@@ -89,8 +89,9 @@ def _silent_models(context: Context) -> Iterator[str]:
             used = tally.rows(model_table(model))
             flagged = tally.rows_flagged(model, threshold)
             expected = used * flagged.sum() / max(used.sum(), 1)
-            if which := named(tally, (flagged == 0) & (expected >= NOTABLE)):
+            if which := named(tally, (flagged <= rule.limit) & (expected >= NOTABLE)):
                 yield (
                     f"At a threshold of {threshold * 100:.3g}%, {name} flags "
-                    f"nobody for {which}: check its scores there."
+                    f"{'hardly anybody' if rule.limit else 'nobody'} for {which}: check its "
+                    "scores there."
                 )

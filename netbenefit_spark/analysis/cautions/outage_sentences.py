@@ -12,7 +12,8 @@ _IF_KEPT = {
 }
 _WHY_UNMATCHED = {
     "matched events": (
-        "are filed under another day than their prediction, so --labels-partition hides them."
+        "are filed under another day than their prediction, and go uncounted: --labels-partition "
+        "hides them."
     ),
     "misspelt keys": (
         "match a prediction only if leading zeros, letter case and punctuation are ignored. "

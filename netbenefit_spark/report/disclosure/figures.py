@@ -14,12 +14,14 @@ from netbenefit_spark.analysis.grid import Grid
 from netbenefit_spark.analysis.performance.calibration import calibration
 from netbenefit_spark.analysis.rounding_rule import STEP
 from netbenefit_spark.arrays import Array, Bools, Floats, ratio
-from netbenefit_spark.report.disclosure.rates import Rate, Sample, to_the_grain
+from netbenefit_spark.report.disclosure.rates import Rate, Sample, outwards, to_the_grain
 from netbenefit_spark.report.disclosure.rounding import Rounded, Rounding
 from netbenefit_spark.report.disclosure.shown import Shown
 from netbenefit_spark.study.values.decision import odds
 
-TOO_FEW = "too few scored patients to show"
+GAIN = ["gain", "gain_low", "gain_high"]
+_TOO_FEW = "too few scored patients to show"
+_MOST_DISTORTION = 0.2001  # of the events: as much as when 18 shows as 15
 _KEPT = "verdict", "reason", "cutoff", "alert_when", "capacity_binds"
 _ESTIMATES = [f"{name}{end}" for name in ("net_benefit", "gain") for end in ("", "_low", "_high")]
 
@@ -33,10 +35,12 @@ class Units(NamedTuple):
     is_plain: Bools
 
     @classmethod
-    def of(cls, exact: Grid) -> "Units":
+    def of(cls, analysis: Analysis, shown: Shown) -> "Units":
+        """Take them at the lowest threshold, so that they are the same for any thresholds shown."""
+        exact = analysis.grid(estimates, shown.tally, analysis.context.thresholds[:1].tolist())
         weights = ratio(exact["n"], exact["rows"]), exact["event_weight"], exact["other_weight"]
-        n, events, others = (_coarse(np.fmin.reduce(w, axis=-1, keepdims=True)) for w in weights)
-        return cls(n, events, others, exact["is_plain"][..., :1])
+        n, events, others = map(_coarse, weights)
+        return cls(n, events, others, exact["is_plain"])
 
 
 class Figures(NamedTuple):
@@ -55,17 +59,19 @@ def shown_figures(
     would make meaningless. Further columns:
 
     - `found`, `needless`, `missed`: TP, FP and FN. `all_found`, `all_needless`: those of treat-all.
-    - `few_events`: the events are a small count, or else the non-events are.
+    - `few_events`: there are too few events, or too few non-events, for any point.
     - `grain`: six patients with the event, as a rate. 0 with no rounding; null with few events.
     """
     exact, rounding = analysis.grid(estimates, shown.tally, thresholds.tolist()), shown.rounding
-    units, share = Units.of(exact), analysis.context.capacity.treat_all_share
+    units, share = Units.of(analysis, shown), analysis.context.capacity.treat_all_share
     sample, events, totals = _rounded_cells(exact, rounding, units, analysis.study.silenced)
     w = np.array(list(map(odds, thresholds)))
     of_all = Sample(totals, (units.events, units.others), sample.n, units.is_plain)
     treat_all = of_all.rate({0: share, 1: -share * w}, 0)
     prevalence = of_all._replace(cells=[events]).rate({0: 1}, 0)
-    few_events = events.is_small | totals[1].is_small
+    # A host with few events of its own would seem to have twice as many.
+    is_distorted = np.abs(events.shown - exact["events"][..., :1]) > _MOST_DISTORTION * events.shown
+    few_events = events.is_small | totals[1].is_small | (is_distorted & bool(shown.rule.limit))
     grain = np.where(few_events, np.nan, ratio(STEP * units.events, sample.n.shown))
     grain = grain if shown.rule.limit else np.zeros(grain.shape)
     tp, fp, *_ = sample.cells
@@ -90,7 +96,8 @@ def shown_figures(
     if shown.rule.limit:
         for name, rate in _net_benefit_and_gain(analysis, exact, sample, of_all, w).items():
             point = np.where(few_events, np.nan, rate.point(exact[name], resolution))
-            columns |= {name: point, f"{name}_low": rate.low, f"{name}_high": rate.high}
+            low, high = outwards(rate.low, rate.high, resolution)
+            columns |= {name: point, f"{name}_low": low, f"{name}_high": high}
     if "capacity_cost" in exact.columns:
         cost = np.stack([exact["capacity_cost"]] * 3)
         columns["capacity_cost"] = to_the_grain(cost, grain, resolution)[0]
@@ -100,7 +107,7 @@ def shown_figures(
     columns["rows"] = np.where(no_rows, 0, columns["rows"])
     columns |= {name: exact[name] for name in _KEPT if name in exact.columns}
     columns["verdict"] = np.where(too_few, np.array(None), exact["verdict"])
-    columns["reason"] = np.where(too_few, np.array(TOO_FEW, object), exact["reason"])
+    columns["reason"] = np.where(too_few, np.array(_TOO_FEW, object), exact["reason"])
     columns["few_events"] = few_events & ~no_rows
     # A count that is known to be 0 would narrow down the counts of the other strata.
     columns["flags_nobody"] = exact["flags_nobody"] & (not shown.rule.limit)
@@ -139,7 +146,7 @@ def _net_benefit_and_gain(
     z, z_of_two = -special.ndtri([tail, tail / 2])
 
     def lead(coefficients: dict[int, Array | float], z: Array | float) -> Rate:
-        rate = sample.rate(coefficients, z).less(harm + optimism, of_high=harm)
+        rate = sample.rate(coefficients, z).charged(harm + optimism, of_high=harm)
         if analysis.study.silenced:  # a patient-day can have any number of alerts
             return rate
         lowest = -np.maximum(w, 1) - harm - optimism
@@ -164,7 +171,9 @@ def _net_benefit_and_gain(
     }
 
 
-def shown_calibration(analysis: Analysis, shown: Shown, rounding: Rounding, units: Units) -> Grid:
+def shown_calibration(
+    analysis: Analysis, shown: Shown, rounding: Rounding, units: Units, resolution: float
+) -> Grid:
     """Return the listed strata by (stratum, model, bin), with the `others` beside the `events`.
 
     A bin with few rows has no figures, since its mean score would be that of a patient or two.
@@ -179,7 +188,7 @@ def shown_calibration(analysis: Analysis, shown: Shown, rounding: Rounding, unit
         sample = Sample([cases], [units.events], size, units.is_plain)
         rate = sample.rate({0: 1}, z).holding(low, high)
         observed = np.where(cases.is_small | others.is_small, np.nan, rate.value)
-        low, high = rate.low.clip(0), rate.high.clip(max=1)
+        low, high = outwards(rate.low.clip(0), rate.high.clip(max=1), resolution)
     risks = {"observed": observed, "observed_low": low, "observed_high": high}
     has_many = ~rounding.of(exact["rows"]).is_small
     columns = {

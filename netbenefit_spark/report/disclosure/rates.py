@@ -22,7 +22,7 @@ class Rate(NamedTuple):
     high: Floats
     has_small: Bools  # whether the value rests on a small count
 
-    def less(self, cost: Floats, of_high: Floats) -> "Rate":
+    def charged(self, cost: Floats, of_high: Floats) -> "Rate":
         low, least, value, most = (end - cost for end in self[:4])
         return Rate(low, least, value, most, self.high - of_high, self.has_small)
 
@@ -67,7 +67,8 @@ class Sample(NamedTuple):
         (least, down), (most, up) = (self._extreme(coefficients, side, z) for side in (-1, 1))
         # The cells share n, which takes this much from the variance of independent counts.
         shared = self.is_plain * z**2 * ratio(np.clip(0, least, most) ** 2, self.n.high)
-        # Elsewhere `holding` finds the width. It would tell a small count, so that needs a floor.
+        # In other designs `holding` takes the width from the exact interval. An exact width would
+        # give a small count away, so this formula sets a floor there too.
         has_small = reduce(np.logical_or, (self.cells[cell].is_small for cell in coefficients))
         has_floor = self.is_plain | has_small
         down, up = (has_floor * np.sqrt((squares - shared).clip(0)) for squares in (down, up))
@@ -99,8 +100,15 @@ def to_the_grain(estimate: Floats, grain: Floats, resolution: float) -> Floats:
     """
     value, low, high = ratio(estimate, grain)
     point = np.where((np.abs(value) >= 1) | (grain < resolution), np.rint(value), np.nan)
-    rounded = np.stack([point, np.floor(low), np.ceil(high)]) * grain
+    limits = outwards(np.floor(low) * grain, np.ceil(high) * grain, resolution)
+    rounded = np.stack([point * grain, *limits])
     return np.where((grain == 0) | (estimate == 0).all(axis=0), estimate, rounded)
+
+
+def outwards(low: Floats, high: Floats, resolution: float) -> tuple[Floats, Floats]:
+    """Round limits to the digits that are printed, so that printing cannot narrow an interval."""
+    below, above = (np.round(end / resolution, 6) for end in (low, high))
+    return np.floor(below) * resolution, np.ceil(above) * resolution
 
 
 def _on_the_ladder(distance: Floats) -> Floats:

@@ -29,8 +29,8 @@ class Rounded(NamedTuple):
         ends = self.low - part.high, self.shown - part.shown, self.high - part.low
         return Rounded(*ends, np.array(False))
 
-    def unless(self, where: Bools, other: "Rounded") -> "Rounded":
-        return Rounded(*(np.where(where, *pair) for pair in zip(other, self, strict=True)))
+    def where(self, holds: Bools, elsewhere: "Rounded") -> "Rounded":
+        return Rounded(*(np.where(holds, *pair) for pair in zip(self, elsewhere, strict=True)))
 
     @property
     def unless_small(self) -> Floats:
@@ -53,7 +53,7 @@ class Rounding:
     rule: RoundingRule
     siblings: tuple[Siblings, ...]  # those with one parent, and then the whole grouping
     has_rows: Bools
-    too_few: Bools  # patients. Every count there is small, however many rows the patients have
+    too_few: Bools  # where patients are too few to show. All counts there are taken as small
 
     def of(self, counts: Array, unit: Floats | float = 1) -> Rounded:
         """`unit` is what one patient adds to the count: more than 1 with weights or many rows."""
@@ -80,8 +80,8 @@ class Rounding:
         )
         first_is_smaller = is_small[0] | (~is_small[1] & (first.shown <= second.shown))
         return (
-            first.unless(~first_is_smaller, whole.less(second)),
-            second.unless(first_is_smaller & ~is_small[1], whole.less(first)),
+            first.where(first_is_smaller, whole.less(second)),
+            second.where(~first_is_smaller | is_small[1], whole.less(first)),
         )
 
     def _is_small(self, counts: Array, unit: Floats | float) -> Bools:
@@ -90,7 +90,12 @@ class Rounding:
     def _hosting(
         self, counts: Array, unit: Floats | float, less: Floats | float, most_less: Floats | float
     ) -> Rounded:
-        """Hosts also give up an amount, `less`, of which a reader knows only `most_less`."""
+        """Round the counts, after hosts have taken in their siblings' small counts.
+
+        A host with 100 that takes in 4 shows 105. A reader knows only that 0 to 12 were taken in,
+        so the host's own count lies between 90 and 108. In the same way, a host first subtracts
+        `less`, of which a reader knows only the upper bound, `most_less`.
+        """
         is_small = self._is_small(counts, unit)
         more, most_more = self._taken_in(counts, unit, is_small)
         shown = self.rule.rounded(counts + more - less, unit)
@@ -100,7 +105,7 @@ class Rounding:
         )
         reach = np.where(shown == limit / 2, limit / 2, half_step)
         large = Rounded(shown - reach - most_more, shown, shown + reach + most_less, is_small)
-        return large.unless(is_small, Rounded(0 * limit, limit / 2, limit, is_small))
+        return Rounded(0 * limit, limit / 2, limit, is_small).where(is_small, large)
 
     def _taken_in(
         self, counts: Array, unit: Floats | float, is_small: Bools

@@ -36,7 +36,7 @@ class Shown:
         return [", ".join(key) or "All patients" for key in self.keys]
 
     @property
-    def has_small(self) -> bool:
+    def has_unlisted(self) -> bool:
         return len(self.listed) < len(self.tally.keys)
 
     @property
@@ -45,7 +45,7 @@ class Shown:
 
 
 def shown_groupings(analysis: Analysis, rule: RoundingRule) -> list[Shown]:
-    """Return each grouping, starting with that of all patients. None if the study is too small."""
+    """Return each grouping, starting with all patients. The list is empty for too small a study."""
     overall, *others = analysis.tallies
     # Two models' exact figures would differ by just the patients that one of the models lacks.
     first = shown_of(analysis, overall, rule, exact=models_share_patients(analysis))

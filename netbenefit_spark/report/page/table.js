@@ -26,7 +26,7 @@ function columnsOf(grouping) {
     figure("Net benefit", grouping.net_benefit, ofCell, per100),
     figure(capital(data.unit), grouping.rows, ofModel, rounded),
     grouping.capacity_cost && figure("Capacity's cost", grouping.capacity_cost, ofCell, per100),
-    grouping.leftOut.some(Boolean) && figure(LEFT_OUT, grouping.leftOut, ofModel, rounded),
+    grouping.leftOut.some((rows) => rows > data.smallCount) && figure(LEFT_OUT, grouping.leftOut, ofModel, rounded),
     { ...figure(EVENT_RATE, grouping.prevalence, ofModel), text: (s) => eventRateOf(grouping, ofModel(s)) },
     grouping.auroc.some(Number.isFinite) && figure("AUROC", grouping.auroc, ofModel, twoPlaces),
     grouping.observedExpected.some(Number.isFinite) &&

@@ -89,6 +89,7 @@ def _what_to_do(analysis: Analysis, words: Wording) -> list[str]:
         f"The decisions table has {len(rows) - _MOST_CHANGES:,} more changes."
         * (len(rows) > _MOST_CHANGES),
         f"Following this would gain the network {advised['total']}." * bool(advised["total"]),
+        advised["whose"] * bool(rows),
         advised["caution"],
         "That is against using no model. If one is live, name it with --in-use."
         * advised["none_in_use"],

@@ -22,6 +22,7 @@ from netbenefit_spark.report.words.rules import advised_rule, is_limited
 from netbenefit_spark.report.words.sentences import (
     Row,
     Wording,
+    about,
     capitalized,
     per_100,
     some_of,
@@ -141,10 +142,11 @@ def network_gain(strata: pd.DataFrame, overall: Row, words: Wording) -> str:
         return ""
     # Where strata have different models, together they have more patients than any one model.
     n, rows = max((overall.n, overall.rows), (strata["n"].sum(), strata["rows"].sum()))
-    rate, amount = worth.sum() / n, "more than" if worth.isna().any() else "as much as"
+    rate = worth.sum() / n
     events = rate * rows
-    in_all = f", or about {float(f'{events:.2g}'):,.10g} in all" * words.counts_cases
+    in_all = f", or {about(events)} in all" * words.counts_cases
+    partly = ", without the groups that have too few events to tell" * bool(worth.isna().any())
     return (
-        f"{amount} finding {per_100(rate)} more {words.events} per 100 {words.rows} with no "
-        f"needless intervention{in_all}"
+        f"as much as finding {per_100(rate)} more {words.events} per 100 {words.rows} with no "
+        f"needless intervention{in_all}{partly}"
     )

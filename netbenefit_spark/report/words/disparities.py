@@ -11,7 +11,7 @@ from netbenefit_spark.analysis.decisions.actions import CREDIBLY_BETTER
 from netbenefit_spark.analysis.disparities.table import compared_within
 from netbenefit_spark.analysis.rounding_rule import RoundingRule
 from netbenefit_spark.report.words import advice
-from netbenefit_spark.report.words.sentences import Row, Wording
+from netbenefit_spark.report.words.sentences import Row, Wording, about
 from netbenefit_spark.study.study import Grouping
 
 _MOST_NAMED = 3
@@ -69,11 +69,11 @@ def _sentence(row: Row, rest: str, words: Wording, rule: RoundingRule) -> str:
         said += f" ({row.observed_expected_ratio * own / others:.2g} times)"
     number = row.cases_missed if too_low else row.needless_interventions
     if number >= 1:
-        about = rule.said(number) if rule.limit else f"about {float(f'{number:.2g}'):,.0f}"
+        amount = rule.said(number) if rule.is_small(number) else about(float(rule.rounded(number)))
         harm = (
             f"{words.events} were missed" if too_low else "needless interventions were called for"
         )
-        said += f", so {about if number >= 2 or rule.limit else 'a few'} {harm}"
+        said += f", so {amount} {harm}"
     found = events * [row.sensitivity, row.sensitivity - row.sensitivity_difference]
     if np.isnan(found).any() or rule.is_small(np.minimum(found, events - found)).any():
         return f"{said}."

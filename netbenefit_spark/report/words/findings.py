@@ -82,7 +82,7 @@ def tally(view: View, model: int, position: int) -> str:
         f"At {at}, of {groups}: {verdicts_counted(view, model, position)}.",
         "Uncertain means that the data cannot tell." * (UNCERTAIN in verdict),
         _SUSPECT * (SUSPECT in verdict),
-        _NOT_JUDGED * view.shown.has_small,
+        _NOT_JUDGED * view.shown.has_unlisted,
     ]
     return " ".join(filter(None, said))
 

@@ -78,6 +78,8 @@ def ranking(study: Study, pairs: Pairs, rows: Array, verdicts: Array, words: Wor
     else:
         among = "Of the models that scored the same patients, " * bool(apart)
         headline = among + _lead(names, pairs, ranked, versus)
+        if any(pairs.rows[model, versus] < max(rows[ranked]) for model in {*ranked} - {versus}):
+            headline += " That is on the patients that they share."
         if verdicts[best] != "useful":
             headline += f" But it is not shown to beat both {words.defaults.both}."
         if study.silenced and study.models:

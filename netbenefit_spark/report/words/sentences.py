@@ -41,6 +41,11 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def about(estimate: float) -> str:
+    """Two significant digits, for a number of cases that is only an estimate."""
+    return f"about {float(f'{estimate:.2g}'):,.10g}"
+
+
 def some_of(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 

@@ -57,13 +57,15 @@ def _gain(curve: Row, words: Wording) -> str:
     default = words.defaults.treating_all if curve.against_all else words.defaults.treating_none
     if curve.gain == 0:
         return f"It does no better than {default}."
-    if curve.gain < 0:
-        return f"Against {default}, it is a loss: its gain is {_amount(curve, words)}."
-    return f"Its gain over {default} is {_amount(curve, words)}."
-
-
-def _amount(curve: Row, words: Wording) -> str:
-    return words.amount(curve.gain, curve.gain_low, curve.gain_high)
+    if math.isnan(curve.gain):
+        span = words.amount(curve.gain, curve.gain_low, curve.gain_high)
+        return f"Its gain over {default} is {span}."
+    worth = "as good as finding" if curve.gain > 0 else "as bad as missing"
+    return (
+        f"Its gain over {default} is {words.figure(curve.gain)} per 100 {words.rows}"
+        f"{words.interval(curve.gain_low, curve.gain_high)}. That is {worth} "
+        f"{words.figure(abs(curve.gain))} more {words.events}{words.horizon} in every 100."
+    )
 
 
 def new_site_at(pooled: Row, words: Wording) -> str:
