@@ -22,7 +22,8 @@ from benchmarks.workload import (
     target,
 )
 
-FLAGS = ["--outcome", "outcome", *(f"--model={model}" for model in MODELS), "--engine", "local"]
+FLAGS = [*(f"--model={model}" for model in MODELS), "--engine", "local"]
+BINARY = ["--outcome", "outcome"]
 
 
 def command(name: str, *arguments: str, status: int = 0) -> float:
@@ -41,7 +42,7 @@ def days() -> None:
             pq.write_table(rows(day, 100_000), partition / "part-0.parquet")
 
     by = ["--by", ",".join(STRATA), "--date", "day", "--period", "day", "--cost-ratio", "9"]
-    peak = command("500 strata x 90 days x 3 models", table("days", write), *FLAGS, *by)
+    peak = command("500 strata x 90 days x 3 models", table("days", write), *FLAGS, *BINARY, *by)
     target("Its peak, GB", peak, at_most=2)
 
 
@@ -54,7 +55,7 @@ def refusal() -> None:
 
     timed = ["--outcome", "status", "--time", "days", "--horizon", "1000"]
     many = [f"--model=m{number}={MODELS[number % 3]}" for number in range(27)]
-    for name, more in (("3 models, time to event", timed), ("30 models", many)):
+    for name, more in (("3 models, time to event", timed), ("30 models", BINARY + many)):
         peak = command(
             f"Refusing {name}", table("cells", write), *FLAGS, "--by", "ward", *more, status=1
         )

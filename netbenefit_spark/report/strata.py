@@ -116,13 +116,12 @@ def _calibration(analysis: Analysis, view: View, rule: RoundingRule, decimals: i
     bins = [of_model[~np.isnan(of_model[:, 0])].tolist() for of_model in edges]
     width = max(map(len, bins))
     columns = {name: values[..., :width] for name, values in grid.columns.items()}
-    observed = np.where(
-        np.isnan(columns["observed"]), columns["observed_high"], columns["observed"]
-    )
     return {
         "width": width,
         "bins": bins,
-        "top": numbers(risk_limit(np.concatenate([columns["predicted"], observed], -1)), decimals),
+        "top": numbers(
+            risk_limit(np.concatenate([columns["predicted"], columns["observed"]], -1)), decimals
+        ),
         **{
             name: numbers(columns[name], decimals)
             for name in ("predicted", "observed", "observed_low", "observed_high")

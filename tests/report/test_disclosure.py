@@ -49,7 +49,7 @@ def guess(page, whole, parts):
 
 
 @pytest.mark.slow_after(1)
-@pytest.mark.parametrize("patients", [10, 200], ids=["not listed", "listed"])
+@pytest.mark.parametrize("patients", [10, 200, 5000], ids=["not listed", "listed", "the largest"])
 @pytest.mark.parametrize(
     ("by", "whole", "parts"), [(["site"], "All patients", "ABC"), (["site", "north"], "true", "C")]
 )

@@ -2,8 +2,8 @@
 
 A total is exact and the strata add up to it. Over many thresholds, the rounding errors of the
 large strata would average out, and leave the exact count of a lone small stratum. So where the
-small counts among some siblings are small even together, the largest sibling, the host, takes them
-in before its own count is rounded.
+small counts among some siblings are small even together, a host takes them in before its own
+count is rounded. The host is the sibling with most rows, of those whose count is not small.
 
 All arrays are by (stratum, model, threshold or bin), or broadcast to that.
 """
@@ -37,22 +37,12 @@ class Rounded(NamedTuple):
         return np.where(self.is_small, np.nan, self.shown)
 
 
-class Siblings(NamedTuple):
-    family: Ints  # by stratum, numbered from 0
-    is_host: Bools
-
-    @classmethod
-    def of(cls, family: Ints, rows: Array) -> "Siblings":
-        """The host of a family is, for each model, the stratum with most `rows`."""
-        ranks = rows.argsort(axis=0, kind="stable").argsort(axis=0)
-        return cls(family, ranks == _by_family(np.maximum, ranks, family))
-
-
 @dataclass(frozen=True)
 class Rounding:
     rule: RoundingRule
-    siblings: tuple[Siblings, ...]  # those with one parent, and then the whole grouping
-    has_rows: Bools
+    # By stratum, numbered from 0: the strata with one parent, and then the whole grouping as one.
+    families: tuple[Ints, ...]
+    rows: Array
     too_few: Bools  # where patients are too few to show. All counts there are taken as small
 
     def of(self, counts: Array, unit: Floats | float = 1) -> Rounded:
@@ -112,11 +102,13 @@ class Rounding:
     ) -> tuple[Floats, Floats]:
         """Return the small counts that each host takes in, and the most that they could be."""
         taken, most = np.zeros((2, *is_small.shape))
-        waiting = is_small & (self.has_rows | (counts != 0))
-        for family, is_host in self.siblings if waiting.any() else ():
+        waiting = is_small & ((self.rows > 0) | (counts != 0))
+        ranks = np.where(is_small, -1, self.rows.argsort(axis=0, kind="stable").argsort(axis=0))
+        for family in self.families if waiting.any() else ():
+            highest = _by_family(np.maximum, ranks, family)
+            is_host, has_a_host = ranks == highest, highest >= 0
             amounts = np.where(waiting, np.nan_to_num(counts), 0)
             together = _by_family(np.add, amounts / unit, family)
-            has_a_host = _by_family(np.logical_or, is_host & ~is_small, family)
             moves = has_a_host & self.rule.is_small(together)
             heaviest = _by_family(np.maximum, waiting * unit, family)
             taken += (is_host & moves) * _by_family(np.add, amounts, family)

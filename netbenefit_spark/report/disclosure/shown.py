@@ -16,7 +16,7 @@ from netbenefit_spark.arrays import Bools, Floats, Ints
 from netbenefit_spark.counts.tables import model_table
 from netbenefit_spark.counts.tally import Key, Tally
 from netbenefit_spark.report.disclosure.families import families
-from netbenefit_spark.report.disclosure.rounding import Rounding, Siblings
+from netbenefit_spark.report.disclosure.rounding import Rounding
 from netbenefit_spark.report.patients import models_share_patients
 
 
@@ -60,11 +60,8 @@ def shown_of(analysis: Analysis, tally: Tally, rule: RoundingRule, exact: bool =
     listed = (patients >= fewest) | ((patients == 0) & (tally.rows_excluded() >= fewest))
     scored, rows = _patients(tally, tables), np.column_stack(list(map(tally.rows, tables)))
     too_few = (scored > 0) & (scored < fewest)
-    siblings = tuple(
-        Siblings.of(family, (rows * ~too_few)[..., None])
-        for family in (families(analysis.analysed, tally), np.zeros(len(rows), np.int64))
-    )
-    rounding = Rounding(EXACT if exact else rule, siblings, rows[..., None] > 0, too_few[..., None])
+    siblings = families(analysis.analysed, tally), np.zeros(len(rows), np.int64)
+    rounding = Rounding(EXACT if exact else rule, siblings, rows[..., None], too_few[..., None])
     return Shown(tally, np.flatnonzero(listed), too_few, rounding)
 
 
