@@ -192,8 +192,10 @@ def test_the_pooled_sites_get_the_instructions_though_they_were_counted_by_race(
     result = nb.run(
         table, outcome="y", models="p", by="site,race", pool="site", thresholds=0.1, cost_ratio=9
     )
-    assert "What to do by site: recalibrate in 5. S0" in said(result)
-    assert not re.search("/[AB]: ", said(result))
+    assert "What to do by site: recalibrate in 5. site Gain now Gain after What to do S" in said(
+        result
+    )
+    assert not re.search("S[0-9], [AB] ", said(result))
 
 
 def test_models_of_different_patients_are_not_ranked():

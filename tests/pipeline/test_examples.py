@@ -31,10 +31,9 @@ def test_the_stroke_trial(spark, netbenefit, data):
     )
     assert ran.status == 0
     assert "Rows: 19,433 used, 2 left out." in ran.out
-    assert (
-        "as good as finding 4.1 deaths per 100 patients with no needless intervention"
-        in " ".join(ran.out.split())
-    )
+    assert "Outcome: dead_14d, in 9.16% of 19,433 patients" in ran.out
+    assert "useful 4.07 (3.72 to 4.44)" in " ".join(ran.out.split())
+    assert "in deaths per 100 patients" in ran.out
     files = contents("out")
     manifest = json.loads(files.pop("manifest.json"))
     assert {*files, "manifest.json"} == ALWAYS | {

@@ -87,6 +87,8 @@ def assert_same_table(release, found, expected):
         return
     if "estimator" in found and "brier" in found:  # since 0.3.0, time to event has a Brier score
         expected = expected.drop(columns=[*expected.filter(like="brier"), "reason"])
+    if "capacity_binds" in expected and "interventions_avoided" in expected:  # see the changelog
+        expected = expected.assign(interventions_avoided=float("nan"))
     assert_holds(found, expected.drop(columns="evpi", errors="ignore"))
     if "evpi" in expected:  # a mean of random draws, which may be taken in single precision
         assert list(found.evpi) == pytest.approx(list(expected.evpi), abs=1e-7, nan_ok=True)

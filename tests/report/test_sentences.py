@@ -81,3 +81,9 @@ def test_every_reason_keeps_its_cause_for_the_committee(reason):
 @pytest.mark.parametrize(("chance", "text"), [(0.004, "under 1%"), (0.5, "50%"), (1, "over 99%")])
 def test_no_chance_is_called_certain(chance, text):
     assert sentences.chance(chance) == text
+
+
+@pytest.mark.parametrize("remedy", ["--labels-partition hides them.", "give --as-of. Or --event."])
+def test_a_finding_stays_wherever_the_flag_stands_after_it(remedy):
+    said = DEATHS._replace(for_analyst=False).plain(f"Data outage: events are lost: {remedy}")
+    assert said == "Data outage: events are lost."

@@ -51,7 +51,7 @@ def test_it_is_quiet_listens_on_loopback_only_and_leaves_only_its_results(java, 
         addresses |= listening(process)
         time.sleep(0.2)
     out, err = process.communicate()
-    assert (process.returncode, out.splitlines()[0]) == (0, "Rows: 400 used, 0 left out.")
+    assert (process.returncode, out.splitlines()[1]) == (0, "Rows: 400 used, 0 left out.")
     steps = [
         "Starting Spark",
         "Planning",

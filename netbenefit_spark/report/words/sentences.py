@@ -17,7 +17,7 @@ from netbenefit_spark.study.values.decision import cost_ratio_from_threshold
 
 Row = Any  # a record of one of the tables
 
-_COMMAND = re.compile(r"\s--[a-z]{2}|netbenefit check")
+_COMMAND = re.compile(r"(?<= )--[a-z]{2}|netbenefit check")
 _ROUNDING = 1e-13  # what floats leave of a rate that is really 0
 
 
