@@ -87,3 +87,10 @@ def test_no_chance_is_called_certain(chance, text):
 def test_a_finding_stays_wherever_the_flag_stands_after_it(remedy):
     said = DEATHS._replace(for_analyst=False).plain(f"Data outage: events are lost: {remedy}")
     assert said == "Data outage: events are lost."
+
+
+@pytest.mark.parametrize("name", ["--none--", "North --closed", "--time--", "--by-night"])
+def test_a_name_that_looks_like_a_flag_stays_in_its_finding(name):
+    finding = f"Data outage: No rows arrived for ward {name} on 2025-01-01."
+    said = DEATHS._replace(for_analyst=False).plain(f"{finding} Or give --no-data-checks.")
+    assert said == finding

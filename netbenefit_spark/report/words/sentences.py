@@ -11,13 +11,22 @@ from netbenefit_spark.analysis.analysis import Analysis
 from netbenefit_spark.analysis.scales.scale import Scale
 from netbenefit_spark.counts.counts import Counts
 from netbenefit_spark.counts.row_counts import Reason
+from netbenefit_spark.study.inputs import Dates, Execution, Inputs
+from netbenefit_spark.study.options import Options
 from netbenefit_spark.study.policies import CASE, PATIENT_DAYS, Defaults
+from netbenefit_spark.study.settings import settings_of
 from netbenefit_spark.study.study import Study
 from netbenefit_spark.study.values.decision import cost_ratio_from_threshold
 
 Row = Any  # a record of one of the tables
 
-_COMMAND = re.compile(r"(?<= )--[a-z]{2}|netbenefit check")
+# Only real flags, since a stratum may have a name such as "--none--".
+_FLAGS = "|".join(
+    setting.flag.removeprefix("--")
+    for group in (Study, Options, Inputs, Dates, Execution)
+    for setting in settings_of(group).values()
+)
+_COMMAND = re.compile(rf"(?<= )--(no-)?({_FLAGS})(?![\w-])|netbenefit check")
 _ROUNDING = 1e-13  # what floats leave of a rate that is really 0
 
 
