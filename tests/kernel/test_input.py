@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 
 import netbenefit_spark as nb
 from netbenefit_spark.counts.id_histogram import bucket_of
+from netbenefit_spark.counts.sparse import accumulator
+from netbenefit_spark.kernel.filling import filler
 from netbenefit_spark.kernel.values.id_hashes import hashes
 from netbenefit_spark.study import limits
 from tests.tables import BINARY, random_table, row_at, rows
@@ -215,6 +218,17 @@ def test_too_many_cells_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "CELLS", 500)
     with pytest.raises(nb.InputError, match='more than 500 cells.*by="sex,site"'):
         nb.count(random_table(0), **BINARY)
+
+
+def test_many_models_are_refused_before_one_batch_has_filled_every_pair(monkeypatch):
+    monkeypatch.setattr(limits, "CELLS", 500)
+    monkeypatch.setattr(accumulator, "DENSE_CELLS", 0)
+    monkeypatch.setattr(accumulator, "_PENDING_ROWS", 0)
+    monkeypatch.setattr(filler, "count_pair", counted := Mock(wraps=filler.count_pair))
+    scores = pd.DataFrame(np.random.default_rng(0).random((200, 20))).add_prefix("m")
+    with pytest.raises(nb.InputError, match="more than 500 cells"):
+        nb.count(scores.assign(y=1), outcome="y", models=list(scores))
+    assert 0 < counted.call_count < 20 * 19 / 2
 
 
 def test_patient_groups_are_fixed_even_and_the_same_for_numbers_and_text():

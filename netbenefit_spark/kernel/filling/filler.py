@@ -45,6 +45,7 @@ from netbenefit_spark.study.study import PATIENT_GROUPS, Study
 
 BATCH_ROWS = 1 << 18
 _FULL_TABLES = 12  # with more tables than this, each one's memory allowance shrinks in proportion
+_PAIRS_BETWEEN_CHECKS = 32  # with hundreds of pairs, one batch can add twice the limit on cells
 
 _Strata = dict[TallyBuilder, Ints]  # the number of the stratum of each combination in a batch
 
@@ -81,7 +82,7 @@ class Filler:
             self._count_usable(rows, block, targets)
             if days:
                 days.add(block, targets.overall.status, self.study.model_names)
-            self._check_size(sum(builder.sorted_cells for builder in self._builders))
+            self._check_cells()
 
     def add_alerts(
         self, rows: Rows | None, past: Rows | None, ahead: Rows | None, earlier: Tails
@@ -115,7 +116,7 @@ class Filler:
 
         counter = AlertCounter(study, Timeline(study, rows, past, ahead), earlier, placers, locate)
         counter.count(self._builders)
-        self._check_size(sum(builder.sorted_cells for builder in self._builders))
+        self._check_cells()
         return counter.tails
 
     def tallies(self) -> Tallies:
@@ -147,6 +148,9 @@ class Filler:
     def _check_size(self, cells: int) -> None:
         strata = sum(len(builder.strata) for builder in self._builders)
         check_size(self.study, strata, len(self._times), cells)
+
+    def _check_cells(self) -> None:
+        self._check_size(sum(builder.sorted_cells for builder in self._builders))
 
     def _make_room(self) -> None:
         self._check_size(0)
@@ -200,8 +204,10 @@ class Filler:
                 if bucket.min() == NO_SCORE:
                     is_unscored = (bucket == NO_SCORE) & ~block.absent.get(model, np.False_)
                     places.add(unscored_table, (name,), targets.per_row, _only(is_unscored))
-            for pair in self._overlapping:
+            for done, pair in enumerate(self._overlapping, 1):
                 count_pair(places, pair, buckets, targets.per_row)
+                if done % _PAIRS_BETWEEN_CHECKS == 0:
+                    self._check_cells()
         if self.study.label_key and rows.patient_hash is not None:
             bucket, period = (
                 histogram_buckets(rows.patient_hash[block.rows]),
