@@ -214,6 +214,20 @@ def test_where_the_live_model_is_not_in_use_none_is():
     assert "wait for more data" not in said(result)
 
 
+@pytest.mark.parametrize(("scored", "live"), [(1, None), (4, None), (19, None), (60, "a")])
+@pytest.mark.parametrize("long", [False, True])
+def test_a_few_stray_scores_do_not_make_a_model_live(scored, live, long):
+    table, study = network(2, 3000).assign(id=range(6000)), {"models": ["a", "p"]}
+    table["a"] = table.p.where(table.id < 3000 + scored)
+    if long:
+        table = table.melt(["id", "site", "y"], ["a", "p"], "model", "score").dropna()
+        study = {"models": "score", "model_column": "model"}
+    row = decided(table, study, in_use="a", missing_score="drop").loc["S01"]
+    assert row.in_use == live
+    if not live:
+        assert (row.action, row.model, row.rows) == ("adopt", "p", 3000)
+
+
 def test_an_unknown_live_model_is_refused():
     with pytest.raises(nb.UsageError, match='the study has no model "q"'):
         decided(network(1, 100), in_use="q")

@@ -22,6 +22,8 @@ from netbenefit_spark.counts.tally import Tally
 from netbenefit_spark.study.names import TREAT_ALL, TREAT_NONE
 
 SAME_PATIENTS = 0.8  # the share of a model's rows that another must have, to take its place
+# Under both limits, a model's rows in a stratum are strays, such as test records or transfers.
+_STRAY_ROWS, _STRAY_SHARE = 20, 0.01
 _OF_THE_RULE = "cutoff", "alert_when", "intercept", "slope", "capacity_binds"
 _ENDS = "", "_low", "_high"
 
@@ -117,7 +119,10 @@ def _is_proven(remedies: Grid, stretch: float) -> Bools:
 def _anchors(context: Context, own: dict[str, Array]) -> tuple[Bools, Ints]:
     names, in_use = context.study.model_names, context.options.model_in_use(context.study)
     live = names.index(in_use) if in_use in names else 0
-    is_live = (own["reason"][:, live] != NOT_IN_USE) & (in_use in names)
+    few = np.minimum(_STRAY_ROWS, _STRAY_SHARE * own["rows"].max(axis=1))
+    # With no action, an outage or unscored rows may be why the rows are few.
+    is_stray = (own["rows"][:, live] < few) & pd.notna(own["action"][:, live])
+    is_live = (own["reason"][:, live] != NOT_IN_USE) & ~is_stray & (in_use in names)
     widest = ((own["rows"] + 1) * pd.notna(own["action"])).argmax(axis=1)
     return is_live, np.where(is_live, live, widest)
 
