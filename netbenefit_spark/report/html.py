@@ -132,6 +132,7 @@ def _facts(analysis: Analysis, figures: Grid, words: Wording, rule: RoundingRule
         "within": shown_length(study.within or 0),
         "silence": study.silence and shown_length(study.silence),
         "cautions": list(filter(None, cautions)),
+        "in_use": options.in_use,
         "configured": options.threshold is not None,
         "level": percent(options.level),
     }

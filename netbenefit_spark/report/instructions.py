@@ -49,8 +49,7 @@ def instructions(analysis: Analysis, overall: Shown, words: Wording, rule: Round
         "changes": rows[: len(changes)],
         "others": rows[len(changes) :],
         "has_unlisted": has_unlisted or len(strata) > len(rows),
-        "whose": "Each gain is among only the patients that its model scored."
-        * (not models_share_patients(analysis)),
+        "whose": advice.whose_gains(strata, models_share_patients(analysis)),
         "total": advice.network_gain(strata, everyone, words) if acting and everyone else "",
         "caution": advice.before_switching(strata),
         "none_in_use": not analysis.options.model_in_use(study),

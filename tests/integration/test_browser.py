@@ -17,6 +17,7 @@ from netbenefit_spark.pipeline import hourly_demo
 from netbenefit_spark.pipeline.demo import admissions
 from netbenefit_spark.report import html
 from tests import nights
+from tests.report.pages import embedded
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -464,6 +465,15 @@ def test_the_first_screen_has_the_verdicts_and_every_change(show, rows):
     assert page.locator(".chart:visible").count() == 0
     page.click(".harms button")
     assert settled(page).is_visible("#stratum-curve svg")
+
+
+def test_the_best_model_on_the_first_screen_follows_the_slider(show, rows):
+    page = show(analysed(rows, thresholds="0.1,0.5,0.99"), folded=True)
+    expected = [at["best"] for at in embedded(page.content())["comparison"]["at"]]
+    assert len(set(expected)) > 1
+    for best in set(expected):
+        page.fill("#threshold", str(expected.index(best)))
+        assert settled(page).inner_text("#verdicts .best") == best
 
 
 def test_the_click_after_a_typed_cost_ratio_is_not_lost(show, demo):

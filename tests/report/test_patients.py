@@ -83,3 +83,14 @@ def test_under_a_capacity_nothing_is_set_against_treating_everyone(make_rows):
     for text in (visible(rendered(result)), " ".join(str(result).split())):
         assert "treating a random 5%" in text
         assert "treating everyone" not in text
+
+
+def test_the_first_screen_names_the_live_model_the_best_and_where_none_is_live(make_rows):
+    rows = make_rows(SITES)
+    rows = rows.assign(b=rows.b.mask(rows.site == "A"))
+    result = nb.run(rows, **JOB, models=["a", "b"], in_use="b", missing_score="no-alert")
+    first_screen = visible(rendered(result)).split("At what threshold?")[0]
+    assert re.findall(r"\b([ab]) [\w %,]+ In use", first_screen) == ["b"]
+    assert "a does best" in first_screen
+    for said in (first_screen, " ".join(str(result).split())):
+        assert "Where b is not in use, the advice starts from a gain of 0" in said

@@ -2,7 +2,7 @@
 
 function showDifference() {
   const { at, lines, limits, reference } = data.comparison;
-  byId("best").textContent = at[state.at].best;
+  document.querySelectorAll(".best").forEach((line) => (line.textContent = at[state.at].best));
   const { ranking, apart } = at[state.at];
   const findings = (places) => places.map(({ model, text }) => [model, text]);
   fillFindings(byId("ranking"), findings(ranking));

@@ -32,6 +32,7 @@ const EVENT_RATE = data.silenced ? "Events per 100" : "Event rate";
 const eventRate = (share) => (data.silenced ? fixed(share * 100, data.places - 1) : rate(share));
 function eventRateOf({ prevalence, prevalence_low: low, prevalence_high: high }, series) {
   if (!Number.isNaN(prevalence[series]) || Number.isNaN(low[series])) return eventRate(prevalence[series]);
+  if (!(low[series] > 0) && high[series] === 1) return "–";
   return `${low[series] > 0 ? `${eventRate(low[series])} to ` : "≤\u00a0"}${eventRate(high[series])}`;
 }
 const LEFT_OUT = data.silenced ? "Predictions left out" : "Left out";

@@ -69,12 +69,24 @@ def what_to_do(row: Row, words: Wording) -> str:
     if row.action == KEEP and not words.scales[row.model].is_risk:
         return f"{advised_rule(row, words)}, unless earlier alerts already prevent events"
     if row.action == KEEP:
-        return f"keep {name}{f', and {advised_rule(row, words)}' * is_limited(row)}: {reason}"
+        limit = f". To stay within capacity, {advised_rule(row, words)}" * is_limited(row)
+        return f"keep {name}: {reason}{limit}"
     if row.action == RECALIBRATE:
         which = f" {name}" * (name != "it")
         return f"recalibrate{which}, to {advised_rule(row, words)}{_unless(row.tipping_point)}"
     retire = f"retire {name} and " * bool(row.in_use) + action_names(words)[row.action]
     return f"{retire}{_unless(row.tipping_point)}. {capitalized(reason)}"
+
+
+def whose_gains(decisions: pd.DataFrame, share_patients: bool) -> str:
+    """Say how to read the gains, if some model did not score some patients."""
+    said = [] if share_patients else ["Each gain is among only the patients that its model scored."]
+    for live in decisions["in_use"].dropna().head(1):
+        if not share_patients:
+            said.append(f"To replace {live}, a model must do better over all of {live}'s patients.")
+        if decisions["in_use"].isna().any():
+            said.append(f"Where {live} is not in use, the advice starts from a gain of 0.")
+    return " ".join(said)
 
 
 def before_switching(decisions: pd.DataFrame) -> str:

@@ -77,5 +77,5 @@ def _sentence(row: Row, rest: str, words: Wording, rule: RoundingRule) -> str:
     found = events * [row.sensitivity, row.sensitivity - row.sensitivity_difference]
     if np.isnan(found).any() or rule.is_small(np.minimum(found, events - found)).any():
         return f"{said}."
-    own, usual = rule.rounded(found) / rule.rounded(events).clip(1)
-    return f"{said}. Sensitivity there is {own:.0%}, against {usual:.0%}."
+    here, usual = (f"{share:.0%}" for share in rule.rounded(found) / rule.rounded(events).clip(1))
+    return f"{said}." + f" Sensitivity there is {here}, against {usual}." * (here != usual)
