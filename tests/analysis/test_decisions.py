@@ -195,7 +195,7 @@ def test_the_pooled_sites_get_the_instructions_though_they_were_counted_by_race(
     assert "What to do by site: recalibrate in 5. site Gain now Gain after What to do S" in said(
         result
     )
-    assert not re.search("S[0-9], [AB] ", said(result))
+    assert not re.search(r"S\d+, [AB] ", said(result))
 
 
 def test_models_of_different_patients_are_not_ranked():

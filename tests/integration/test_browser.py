@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 import shutil
 
@@ -17,6 +16,7 @@ from netbenefit_spark.pipeline import hourly_demo
 from netbenefit_spark.pipeline.demo import admissions
 from netbenefit_spark.report import html
 from tests import nights
+from tests.conftest import skip_except_in_ci
 from tests.report.pages import embedded
 
 QUIET = [
@@ -34,8 +34,7 @@ ROUNDING = 0.00501  # of a figure per 100, shown to two decimals
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("chromium is not on PATH")
+        skip_except_in_ci("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
