@@ -117,10 +117,11 @@ def _is_proven(remedies: Grid, stretch: float) -> Bools:
 
 
 def _anchors(context: Context, own: dict[str, Array]) -> tuple[Bools, Ints]:
+    """Return `is_live` and `anchor` by stratum, as `_Field` describes them."""
     names, in_use = context.study.model_names, context.options.model_in_use(context.study)
     live = names.index(in_use) if in_use in names else 0
     few = np.minimum(_STRAY_ROWS, _STRAY_SHARE * own["rows"].max(axis=1))
-    # With no action, an outage or unscored rows may be why the rows are few.
+    # A null action marks an outage or unscored rows. Those explain few rows, so the model is live.
     is_stray = (own["rows"][:, live] < few) & pd.notna(own["action"][:, live])
     is_live = (own["reason"][:, live] != NOT_IN_USE) & ~is_stray & (in_use in names)
     widest = ((own["rows"] + 1) * pd.notna(own["action"])).argmax(axis=1)

@@ -54,12 +54,13 @@ class Rounding:
     ) -> tuple[Rounded, Rounded]:
         """Round the two counts that make up a `whole`, such as TP and FN.
 
-        Only the smaller count is rounded, and the larger is the difference. Both, at many
-        thresholds, would give the exact whole.
+        Only the smaller count is rounded, and the larger is the difference. If both were
+        rounded, their sum would average out over many thresholds to the exact whole.
         """
         counts = part, rest
         is_small = [self._is_small(*each) for each in zip(counts, units, strict=True)]
-        # A sibling's small FN also shows in a host's TP, as the part of the whole that is missing.
+        # A sibling's TP is its events less its FN. So if that FN is small, the exact total of TP
+        # less the host's TP would reveal the FN. The host's TP is therefore lowered by that FN.
         first, second = (
             self._hosting(
                 counts[own],
@@ -78,23 +79,23 @@ class Rounding:
         return np.asarray(self.rule.is_small(counts, unit) | self.too_few)
 
     def _hosting(
-        self, counts: Array, unit: Floats | float, less: Floats | float, most_less: Floats | float
+        self, counts: Array, unit: Floats | float, drop: Floats | float, most_drop: Floats | float
     ) -> Rounded:
         """Round the counts, after hosts have taken in their siblings' small counts.
 
         A host with 100 that takes in 4 shows 105. A reader knows only that 0 to 12 were taken in,
-        so the host's own count lies between 90 and 108. In the same way, a host first subtracts
-        `less`, of which a reader knows only the upper bound, `most_less`.
+        so the host's own count lies between 90 and 108. `drop` is subtracted before rounding: see
+        `split` for the reason. A reader knows only its upper bound, `most_drop`.
         """
         is_small = self._is_small(counts, unit)
         more, most_more = self._taken_in(counts, unit, is_small)
-        shown = self.rule.rounded(counts + more - less, unit)
+        shown = self.rule.rounded(counts + more - drop, unit)
         limit, half_step = (
             np.asarray(self.rule.limit * unit),
             STEP / 2 * unit * bool(self.rule.limit),
         )
         reach = np.where(shown == limit / 2, limit / 2, half_step)
-        large = Rounded(shown - reach - most_more, shown, shown + reach + most_less, is_small)
+        large = Rounded(shown - reach - most_more, shown, shown + reach + most_drop, is_small)
         return Rounded(0 * limit, limit / 2, limit, is_small).where(is_small, large)
 
     def _taken_in(

@@ -47,6 +47,11 @@ def _called(model: str, words: Wording) -> str:
     return model if len(words.scales) > 1 else "it"
 
 
+def _live_model(decisions: pd.DataFrame) -> str:
+    """Return the model in use, or nothing if it is live in none of these strata."""
+    return str(next(iter(decisions["in_use"].dropna()), ""))
+
+
 def what_to_do(row: Row, words: Wording) -> str:
     """`row` is one of the decisions."""
     reason = words.plain(row.reason)
@@ -81,7 +86,7 @@ def what_to_do(row: Row, words: Wording) -> str:
 def whose_gains(decisions: pd.DataFrame, share_patients: bool) -> str:
     """Say how to read the gains, if some model did not score some patients."""
     said = [] if share_patients else ["Each gain is among only the patients that its model scored."]
-    for live in decisions["in_use"].dropna().head(1):
+    if live := _live_model(decisions):
         if not share_patients:
             said.append(f"To replace {live}, a model must do better over all of {live}'s patients.")
         if decisions["in_use"].isna().any():
@@ -91,7 +96,7 @@ def whose_gains(decisions: pd.DataFrame, share_patients: bool) -> str:
 
 def before_switching(decisions: pd.DataFrame) -> str:
     """Return the one caution that holds for every switch, or nothing if there is none."""
-    for live in decisions["in_use"][decisions["action"] == ADOPT].dropna():
+    if live := _live_model(decisions[decisions["action"] == ADOPT]):
         return (
             f"Before switching, ask whether acting on {live}'s alerts already prevents events. "
             "That would make it seem worse than it is."
@@ -128,8 +133,7 @@ def _unless(tipping_point: float) -> str:
 
 
 def actions_taken(strata: pd.DataFrame, words: Wording) -> str:
-    live = next(iter(strata["in_use"].dropna()), "it")
-    names = action_names(words, _called(live, words))
+    names = action_names(words, _called(_live_model(strata) or "it", words))
     said = strata["action"].map(names).fillna("no advice")
     said = said.mask(strata["action"] == ADOPT, "use " + strata["model"].fillna(""))
     said = said.mask(strata["reason"] == HARDLY_MATTERS, "no clear gain or loss")
